@@ -1,0 +1,1 @@
+"""The part of `transfer` that also runs on devices: standard library only, Python 3.8+."""

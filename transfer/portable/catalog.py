@@ -1,0 +1,178 @@
+"""The sending side's view of a tree: each file's SHA-256, computed once however many receivers there are."""
+
+from __future__ import annotations
+
+import hashlib
+import threading
+from typing import Iterator, NamedTuple, Sequence
+
+from transfer.portable.cancel import Cancel
+from transfer.portable.delivery import Need
+from transfer.portable.disk import hash_file, read_blocks
+from transfer.portable.errors import attempting
+from transfer.portable.index import ContentIndex
+from transfer.portable.listing import FILE, Entry
+from transfer.portable.tree import Tree, settled_at
+from transfer.portable.units import KIB
+
+# Smaller files are hashed before they are offered, and always sent whole.
+LARGE = 64 * KIB
+OLD_FILE = "old"
+HELD_PREFIX = 16  # a receiver names what it holds by this many hex digits
+
+
+class Span(NamedTuple):
+    """The next `length` bytes of a file. The receiver finds them at `offset` of `basis`; with no basis they are sent."""
+
+    length: int
+    basis: str = ""  # OLD_FILE, or the SHA-256 of content that the receiver holds
+    offset: int = 0
+
+
+class Reading:
+    """One pass over a large file in a thread of its own, so that hashing overlaps sending."""
+
+    def __init__(self, catalog: Catalog, number: int) -> None:
+        self._catalog = catalog
+        self._number = number
+        self._error: Exception | None = None
+        self.changed = threading.Condition()
+        self.finished = False
+        self.position = 0
+        self.sha256 = catalog.tree.entries[number].sha256
+
+    def start(self) -> None:
+        threading.Thread(target=self._run, name="reading", daemon=True).start()
+
+    def finishes_within(self, seconds: float | None) -> bool:
+        with self.changed:
+            return self.changed.wait_for(lambda: self.finished, seconds)
+
+    def wait(self) -> str:
+        self.finishes_within(None)
+        if self._error:
+            raise self._error
+        return self.sha256
+
+    def consume(self, blocks: Iterator[bytes]) -> None:
+        for _ in blocks:
+            pass
+
+    def conclude(self) -> None:
+        """Called once the file is known to have been read whole and unchanged."""
+
+    def _blocks(self, fd: int) -> Iterator[bytes]:
+        digest = None if self.sha256 else hashlib.sha256()
+        for block in read_blocks(fd, 0, self._catalog.tree.entries[self._number].size):
+            self._catalog.check_open()
+            if digest:
+                digest.update(block)
+            self.position += len(block)
+            yield block
+        if digest:
+            self.sha256 = digest.hexdigest()
+
+    def _run(self) -> None:
+        path = self._catalog.tree.paths[self._number]
+        try:
+            with attempting(f"read {path}"), open(path, "rb", buffering=0) as file:
+                self.consume(self._blocks(file.fileno()))
+            self._catalog.learn(self._number, self.sha256)
+            self.conclude()
+        except Exception as error:
+            self._error = error
+        with self.changed:
+            self.finished = True
+            self.changed.notify_all()
+
+
+class Catalog:
+    def __init__(self, tree: Tree, index: ContentIndex, cancel: Cancel) -> None:
+        self.tree = tree
+        self.cancel = cancel
+        self._index = index
+        self._closed = Cancel()
+        self._lock = threading.Lock()
+        self._readings: dict[int, Reading] = {}
+        self._learned: list[tuple[str, str, str]] = []
+        self._known = index.under(tree.paths[0]) if any(tree.stamps) else {}
+        self._prepared = 0
+
+    def close(self) -> None:
+        self._closed.set()
+        self.save()
+
+    def save(self) -> None:
+        learned, self._learned = self._learned, []
+        self._index.record(learned)
+
+    def check_open(self) -> None:
+        self.cancel.check()
+        self._closed.check()
+
+    def page(self, start: int, count: int) -> list[Entry]:
+        """Part of the listing, with the digests that are remembered or quick to compute."""
+        tree = self.tree
+        end = min(start + count, len(tree.entries))
+        with self._lock, attempting(f"read {tree.paths[0]}"):
+            self.cancel.check()
+            for number in range(self._prepared, end):
+                entry, path = tree.entries[number], tree.paths[number]
+                if entry.kind != FILE or entry.sha256:
+                    continue
+                stamp, sha256 = self._known.pop(path, ("", ""))
+                if stamp and stamp == tree.stamps[number]:
+                    tree.entries[number] = entry._replace(sha256=sha256)
+                elif entry.size < LARGE:
+                    self.learn(number, hash_file(path, entry.size).hexdigest())
+            self._prepared = max(self._prepared, end)
+        return tree.entries[start:end]
+
+    def learn(self, number: int, sha256: str) -> None:
+        tree = self.tree
+        tree.require_unchanged(number)
+        tree.entries[number] = tree.entries[number]._replace(sha256=sha256)
+        stamp = tree.stamps[number]
+        if stamp and settled_at(stamp) < tree.listed_at_ns:
+            self._learned.append((tree.paths[number], stamp, sha256))
+
+    def digest(self, number: int) -> str:
+        return self.tree.entries[number].sha256 or self.reading(number).wait()
+
+    def starts_with(self, number: int, size: int, sha256: str) -> bool:
+        entry = self.tree.entries[number]
+        if size == entry.size:
+            return self.digest(number) == sha256
+        return size < entry.size and hash_file(self.tree.paths[number], size, self.cancel).hexdigest() == sha256
+
+    def reading(self, number: int) -> Reading:
+        with self._lock:
+            if number not in self._readings:
+                self._readings[number] = self.new_reading(number)
+                self._readings[number].start()
+            return self._readings[number]
+
+    def new_reading(self, number: int) -> Reading:
+        return Reading(self, number)
+
+    def look_ahead(self, number: int) -> None:
+        """Start whatever work on a large file can go on while it is being sent."""
+        if not self.tree.entries[number].sha256:
+            self.reading(number)
+
+    def settle(self, number: int) -> str:
+        """The digest of a large file that has been sent, once the work of `look_ahead` is done."""
+        return self.digest(number)
+
+    def remembers(self, need: Need) -> bool:
+        """Whether `spans` can tell, unaided, what this file shares with the receiver's old one."""
+        return False
+
+    def spans(self, need: Need, held: Sequence[str]) -> Iterator[Span]:
+        """The whole of a large file, built as far as possible from contents that the receiver holds."""
+        yield Span(self.tree.entries[need.file].size)
+
+    def forget(self, number: int) -> None:
+        """The file did not match its remembered digest, so that must not be trusted again."""
+        self.tree.require_unchanged(number)
+        self._index.forget([self.tree.paths[number]])

@@ -1,0 +1,164 @@
+"""Getting bytes onto a disk for good: hashing writers, syncs, atomic files and space checks."""
+
+from __future__ import annotations
+
+import errno
+import hashlib
+import os
+import tempfile
+import threading
+from contextlib import suppress
+from typing import TYPE_CHECKING, Iterator, Union
+
+from transfer.portable.cancel import Cancel
+from transfer.portable.errors import TooLarge
+from transfer.portable.units import MIB, format_size
+
+if TYPE_CHECKING:
+    from _typeshed import StrPath
+
+Bytes = Union[bytes, bytearray, memoryview]
+
+BLOCK = MIB
+_WRITEBACK_EVERY = 16 * MIB
+
+
+def write_all(fd: int, data: Bytes) -> None:
+    written = os.write(fd, data)
+    while written < len(data):
+        written += os.write(fd, memoryview(data)[written:])
+
+
+def read_blocks(fd: int, start: int, end: int) -> Iterator[bytes]:
+    """The bytes from `start` to `end`, or to the file's end if that comes first."""
+    while start < end:
+        block = os.pread(fd, min(BLOCK, end - start), start)
+        if not block:
+            return
+        start += len(block)
+        yield block
+
+
+def hash_file(path: StrPath, size: int, cancel: Cancel | None = None) -> hashlib._Hash:
+    """The running SHA-256 of a file's first `size` bytes."""
+    digest = hashlib.sha256()
+    fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    try:
+        for block in read_blocks(fd, 0, size):
+            if cancel:
+                cancel.check()
+            digest.update(block)
+    finally:
+        os.close(fd)
+    return digest
+
+
+def sync_path(path: StrPath) -> None:
+    """fsync a file or a folder."""
+    fd = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(fd)
+    except OSError as error:
+        if error.errno != errno.EINVAL:  # some network file systems cannot sync a folder
+            raise
+    finally:
+        os.close(fd)
+
+
+def sync_file_system(path: StrPath) -> None:
+    """One sync for a whole batch of files, several times cheaper than one each."""
+    try:
+        import ctypes
+
+        syncfs = ctypes.CDLL(None, use_errno=True).syncfs
+    except (ImportError, OSError, AttributeError):
+        os.sync()
+        return
+    fd = os.open(path, os.O_RDONLY)
+    try:
+        if syncfs(fd):
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    finally:
+        os.close(fd)
+
+
+def write_atomically(path: StrPath, data: bytes, mode: int = 0o600) -> None:
+    folder = os.path.dirname(os.path.abspath(path))
+    fd, temporary = tempfile.mkstemp(dir=folder, prefix=".haul-")
+    try:
+        os.fchmod(fd, mode)
+        write_all(fd, data)
+        os.fsync(fd)
+        os.replace(temporary, path)
+    except BaseException:
+        os.unlink(temporary)
+        raise
+    finally:
+        os.close(fd)
+    sync_path(folder)
+
+
+def free_space(path: StrPath) -> int:
+    status = os.statvfs(path)
+    return status.f_bavail * status.f_frsize
+
+
+def require_space(needed: int, free: int, action: str) -> None:
+    if needed > free:
+        raise TooLarge(
+            "no_space",
+            f"cannot {action}: not enough space: {format_size(needed)} needed, {format_size(free)} free",
+            "Free some space there, then try again. Nothing was changed.",
+        )
+
+
+class Writeback:
+    """Starts writing a growing file to disk, and drops what is written from the page cache.
+
+    The closing fsync then has little left to do, and on boards whose GPU shares
+    the main memory the cache does not crowd out the model.
+    """
+
+    def __init__(self, fd: int) -> None:
+        self._fd = fd
+        self._pending = 0
+        self._thread: threading.Thread | None = None
+
+    def wrote(self, count: int) -> None:
+        self._pending += count
+        if self._pending >= _WRITEBACK_EVERY and not (self._thread and self._thread.is_alive()):
+            self._pending = 0
+            self._thread = threading.Thread(target=self._advise, name="writeback", daemon=True)
+            self._thread.start()
+
+    def join(self) -> None:
+        if self._thread:
+            self._thread.join()
+
+    def _advise(self) -> None:
+        with suppress(OSError, AttributeError):  # only advice, and macOS lacks the call
+            os.posix_fadvise(self._fd, 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+class HashingWriter:
+    """Writes a file from `offset` on, continuing `digest`, the hash of what lies before."""
+
+    def __init__(self, path: StrPath, offset: int = 0, digest: hashlib._Hash | None = None) -> None:
+        self.fd = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW | (0 if offset else os.O_TRUNC), 0o600)
+        self.size = offset
+        self.digest = digest or hashlib.sha256()
+        self._writeback = Writeback(self.fd)
+        if offset:
+            os.lseek(self.fd, offset, os.SEEK_SET)
+
+    def write(self, data: Bytes) -> None:
+        write_all(self.fd, data)
+        self.digest.update(data)
+        self.size += len(data)
+        self._writeback.wrote(len(data))
+
+    def close(self) -> None:
+        if self.fd >= 0:
+            self._writeback.join()
+            fd, self.fd = self.fd, -1
+            os.close(fd)

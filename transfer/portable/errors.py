@@ -1,0 +1,104 @@
+"""Errors meant for a person or a model: a stable code, the cause, and the next step."""
+
+from __future__ import annotations
+
+import errno
+from contextlib import contextmanager
+from typing import Any, Iterator
+
+
+class HaulError(Exception):
+    """The subclass is the error's kind, from which each door derives its own status."""
+
+    def __init__(self, code: str, message: str, hint: str = "", **details: Any) -> None:
+        super().__init__(message)
+        self.code = code
+        self.message = message
+        self.hint = hint
+        self.details = details
+
+    def describe(self) -> dict[str, Any]:
+        return {"code": self.code, "message": self.message, "hint": self.hint, **self.details}
+
+
+class Invalid(HaulError):
+    """The request is wrong as it stands."""
+
+
+class Unauthenticated(HaulError):
+    """The caller's credential is missing or bad."""
+
+
+class Denied(HaulError):
+    """The caller, or the login user, may not do this."""
+
+
+class NotFound(HaulError):
+    """The named thing does not exist."""
+
+
+class Conflict(HaulError):
+    """The request does not fit the present state."""
+
+
+class TooLarge(HaulError):
+    """A stated limit, or the free space, is exceeded."""
+
+
+class Unreachable(HaulError):
+    """The other machine cannot be reached now; a later try may succeed."""
+
+
+class Interrupted(HaulError):
+    """Work was cut off and cannot be continued."""
+
+
+class Cancelled(HaulError):
+    """The work was asked to stop."""
+
+
+_KINDS = {kind.__name__: kind for kind in HaulError.__subclasses__()}
+
+
+def pack_error(error: HaulError) -> dict[str, str]:
+    return {"kind": type(error).__name__, "code": error.code, "message": error.message, "hint": error.hint}
+
+
+def unpack_error(packed: dict[str, Any]) -> HaulError:
+    kind = _KINDS.get(str(packed.get("kind")), HaulError)
+    return kind(str(packed.get("code")), str(packed.get("message")), str(packed.get("hint")))
+
+
+_NO_SPACE = (TooLarge, "no_space", "Free some space there, then try again.")
+_DENIED = (Denied, "permission_denied", "Check the owner and mode of the path, or choose another.")
+_BY_ERRNO = {
+    errno.ENOENT: (NotFound, "no_such_path", "Check the path's spelling."),
+    errno.ENOTDIR: (Invalid, "not_a_folder", "A part of the path is a file; check the path."),
+    errno.EISDIR: (Invalid, "is_a_folder", "Name a file instead."),
+    errno.ENAMETOOLONG: (Invalid, "name_too_long", "Use a shorter name."),
+    errno.EACCES: _DENIED,
+    errno.EPERM: _DENIED,
+    errno.EROFS: (Denied, "read_only", "Remount that file system for writing, or choose another path."),
+    errno.ENOSPC: _NO_SPACE,
+    errno.EDQUOT: _NO_SPACE,
+    errno.EFBIG: (TooLarge, "file_too_large", "That file system cannot hold a file this large; choose another."),
+}
+
+
+def explain(action: str, error: OSError) -> HaulError:
+    """Word a failed system call as "cannot ACTION: why"."""
+    fallback = (Conflict, "io_error", "Check the path and its disk, then try again.")
+    kind, code, hint = _BY_ERRNO.get(error.errno or 0, fallback)
+    reason = error.strerror or str(error)
+    path = error.filename2 or error.filename
+    if isinstance(path, str) and path not in action:
+        reason += f" ({path})"
+    return kind(code, f"cannot {action}: {reason}", hint)
+
+
+@contextmanager
+def attempting(action: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise explain(action, error) from error

@@ -1,0 +1,114 @@
+"""Which local path holds which content, so that nothing is hashed or sent twice.
+
+A row counts only while the file's stamp is unchanged. The index is a cache: on a
+full or read-only disk, or a Python built without SQLite, it simply knows nothing.
+"""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+from contextlib import suppress
+from typing import Any, Iterable, Iterator, Sequence
+
+from transfer.portable.tree import stamp_of
+
+_SCHEMA = """
+PRAGMA journal_mode = WAL;
+PRAGMA synchronous = OFF;
+CREATE TABLE IF NOT EXISTS files (
+    path BLOB PRIMARY KEY, stamp TEXT, sha256 TEXT, size INTEGER, seen_at INTEGER) WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS files_by_content ON files (sha256);
+CREATE INDEX IF NOT EXISTS large_files_by_age ON files (seen_at) WHERE size >= 65536;
+CREATE TABLE IF NOT EXISTS staging (path BLOB PRIMARY KEY) WITHOUT ROWID;
+"""
+_MAX_VARIABLES = 900
+
+
+class ContentIndex:
+    def __init__(self, path: str = ":memory:") -> None:
+        self._path = path
+        self._lock = threading.Lock()
+        self._db: Any = None
+
+    def close(self) -> None:
+        with self._lock:
+            if self._db:
+                self._db.close()
+                self._db = None
+
+    def under(self, root: str) -> dict[str, tuple[str, str]]:
+        """The last seen stamp and SHA-256 of `root` and of each path below it."""
+        key = os.fsencode(root).rstrip(b"/")
+        query = "SELECT path, stamp, sha256 FROM files WHERE path = ? OR (path > ? AND path < ?)"
+        rows = self._run(query, (key, key + b"/", key + b"0"))
+        return {os.fsdecode(path): (stamp, sha256) for path, stamp, sha256 in rows}
+
+    def holders(self, digests: Sequence[str]) -> dict[str, str]:
+        """A path for each of these contents that is still here."""
+        found: dict[str, str] = {}
+        for start in range(0, len(digests), _MAX_VARIABLES):
+            batch = digests[start : start + _MAX_VARIABLES]
+            query = f"SELECT path, stamp, sha256 FROM files WHERE sha256 IN ({','.join('?' * len(batch))})"
+            found.update(self._still_true(self._run(query, batch)))
+        return found
+
+    def recent_large(self, limit: int) -> dict[str, str]:
+        """The latest contents that are worth building on, each with a path."""
+        query = "SELECT path, stamp, sha256 FROM files WHERE size >= 65536 ORDER BY seen_at DESC LIMIT ?"
+        return dict(self._still_true(self._run(query, (limit,))))
+
+    def record(self, files: Iterable[tuple[str, str, str]]) -> None:
+        """Remember (path, stamp, SHA-256) triples."""
+        now = int(time.time())
+        rows = [(os.fsencode(path), stamp, sha256, int(stamp.partition(":")[0]), now) for path, stamp, sha256 in files]
+        self._run("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?)", rows, many=True)
+
+    def forget(self, paths: Iterable[str]) -> None:
+        self._run("DELETE FROM files WHERE path = ?", [(os.fsencode(path),) for path in paths], many=True)
+
+    def staging_folders(self) -> list[str]:
+        return [os.fsdecode(path) for (path,) in self._run("SELECT path FROM staging", ())]
+
+    def note_staging(self, path: str, exists: bool) -> None:
+        query = "INSERT OR IGNORE INTO staging VALUES (?)" if exists else "DELETE FROM staging WHERE path = ?"
+        self._run(query, (os.fsencode(path),))
+
+    def _still_true(self, rows: list[Any]) -> Iterator[tuple[str, str]]:
+        stale, seen = [], set()
+        for raw_path, stamp, sha256 in rows:
+            if sha256 in seen:
+                continue
+            path = os.fsdecode(raw_path)
+            with suppress(OSError):
+                if stamp_of(os.lstat(path)) == stamp:
+                    seen.add(sha256)
+                    yield sha256, path
+                    continue
+            stale.append(path)
+        self.forget(stale)
+
+    def _run(self, query: str, values: Sequence[Any], many: bool = False) -> list[Any]:
+        if many and not values:
+            return []
+        try:
+            import sqlite3
+        except ImportError:
+            return []
+        with self._lock:
+            try:
+                if not self._db:
+                    db = sqlite3.connect(self._path, timeout=10, check_same_thread=False)
+                    db.executescript(_SCHEMA)
+                    self._db = db
+                with self._db:
+                    return list((self._db.executemany if many else self._db.execute)(query, values))
+            except sqlite3.OperationalError:
+                return []
+            except sqlite3.DatabaseError:  # damaged, as after a power cut: start afresh
+                self._db = None
+                for suffix in ("", "-wal", "-shm"):
+                    with suppress(OSError):
+                        os.unlink(self._path + suffix)
+                return []

@@ -1,0 +1,121 @@
+"""A listing describes one file or one folder tree; a manifest is a listing as stored bytes."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+from typing import Any, Iterable, NamedTuple, Sequence
+
+from transfer.portable.errors import Invalid, TooLarge
+
+FILE, FOLDER, LINK = "file", "folder", "link"
+MAX_ENTRIES = 500_000
+MAX_PATH = 4096
+MAX_SIZE = 1 << 44
+# Set-user-id and set-group-id bits never cross machines.
+MODE_BITS = 0o1777
+SHA256 = re.compile(r"[0-9a-f]{64}")
+
+
+class Entry(NamedTuple):
+    """The first entry of a listing is its root, whose path is empty; a folder precedes its content."""
+
+    path: str
+    kind: str
+    size: int
+    mode: int
+    mtime_ns: int
+    sha256: str = ""  # empty until the file is hashed
+    target: str = ""  # where a link points
+
+
+def total_size(entries: Iterable[Entry]) -> int:
+    return sum(entry.size for entry in entries)
+
+
+def last_part(path: str, fallback: str) -> str:
+    """A name that is safe inside a folder, taken from a path or an artifact's name."""
+    name = path.rstrip("/").rpartition("/")[2]
+    return fallback if name in ("", ".", "..", "~") else name
+
+
+def require_entry_count(count: int) -> None:
+    if count > MAX_ENTRIES:
+        raise TooLarge(
+            "too_many_files",
+            f"the folder holds more than {MAX_ENTRIES:,} entries",
+            "Send it in parts, or leave some out with --exclude.",
+        )
+
+
+def check_listing(rows: Iterable[Any]) -> list[Entry]:
+    """Accept a listing from elsewhere only if nothing in it can land outside its root.
+
+    Each entry's parent must be a folder of the same listing, which rules out
+    absolute paths and writing through a link.
+    """
+    entries: list[Entry] = []
+    kinds: dict[str, str] = {}
+    for row in rows:
+        entry = _check_entry(row)
+        parent, slash, name = entry.path.rpartition("/")
+        if entries:
+            inside = kinds.get(parent) == FOLDER and name not in ("", ".", "..") and bool(parent) == bool(slash)
+        else:
+            inside = entry.path == "" and entry.kind != LINK
+        if not inside or entry.path in kinds:
+            raise _refused(f"{entry.path!r} is repeated or lies outside its folder")
+        kinds[entry.path] = entry.kind
+        entries.append(entry)
+        require_entry_count(len(entries))
+    if not entries:
+        raise _refused("it is empty")
+    return entries
+
+
+def _check_entry(row: Any) -> Entry:
+    try:
+        entry = Entry(*row)
+        path, kind, size, mode, mtime_ns, sha256, target = entry
+        if (
+            type(size) is type(mode) is type(mtime_ns) is int
+            and type(path) is type(sha256) is type(target) is str
+            and kind in (FILE, FOLDER, LINK)
+            and 0 <= size <= (MAX_SIZE if kind == FILE else 0)
+            and 0 <= mode == mode & MODE_BITS
+            and abs(mtime_ns) < 1 << 63
+            and (not sha256 or (kind == FILE and SHA256.fullmatch(sha256)))
+            and bool(target) == (kind == LINK)
+            and max(len(path), len(target)) <= MAX_PATH
+            and b"\0" not in (path + target).encode("utf-8", "surrogateescape")
+        ):
+            return entry
+    except (TypeError, UnicodeError):
+        pass
+    raise _refused(f"the entry {str(row)[:200]} is malformed")
+
+
+def _refused(why: str) -> Invalid:
+    return Invalid(
+        "bad_listing", f"cannot accept the list of files: {why}", "Nothing was written. Check the sending side."
+    )
+
+
+def encode_manifest(entries: Sequence[Entry]) -> bytes:
+    """One JSON array a line, ordered by path, so that equal trees have equal digests."""
+    return "".join(json.dumps(entry, separators=(",", ":")) + "\n" for entry in sorted(entries)).encode()
+
+
+def decode_manifest(lines: Iterable[bytes]) -> list[Entry]:
+    try:
+        return check_listing(json.loads(line) for line in lines)
+    except (ValueError, RecursionError) as error:
+        raise _refused(f"it is not JSON lines ({error})") from error
+
+
+def listing_digest(entries: Sequence[Entry]) -> str:
+    """A file's own SHA-256, or that of a folder's manifest."""
+    if entries[0].kind == FILE:
+        return entries[0].sha256
+    return hashlib.sha256(encode_manifest(entries)).hexdigest()

@@ -1,0 +1,222 @@
+"""Upload sessions: size and SHA-256 first, then chunks, then an artifact. All calls block on the disk."""
+
+import json
+import os
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, fields
+from pathlib import Path
+
+from transfer.artifacts import Artifacts, file_entry
+from transfer.database import Database
+from transfer.portable.disk import sync_path
+from transfer.portable.errors import Conflict, TooLarge, attempting
+from transfer.ranges import Ranges, covered, gaps, with_range
+from transfer.records import find_by_prefix, new_id, storable, timestamp
+from transfer.store import Store
+from transfer.upload_file import UploadFile, describe_missing
+
+OPEN, COMPLETE = "open", "complete"
+MAX_OPEN_UPLOADS = 1000
+
+
+@dataclass(frozen=True)
+class Upload:
+    id: str
+    name: str
+    size: int
+    sha256: str  # empty until completion, if the client could not know it
+    state: str
+    mode: int | None
+    mtime_ns: int | None
+    part: bool  # content for a folder: it is stored, and makes no artifact of its own
+    artifact_id: str | None
+    created_at: str
+    updated_at: str
+    held: Ranges
+
+    @property
+    def missing(self) -> Ranges:
+        return gaps(self.held, 0, self.size) if self.state == OPEN else []
+
+    @classmethod
+    def from_row(cls, row: sqlite3.Row) -> "Upload":
+        columns = {field.name: row[field.name] for field in fields(cls)}
+        return cls(**{**columns, "held": [(start, end) for start, end in json.loads(row["held"])]})
+
+
+class Uploads:
+    def __init__(self, folder: Path, db: Database, store: Store, artifacts: Artifacts) -> None:
+        folder.mkdir(exist_ok=True)
+        self._folder = folder
+        self._db = db
+        self._store = store
+        self._artifacts = artifacts
+        self._lock = threading.RLock()
+        self._files: dict[str, UploadFile] = {}
+        self._recover()
+
+    def _recover(self) -> None:
+        """Finish what a crash cut short: a completion after the rename, a deletion before the unlink."""
+        uploads = {upload.id: upload for upload in self.all_open()}
+        for path in self._folder.iterdir():
+            if not uploads.pop(path.name, None):
+                path.unlink()
+        for upload in uploads.values():
+            if upload.sha256 and self._store.size(upload.sha256) == upload.size:
+                self._finish(upload, upload.sha256)
+            else:
+                self.delete(upload)
+
+    def create(
+        self,
+        name: str,
+        size: int,
+        sha256: str,
+        *,
+        mode: int | None = None,
+        mtime_ns: int | None = None,
+        part: bool = False,
+    ) -> Upload:
+        """Returns the open session for the same name and content, if there is one."""
+        name = storable(name)
+        with attempting(f"start the upload of {name}"), self._store.pinned([sha256]):
+            stored = bool(sha256) and self._store.size(sha256) == size
+            with self._lock:
+                query = (
+                    "SELECT id FROM uploads WHERE state = 'open' AND sha256 = ? AND size = ? AND name = ? AND part = ?"
+                )
+                id = self._db.value(query, sha256, size, name, part) if sha256 else None
+                if not id:
+                    self._admit(name, 0 if stored else size)
+                    id, now = new_id(), timestamp()
+                    (self._folder / id).touch(0o600)
+                    self._db.insert(
+                        "uploads",
+                        id=id,
+                        name=name,
+                        size=size,
+                        sha256=sha256,
+                        state=OPEN,
+                        mode=mode,
+                        mtime_ns=mtime_ns,
+                        part=part,
+                        held="[]",
+                        created_at=now,
+                        updated_at=now,
+                    )
+            upload = self.find(id)
+            if stored:
+                return self._finish(upload, sha256)
+            sync_path(self._folder)
+            self._db.sync()
+        return upload if size else self.complete(upload)
+
+    def _admit(self, name: str, size: int) -> None:
+        if self._db.value("SELECT count(*) FROM uploads WHERE state = 'open'") >= MAX_OPEN_UPLOADS:
+            raise TooLarge(
+                "too_many_uploads", f"{MAX_OPEN_UPLOADS} uploads are open already", "Complete or delete some."
+            )
+        self._store.require_space(size, f"store {name}")
+
+    def find(self, reference: str) -> Upload:
+        hint = "Create it again (post_artifacts_uploads), or list the open ones (get_artifacts_uploads)."
+        query = "SELECT * FROM uploads WHERE id = ?1 OR (state = 'open' AND name = ?1) LIMIT 2"
+        rows = self._db.rows(query, storable(reference))
+        return Upload.from_row(rows[0] if len(rows) == 1 else find_by_prefix(self._db, "uploads", reference, hint))
+
+    def all_open(self) -> list[Upload]:
+        return [
+            Upload.from_row(row)
+            for row in self._db.rows("SELECT * FROM uploads WHERE state = 'open' ORDER BY rowid DESC")
+        ]
+
+    @contextmanager
+    def opened(self, upload: Upload) -> Iterator[UploadFile]:
+        """The upload's bytes. Those of a complete upload can be compared with, but not changed."""
+        with attempting(f"store {upload.name}"):
+            with self._lock:
+                upload = self.find(upload.id)
+                if upload.state == COMPLETE:
+                    file = UploadFile(Path(self._store.path(upload.sha256)), upload.size, upload.held, os.O_RDONLY)
+                else:
+                    file = self._files.setdefault(
+                        upload.id, UploadFile(self._folder / upload.id, upload.size, upload.held)
+                    )
+            file.attach()
+            try:
+                yield file
+            finally:
+                file.detach()
+
+    def save(self, upload: Upload, file: UploadFile) -> Upload:
+        """Make what was written survive a power cut. Only then may it be acknowledged."""
+        synced = file.sync()
+        with self._db.transaction():
+            held = self.find(upload.id).held
+            if covered(synced) > covered(held):  # a file's ranges only grow, so more is newer
+                self._db.update("uploads", upload.id, held=json.dumps(synced), updated_at=timestamp())
+        self._db.sync()
+        return self.find(upload.id)
+
+    def write(self, upload: Upload, offset: int, data: bytes) -> Upload:
+        with self.opened(upload) as file:
+            file.write(offset, data)
+            return self.save(upload, file)
+
+    def complete(self, upload: Upload) -> Upload:
+        if upload.state == COMPLETE:
+            return upload
+        with self.opened(upload) as file, file.lock:
+            upload = self.find(upload.id)
+            if upload.state == COMPLETE:
+                return upload
+            if file.missing:
+                raise Conflict(
+                    "upload_incomplete",
+                    f"cannot complete {upload.name}: {covered(file.missing)} of {upload.size} bytes have not arrived",
+                    f"{describe_missing(file.missing)} {RETYPING_HINT}",
+                )
+            sha256 = file.sha256()
+            if upload.sha256 and sha256 != upload.sha256:
+                self.delete(upload)
+                raise Conflict(
+                    "digest_mismatch",
+                    f"the bytes of {upload.name} have SHA-256 {sha256}, not {upload.sha256}: no artifact was made",
+                    f"The upload was discarded. Check the digest and send it again. {RETYPING_HINT}",
+                )
+            with self._store.pinned([sha256]):
+                self._db.update("uploads", upload.id, sha256=sha256)
+                self._store.adopt({sha256: str(file.path)})
+                return self._finish(upload, sha256)
+
+    def _finish(self, upload: Upload, sha256: str) -> Upload:
+        artifact_id = None
+        if upload.part:
+            os.utime(self._store.path(sha256))  # unreferenced blobs are collected by age
+        else:
+            entry = file_entry(sha256, upload.size, upload.mode, upload.mtime_ns)
+            artifact_id = self._artifacts.add(upload.name, [entry], "upload").id
+        held = json.dumps(with_range([], 0, upload.size))
+        self._db.update(
+            "uploads", upload.id, state=COMPLETE, artifact_id=artifact_id, held=held, updated_at=timestamp()
+        )
+        self._drop_file(upload)
+        return self.find(upload.id)
+
+    def delete(self, upload: Upload) -> None:
+        self._db.run("DELETE FROM uploads WHERE id = ?", upload.id)
+        self._drop_file(upload)
+
+    def _drop_file(self, upload: Upload) -> None:
+        with self._lock:
+            self._files.pop(upload.id, None)
+        (self._folder / upload.id).unlink(missing_ok=True)
+
+
+RETYPING_HINT = (
+    "Long base64 easily loses characters: where the file has a path or URL,"
+    " use post_artifacts_local or post_artifacts_external instead."
+)
