@@ -1,0 +1,50 @@
+"""The first contact with a device that is being added, or whose address has changed."""
+
+from dataclasses import replace
+
+from devices.inventory import Device
+from devices.links import local
+from devices.links.host_keys import offered_key, trust
+from devices.pool import Pool
+from transfer.portable.cancel import Cancel
+from transfer.portable.errors import Denied, HaulError
+from transfer.records import timestamp
+
+
+def admit(pool: Pool, device: Device, confirmed_key: str | None, check: bool) -> Device:
+    """Returns the device with its facts, and leaves its connection warm."""
+    if not device.target.startswith(local.PREFIX):
+        pool.connector.ssh(device).settings()  # refuses a malformed target or config
+    pool.drop(device.id)
+    if not check:
+        return device
+    try:
+        try:
+            pool.session(device, Cancel())
+        except Denied as error:
+            if error.code != "unknown_host_key":
+                raise
+            _confirm_key(pool, device, confirmed_key, error)
+            pool.session(device, Cancel())
+    except HaulError:
+        pool.drop(device.id)
+        raise
+    return replace(device, facts=pool.facts(device), last_seen=timestamp())
+
+
+def _confirm_key(pool: Pool, device: Device, confirmed: str | None, refusal: Denied) -> None:
+    ssh = pool.connector.ssh(device)
+    key = offered_key(ssh, pool.connector.connect_seconds)
+    if not key:  # the unknown key is a jump host's
+        raise refusal
+    if not confirmed:
+        raise Denied(
+            "unknown_host_key",
+            f"{device.target} is not a known host; its key's fingerprint is {key.fingerprint}",
+            f"If that is the device's key, add it again with --host-key {key.fingerprint} (`host_key`).",
+            fingerprint=key.fingerprint,
+        )
+    if confirmed.strip().removeprefix("SHA256:") != key.fingerprint.removeprefix("SHA256:"):
+        message = f"{device.target} offers the host key {key.fingerprint}, not the confirmed one"
+        raise Denied("host_key_mismatch", message, "Check the fingerprint on the device with `ssh-keygen -lf`.")
+    trust(ssh, key)

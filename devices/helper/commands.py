@@ -1,0 +1,109 @@
+"""Serves exec requests. A plain command ends with its channel; a durable one goes on without it."""
+
+from __future__ import annotations
+
+import threading
+import time
+from contextlib import closing, suppress
+from typing import Any
+
+from devices.helper.channel import Channel
+from devices.helper.process import Process
+from devices.helper.spool import Spool
+from devices.helper.wire import OUTPUT, Kind
+from transfer.portable.errors import Conflict, HaulError, Interrupted, pack_error, unpack_error
+from transfer.portable.output import OutputReader, OutputWriter
+from transfer.portable.units import KIB
+
+_POLL_SECONDS = 0.05
+
+
+def run_command(channel: Channel, request: dict[str, Any]) -> dict[str, Any]:
+    if request["durable"]:
+        return _run_durably(channel, request, Spool(request["id"]))
+    process = _start(channel, request)
+    channel.on_end = process.stop
+    if channel.error:
+        process.stop()
+    return _relay(channel, process, None)
+
+
+def _run_durably(channel: Channel, request: dict[str, Any], spool: Spool) -> dict[str, Any]:
+    try:
+        claimed = not request["started"] and spool.claim()
+    except OSError as error:
+        raise Conflict("no_spool", f"cannot record the command on the device: {error.strerror}") from error
+    if not claimed:
+        return _collect(channel, spool, request["cursor"])
+    try:
+        process = _start(channel, request)
+        spool.write("started", {"pid": process.pid})
+        with closing(OutputWriter(spool.path)) as log:
+            status = _relay(channel, process, log)
+        spool.write("status", status)
+        return status
+    except HaulError as error:
+        spool.write("status", {"error": pack_error(error)})
+        raise
+    finally:
+        spool.release()
+
+
+def _start(channel: Channel, request: dict[str, Any]) -> Process:
+    process = Process(request)
+    channel.on_note = lambda note: process.resize(note["size"])
+    if request["stdin"] or request["streams_stdin"]:
+        threading.Thread(target=_feed, args=[channel, process, request], name="stdin", daemon=True).start()
+    else:
+        process.close_input(end_of_file=False)
+    with suppress(HaulError):
+        channel.send_json(started=True)
+    return process
+
+
+def _feed(channel: Channel, process: Process, request: dict[str, Any]) -> None:
+    process.write_input(request["stdin"].encode("utf-8", "surrogateescape"))
+    with suppress(HaulError):
+        while request["streams_stdin"]:
+            kind, payload = channel.receive()
+            if kind != Kind.DATA:
+                break
+            process.write_input(payload)
+    process.close_input(end_of_file=not channel.error)
+
+
+def _relay(channel: Channel, process: Process, log: OutputWriter | None) -> dict[str, Any]:
+    cursor = 0
+    for stream, data in process.output():
+        if log:
+            with suppress(OSError):  # a full disk must not stop the command that would free it
+                log.append(stream, data)
+        if not channel.error:
+            with suppress(HaulError):
+                channel.send(Kind.DATA, OUTPUT.pack(stream, cursor), data)
+        cursor += len(data)
+    return process.status()
+
+
+def _collect(channel: Channel, spool: Spool, cursor: int) -> dict[str, Any]:
+    """Follow a command that an earlier connection started."""
+    channel.send_json(started=True)
+    reader = OutputReader(spool.path, cursor)
+    while True:
+        supervised, status = spool.is_supervised(), spool.read("status")
+        for pieces in iter(lambda: reader.read(256 * KIB), []):
+            for piece in pieces:
+                channel.send(Kind.DATA, OUTPUT.pack(piece.stream, piece.cursor), piece.data)
+        if status and "error" in status:
+            raise unpack_error(status["error"])
+        if status:
+            return status
+        if not supervised:
+            raise Interrupted(
+                "command_lost",
+                "the command's end is unknown: the device restarted, or its helper was killed",
+                "It was not run again. Check what it did before you repeat it.",
+            )
+        if channel.error:
+            raise channel.error
+        time.sleep(_POLL_SECONDS)

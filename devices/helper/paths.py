@@ -1,0 +1,18 @@
+"""What a path means on the device, and where the helper keeps its own state."""
+
+from __future__ import annotations
+
+import os
+
+
+def home() -> str:
+    return os.path.expanduser("~")
+
+
+def resolve(path: str) -> str:
+    """`~` and relative paths start at the home folder. A final `/` is kept."""
+    return os.path.join(home(), os.path.expanduser(path))
+
+
+def state_path(*names: str) -> str:
+    return os.path.join(home(), ".cache", "haul-helper", *names)

@@ -1,0 +1,97 @@
+"""The record of a durable command on the device: its output, and at the end its status.
+
+Creating its `claim` file is the right to run the command, so it never runs twice.
+The helper that started it holds the folder's lock; any later helper reads it.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import json
+import os
+import re
+import shutil
+import signal
+import time
+from contextlib import suppress
+from typing import Any
+
+from devices.helper.paths import state_path
+from devices.helper.process import GRACE_SECONDS, signal_group
+from devices.helper.wire import protocol_error
+from transfer.portable.staging import EXPIRY_SECONDS
+
+
+class Spool:
+    def __init__(self, id: str) -> None:
+        if not re.fullmatch(r"[0-9a-z-]{1,64}", id):
+            raise protocol_error("a malformed command id")
+        self.path = state_path("runs", id)
+        self._lock = -1
+
+    def claim(self) -> bool:
+        """False if the command was claimed before. Raises OSError if nothing can be recorded."""
+        os.makedirs(self.path, 0o700, exist_ok=True)
+        lock = os.open(self.path, os.O_RDONLY)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            os.close(os.open(self.path + "/claim", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
+        except OSError as error:
+            os.close(lock)
+            if isinstance(error, (BlockingIOError, FileExistsError)):
+                return False
+            raise
+        self._lock = lock
+        return True
+
+    def release(self) -> None:
+        os.close(self._lock)
+
+    def is_supervised(self) -> bool:
+        try:
+            fd = os.open(self.path, os.O_RDONLY)
+        except FileNotFoundError:
+            return False
+        try:
+            fcntl.flock(fd, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        finally:
+            os.close(fd)
+        return False
+
+    def write(self, name: str, value: dict[str, Any]) -> None:
+        """A link's target needs no disk block and appears atomically."""
+        with suppress(OSError):
+            os.symlink(json.dumps(value), f"{self.path}/{name}")
+
+    def read(self, name: str) -> dict[str, Any] | None:
+        try:
+            value: dict[str, Any] = json.loads(os.readlink(f"{self.path}/{name}"))
+        except (OSError, ValueError):
+            return None
+        return value
+
+    def discard(self) -> None:
+        """End the command if it still runs, and remove its record."""
+        deadline = time.monotonic() + GRACE_SECONDS
+        pid = 0
+        # Only while its supervisor lives is the recorded pid sure to be the command's.
+        while self.is_supervised() and not self.read("status") and time.monotonic() < deadline:
+            if not pid:
+                pid = (self.read("started") or {}).get("pid", 0)
+                if pid:
+                    signal_group(pid, signal.SIGTERM)
+            time.sleep(0.02)
+        if pid:
+            signal_group(pid, signal.SIGKILL)
+        shutil.rmtree(self.path, ignore_errors=True)
+
+
+def expire_spools() -> None:
+    """Remove the records that no daemon came back for."""
+    with suppress(OSError):
+        for id in os.listdir(state_path("runs")):
+            spool = Spool(id)
+            if time.time() - os.stat(spool.path).st_mtime > EXPIRY_SECONDS and not spool.is_supervised():
+                shutil.rmtree(spool.path, ignore_errors=True)

@@ -1,0 +1,1 @@
+"""Links: each gives a byte pipe to a POSIX `sh` on a device."""

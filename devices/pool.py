@@ -1,0 +1,168 @@
+"""One warm session for each device, and what is known of each device's state."""
+
+import logging
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from devices.connector import Connector
+from devices.inventory import Device, Inventory
+from devices.probe import read_facts
+from devices.session import Json, Session
+from transfer.portable.cancel import Cancel
+from transfer.portable.errors import HaulError, NotFound, Unreachable
+
+ONLINE, OFFLINE, UNKNOWN = "online", "offline", "unknown"
+_RECHECK_SECONDS = 30
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class _Attempt:
+    """One try at connecting, shared by all who ask meanwhile, and then the session it made."""
+
+    cancel: Cancel = field(default_factory=Cancel)
+    settled: threading.Event = field(default_factory=threading.Event)
+    session: Session | None = None
+    facts: Json = field(default_factory=dict)
+    error: HaulError | None = None
+
+    @property
+    def over(self) -> bool:
+        return self.settled.is_set() and not (self.session and self.session.alive)
+
+
+class Pool:
+    def __init__(self, inventory: Inventory, connector: Connector) -> None:
+        self.connector = connector
+        self._inventory = inventory
+        self._lock = threading.Lock()
+        self._attempts: dict[str, _Attempt] = {}
+        self._problems: dict[str, HaulError] = {}
+        self._abandoned: dict[str, set[str]] = {}
+        self._retired: set[str] = set()
+        self._threads: set[threading.Thread] = set()
+        self._closed = Cancel()
+
+    def status(self, device: Device) -> str:
+        attempt = self._attempts.get(device.id)
+        if attempt and attempt.session and attempt.session.alive:
+            return ONLINE
+        return OFFLINE if device.id in self._problems or (attempt and attempt.over) else UNKNOWN
+
+    def problem(self, device: Device) -> HaulError | None:
+        return self._problems.get(device.id)
+
+    def facts(self, device: Device) -> Json:
+        """As read when the device last connected."""
+        return self._attempts[device.id].facts
+
+    def session(self, device: Device, cancel: Cancel, timeout: float | None = None) -> Session:
+        attempt, started = self.warm(device), time.monotonic()
+        while not attempt.settled.wait(0.05):
+            cancel.check()
+            if timeout and time.monotonic() - started > timeout:
+                hint = "Check that it is on, and that the network reaches it."
+                raise Unreachable("timeout", f"cannot connect to {device.name}: no answer within {timeout:g} s", hint)
+        if attempt.session:
+            return attempt.session
+        assert attempt.error
+        raise attempt.error
+
+    def warm(self, device: Device) -> _Attempt:
+        """Start connecting, unless that is under way or done."""
+        with self._lock:
+            self._closed.check()
+            if device.id in self._retired:
+                raise NotFound("no_such_device", f"{device.name} was removed", "Add it again to use it.")
+            attempt = self._attempts.get(device.id)
+            if not attempt or attempt.over:
+                attempt = self._attempts[device.id] = _Attempt()
+                thread = threading.Thread(
+                    target=self._keep, args=[device, attempt], name=f"link-{device.name}", daemon=True
+                )
+                self._threads.add(thread)
+                thread.start()
+            return attempt
+
+    def discard_later(self, device: Device, command_id: str) -> None:
+        """End a durable command as soon as its device is back."""
+        self._abandoned.setdefault(device.id, set()).add(command_id)
+
+    def drop(self, device_id: str) -> None:
+        with self._lock:
+            attempt = self._attempts.pop(device_id, None)
+        if attempt:
+            attempt.cancel.set()
+        self._problems.pop(device_id, None)
+
+    def retire(self, device_id: str) -> None:
+        """The device was removed, so work that is waiting for it must not connect again."""
+        self._retired.add(device_id)
+        self.drop(device_id)
+
+    def monitor(self) -> None:
+        """Keep all devices connected until the pool closes. A refused sign-in is not repeated unasked."""
+        while not self._closed.is_set:
+            for device in self._inventory.all():
+                if self.status(device) == ONLINE:
+                    self._inventory.seen(device)
+                elif isinstance(self._problems.get(device.id), Unreachable | None):
+                    with suppress(HaulError):
+                        self.warm(device)
+            with suppress(HaulError):
+                self._closed.sleep(_RECHECK_SECONDS)
+
+    def close(self) -> None:
+        self._closed.set()
+        for device_id in list(self._attempts):
+            self.drop(device_id)
+        for thread in list(self._threads):
+            thread.join(2)
+
+    def _keep(self, device: Device, attempt: _Attempt) -> None:
+        """Connect, then stay with the session until it ends."""
+        try:
+            session = self.connector.connect(device, attempt.cancel)
+            greeter = threading.Thread(target=self._greet, args=[device, attempt, session], name="greet", daemon=True)
+            greeter.start()
+            try:
+                with attempt.cancel.calling(session.close):
+                    error = session.watch()
+            finally:
+                session.close()
+                session.watch()
+                greeter.join()
+            log.info("%s: %s", device.name, error.message)
+        except HaulError as caught:
+            error = caught
+        except Exception as caught:
+            log.exception("cannot connect to %s", device.name)
+            error = Unreachable("unreachable", str(caught), "The daemon's log has the details.")
+        if attempt.session:
+            self._inventory.seen(device)
+        else:
+            error = type(error)(error.code, f"cannot connect to {device.name}: {error.message}", error.hint)
+        if self._attempts.get(device.id) is attempt:
+            self._problems[device.id] = error
+        attempt.error = error
+        attempt.settled.set()
+        self._threads.discard(threading.current_thread())
+
+    def _greet(self, device: Device, attempt: _Attempt, session: Session) -> None:
+        try:
+            attempt.facts = read_facts(session, attempt.cancel)
+            self._inventory.seen(device, attempt.facts)
+            self._problems.pop(device.id, None)
+            attempt.session = session
+            attempt.settled.set()
+            log.info("%s: connected", device.name)
+            abandoned = self._abandoned.get(device.id, set())
+            for command_id in list(abandoned):
+                session.discard(command_id, attempt.cancel)
+                abandoned.discard(command_id)
+        except HaulError as error:
+            log.warning("%s: %s", device.name, error.message)
+            session.close()
