@@ -1,0 +1,134 @@
+"""An operation is declared once, as a typed function. Its route, schema and tool all follow from that."""
+
+import inspect
+import re
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, TypeVar, get_type_hints
+
+from aiohttp import web
+from pydantic import BaseModel, ValidationError, create_model
+
+from daemon.access import Capability
+from daemon.api.call import Call
+from daemon.api.fields import Request
+from daemon.jobs.machine import as_haul_error
+from daemon.validation import describe_problems
+from transfer.portable.errors import Invalid
+
+Handler = TypeVar("Handler", bound=Callable[..., Awaitable[BaseModel | web.StreamResponse]])
+# Only an operation in JSON form can be called as a tool.
+Form = Literal["json", "multipart", "raw-request", "raw-reply"]
+_FORM_WORDS = {
+    "multipart": "Multipart only",
+    "raw-request": "Takes raw bytes",
+    "raw-reply": "Answers with a raw stream",
+}
+
+
+@dataclass(frozen=True)
+class Operation:
+    method: str
+    path: str
+    handler: Callable[..., Awaitable[BaseModel | web.StreamResponse]]
+    capability: Capability | None
+    form: Form = "json"
+    instead: str = ""  # the JSON tools that stand in for an operation in another form
+    toolsets: tuple[str, ...] = ()  # the curated toolsets that hold it
+    destructive: bool = False
+    read_only: bool = False
+
+    @property
+    def name(self) -> str:
+        return re.sub(r"[^a-z0-9]+", "_", f"{self.method}{self.path.removeprefix('/api')}".lower()).strip("_")
+
+    @property
+    def owner_only(self) -> bool:
+        return self.path.startswith("/api/admin/")
+
+    @property
+    def path_parameters(self) -> list[str]:
+        return re.findall(r"\{(\w+)\}", self.path)
+
+    @property
+    def not_a_tool(self) -> str:
+        return (
+            f"{_FORM_WORDS[self.form]}, so it cannot be called as a tool. Use {self.instead}."
+            if self.form != "json"
+            else ""
+        )
+
+    @property
+    def description(self) -> str:
+        return " ".join(f"{self.handler.__doc__} {self.not_a_tool}".split())
+
+    @cached_property
+    def _hints(self) -> dict[str, Any]:
+        return get_type_hints(self.handler, include_extras=True)
+
+    @property
+    def reply(self) -> type[BaseModel] | None:
+        reply = self._hints["return"]
+        return reply if issubclass(reply, BaseModel) else None
+
+    @cached_property
+    def arguments(self) -> type[BaseModel]:
+        """The path and query parameters, flat, and `body`: the handler's own parameters after `call`."""
+        fields: dict[str, Any] = {
+            parameter.name: (
+                self._hints[parameter.name],
+                ... if parameter.default is parameter.empty else parameter.default,
+            )
+            for parameter in list(inspect.signature(self.handler).parameters.values())[1:]
+        }
+        return create_model(self.name, __base__=Request, **fields)
+
+    def authorize(self, call: Call) -> None:
+        if self.owner_only:
+            call.caller.require_owner(f"{self.method} {self.path}")
+        if self.capability:
+            call.require(self.capability)
+
+    async def invoke(self, call: Call, arguments: dict[str, Any]) -> dict[str, Any] | web.StreamResponse:
+        """The one way in, for every door. Raises only HaulError."""
+        self.authorize(call)
+        if self.form != "json" and not call.http:
+            raise Invalid("not_a_tool", f"{self.name} cannot be called with JSON", self.not_a_tool)
+        try:
+            parsed = self.arguments.model_validate(arguments)
+        except ValidationError as error:
+            hint = f"Correct it and call again; `haul tools {self.name}` shows the arguments."
+            raise Invalid("invalid_arguments", describe_problems(error, self.arguments), hint) from error
+        try:
+            reply = await self.handler(call, **dict(parsed))
+        except Exception as error:
+            raise as_haul_error(error, f"carry out {self.name}") from error
+        return reply.model_dump() if isinstance(reply, BaseModel) else reply
+
+
+TABLE: list[Operation] = []
+
+
+def operation(
+    method: str,
+    path: str,
+    capability: Capability | None,
+    *,
+    form: Form = "json",
+    instead: str = "",
+    toolsets: tuple[str, ...] = (),
+    destructive: bool = False,
+    read_only: bool = False,
+) -> Callable[[Handler], Handler]:
+    """Add the decorated function to the table. Its docstring is what a model reads."""
+
+    def declare(handler: Handler) -> Handler:
+        TABLE.append(
+            Operation(
+                method, path, handler, capability, form, instead, toolsets, destructive, read_only or method == "GET"
+            )
+        )
+        return handler
+
+    return declare

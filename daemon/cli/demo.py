@@ -1,0 +1,91 @@
+"""`haul demo`: the real commands, in a home that is thrown away afterwards."""
+
+import hashlib
+import os
+import random
+import shlex
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import click
+
+from daemon.cli.base import Command
+from transfer.portable.errors import Conflict
+from transfer.portable.units import MIB
+
+_MODEL_SIZE = 32 * MIB
+
+
+class _Shell:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._env = {name: value for name, value in os.environ.items() if not name.startswith("HAUL_")}
+        self._env |= {"HAUL_HOME": str(folder / "home"), "HAUL_LISTEN": "off"}
+
+    def haul(self, *arguments: str, why: str = "") -> str:
+        if why:
+            click.secho(f"\n# {why}", dim=True)
+        click.secho(f"$ haul {shlex.join(arguments)}", bold=True)
+        command = [sys.executable, "-P", "-m", "daemon", *arguments]
+        done = subprocess.run(
+            command,
+            cwd=self._folder,
+            env=self._env,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            text=True,
+            check=False,
+        )
+        click.echo(done.stdout, nl=False)
+        if done.returncode:
+            raise Conflict(
+                "demo_failed",
+                f"the demo stopped: that command exited with status {done.returncode}",
+                "Its message is above.",
+            )
+        return done.stdout
+
+
+def _tour(shell: _Shell, folder: Path) -> None:
+    model = random.randbytes(_MODEL_SIZE)
+    (folder / "model.bin").write_bytes(model)
+    edited = model[:MIB] + b"a small edit" + model[MIB:]
+    (folder / "model-v2.bin").write_bytes(edited)
+    (folder / "board").mkdir()
+    shell.haul(
+        "devices",
+        "add",
+        "board",
+        f"local:{folder}/board",
+        why="A folder stands in for a board. A real one is user@host.",
+    )
+    shell.haul("artifacts", "upload", "model.bin", why="Store a model.")
+    shell.haul("devices", "push", "board", "artifact:model.bin", "models/", why="Deliver it, verified at the far end.")
+    shell.haul("devices", "push", "board", "model-v2.bin", "models/", why="An edited version sends only what is new.")
+    hashing = "sha256sum models/model.bin 2>/dev/null || shasum -a 256 models/model.bin"
+    on_device = shell.haul("devices", "exec", "board", "--", hashing, why="Run a command there.").split()[0]
+    shell.haul("devices", "pull", "board", "models/model.bin", "back.bin", why="Bring it back.")
+    digests = {
+        "original": hashlib.sha256(model).hexdigest(),
+        "on the device": on_device,
+        "pulled back": hashlib.sha256((folder / "back.bin").read_bytes()).hexdigest(),
+    }
+    click.echo()
+    for place, digest in digests.items():
+        click.echo(f"{digest}  {place}")
+    if len(set(digests.values())) > 1:
+        raise Conflict("demo_failed", "the digests differ", "This is a fault in haul; please report it.")
+    click.echo("The digests match.")
+
+
+@click.command(cls=Command, example="haul demo")
+def demo() -> None:
+    """Upload, push, exec and pull for real, with a throwaway home and a local device."""
+    with tempfile.TemporaryDirectory(prefix="haul-demo-", ignore_cleanup_errors=True) as folder:
+        shell = _Shell(Path(folder))
+        try:
+            _tour(shell, Path(folder))
+        finally:
+            shell.haul("daemon", "stop", why="Tidy up.")

@@ -1,0 +1,154 @@
+"""`haul devices`: the inventory, and looking at a device."""
+
+import os
+import sys
+
+import click
+
+from daemon.cli.base import Group, absolute, connect, key_values
+from daemon.cli.execute import execute
+from daemon.cli.output import local_time, print_fields, print_line, print_table, say, show
+from daemon.cli.transfers import pull, push
+from daemon.client.http import Json, route
+from transfer.portable.errors import HaulError
+from transfer.portable.units import format_size
+
+
+@click.group(cls=Group, commands=[push, pull, execute], example="haul devices add orin nvidia@orin.lab")
+def devices() -> None:
+    """Add devices, move files to and from them, and run commands there."""
+
+
+@devices.command(example="haul devices add orin nvidia@orin.lab --label room=b2\nhaul devices add here local:")
+@click.argument("name")
+@click.argument("target")
+@click.option(
+    "--label", "labels", metavar="K=V", multiple=True, callback=key_values, help="For selecting devices. Repeatable."
+)
+@click.option("--ssh-config", metavar="FILE", help="Use this SSH config instead of your own.")
+@click.option("--identity", metavar="FILE", help="Sign in with this private key.")
+@click.option("--host-key", metavar="SHA256:...", help="Trust an unknown host if its key has this fingerprint.")
+@click.option("--check/--no-check", default=True, help="Connect first (the default), or add a device that is off.")
+def add(
+    name: str,
+    target: str,
+    labels: dict[str, str],
+    ssh_config: str | None,
+    identity: str | None,
+    host_key: str | None,
+    check: bool,
+) -> None:
+    """Add a device. TARGET is whatever ssh takes (an alias, user@host, ssh://user@host:port), or local:."""
+    client = connect()
+    body = {"name": name, "target": target, "labels": labels, "check": check}
+    body |= {"ssh_config": ssh_config and absolute(ssh_config), "identity": identity and absolute(identity)}
+    try:
+        device = client.post("/api/devices", **body, host_key=host_key)
+    except HaulError as error:
+        if "fingerprint" not in error.details or not sys.stdin.isatty():
+            raise
+        say(error.message)
+        if not click.confirm("Trust this key?", err=True):
+            raise
+        device = client.post("/api/devices", **body, host_key=error.details["fingerprint"])
+    system = " ".join(filter(None, (device["status"], device["os"], device["arch"])))
+    show(device, lambda: print_line(f"Added {device['name']} ({system})."))
+
+
+@devices.command("list", example="haul devices list arch=aarch64")
+@click.argument("selector", required=False)
+def list_devices(selector: str | None) -> None:
+    """List the devices and their status."""
+    items = list(connect().items("/api/devices", selector=selector))
+    header = ("NAME", "STATUS", "OS", "ARCH", "TARGET", "LABELS", "LAST SEEN")
+    rows = (
+        (d["name"], d["status"], d["os"], d["arch"], d["target"], d["labels"], local_time(d["last_seen"]))
+        for d in items
+    )
+    show(
+        {"items": items, "next_cursor": None},
+        lambda: print_table(header, rows, "No devices. Add one with `haul devices add NAME TARGET`."),
+    )
+
+
+@devices.command(example="haul devices get orin")
+@click.argument("device")
+def get(device: str) -> None:
+    """Show what is known about a device."""
+    found = connect().get(route("/api/devices/{}", device))
+    problem = found["problem"] and f"{found['problem']['message']}. {found['problem']['hint']}"
+    show(found, lambda: print_fields({**found, "problem": problem}))
+
+
+@devices.command(example="haul devices remove orin")
+@click.argument("device")
+def remove(device: str) -> None:
+    """Forget a device. Its files stay."""
+    removed = connect().delete(route("/api/devices/{}", device))
+    show(removed, lambda: say(f"Removed {removed['name']}."))
+
+
+def _free_of(free: int | None, total: int | None) -> str | None:
+    return None if free is None or total is None else f"{format_size(free)} free of {format_size(total)}"
+
+
+def _health_fields(health: Json) -> Json:
+    uptime = health["uptime_seconds"]
+    return {
+        "load": health["load"],
+        "uptime": uptime and f"{uptime / 3600:.1f} h",
+        "memory": _free_of(health["memory"]["available_bytes"], health["memory"]["total_bytes"]),
+        **{f"disk {disk['path']}": _free_of(disk["free_bytes"], disk["total_bytes"]) for disk in health["disks"]},
+        "temperatures": [f"{sensor['name']} {sensor['celsius']} C" for sensor in health["temperatures"]],
+        "throttled": {True: "yes", False: "no", None: None}[health["throttled"]],
+        **{
+            f"gpu {number}": {key: value for key, value in gpu.items() if value is not None}
+            for number, gpu in enumerate(health["gpus"])
+        },
+    }
+
+
+@devices.command(example="haul devices health orin")
+@click.argument("device")
+def health(device: str) -> None:
+    """Read a device's load, memory, disks, temperatures and GPU now."""
+    found = connect().get(route("/api/devices/{}/health", device))
+    show(found, lambda: print_fields(_health_fields(found)))
+
+
+@devices.command(example="haul devices ls orin models")
+@click.argument("device")
+@click.argument("path", default="~")
+def ls(device: str, path: str) -> None:
+    """List a folder on a device."""
+    items = list(connect().items(route("/api/devices/{}/files", device), path=path))
+    rows = (
+        (
+            item["mode"],
+            None if item["size"] is None else format_size(item["size"]),
+            local_time(item["modified_at"]),
+            item["name"] + {"folder": "/", "link": f" -> {item['target']}"}.get(item["kind"], ""),
+        )
+        for item in items
+    )
+    show(
+        {"items": items, "next_cursor": None},
+        lambda: print_table(("MODE", "SIZE", "MODIFIED", "NAME"), rows, "The folder is empty."),
+    )
+
+
+@devices.command(example="haul devices ssh orin")
+@click.argument("device")
+@click.pass_context
+def ssh(context: click.Context, device: str) -> object:
+    """Hand this terminal to a shell on a device: with ssh itself where that reaches it, otherwise through the daemon."""
+    client = connect()
+    found = client.get(route("/api/devices/{}", device))
+    if not client.is_local or found["target"].startswith(("local:", "agent:")):
+        return context.invoke(
+            execute, devices=found["id"], tty=sys.stdin.isatty(), command=('exec "${SHELL:-/bin/sh}" -l',)
+        )
+    from devices.links.ssh import Ssh
+
+    arguments = Ssh(found["target"], found["ssh_config"], found["identity"]).arguments()
+    os.execvp(arguments[0], arguments)

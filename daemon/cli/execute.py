@@ -1,0 +1,152 @@
+"""`haul devices exec`."""
+
+import os
+import signal
+import stat
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+
+import click
+
+from daemon.cli.base import Command, connect, is_fleet, key_values, settings
+from daemon.cli.job_output import copy_output
+from daemon.cli.output import print_error, print_json, say
+from daemon.cli.watching import owned_job, report
+from daemon.client.http import Client, Json, route
+from transfer.portable.errors import HaulError
+
+TIMED_OUT = 124
+COULD_NOT_RUN = 255
+
+
+def _in_background(work: Callable[[], object]) -> None:
+    def run() -> None:
+        with suppress(HaulError, OSError):  # the job's own end says what went wrong
+            work()
+
+    threading.Thread(target=run, daemon=True).start()
+
+
+def _has_input() -> bool:
+    try:
+        status = os.fstat(0)
+    except OSError:
+        return False
+    return not (stat.S_ISCHR(status.st_mode) and status.st_rdev == os.stat(os.devnull).st_rdev)
+
+
+def _terminal_size() -> Json:
+    with suppress(OSError):
+        columns, rows = os.get_terminal_size(0)
+        return {"rows": rows or 24, "columns": columns or 80}
+    return {"rows": 24, "columns": 80}
+
+
+@contextmanager
+def _raw_terminal(client: Client, job: Json) -> Iterator[None]:
+    """Keys, Ctrl-C among them, go to the command, and so does a change of size."""
+    import termios
+    import tty
+
+    def resize() -> None:
+        client.post(route("/api/jobs/{}/resize", job["id"]), **_terminal_size())
+
+    saved = termios.tcgetattr(0)
+    tty.setraw(0, termios.TCSADRAIN)
+    signal.signal(signal.SIGWINCH, lambda *_: _in_background(resize))
+    try:
+        yield
+    finally:
+        termios.tcsetattr(0, termios.TCSADRAIN, saved)
+
+
+def _run_attached(client: Client, path: str, body: Json) -> Json:
+    fleet = "devices" in body
+    streams_stdin = not fleet and _has_input()
+    client.ensure_running()
+    with ExitStack() as stack:
+        job = stack.enter_context(
+            owned_job(client, lambda: client.post(path, **body, attach=True, stream_stdin=streams_stdin, wait=0))
+        )
+        if streams_stdin:
+            if body["tty"] and os.isatty(0):
+                stack.enter_context(_raw_terminal(client, job))
+            blocks = iter(lambda: os.read(0, 1 << 18), b"")
+            _in_background(lambda: client.request("PUT", route("/api/jobs/{}/stdin", job["id"]), raw=blocks))
+        return copy_output(client, job, prefixed=fleet, silent=settings.json)
+
+
+def _summarize_fleet(outcomes: list[Json]) -> int:
+    by_status: dict[int, list[str]] = {}
+    for outcome in outcomes:
+        if outcome["error"]:
+            print_error(outcome["error"], outcome["device"])
+        else:
+            by_status.setdefault(outcome["exit_code"], []).append(outcome["device"])
+    for status, names in sorted(by_status.items()):
+        say(f"exit status {status} on {len(names)} of {len(outcomes)}: {', '.join(names)}")
+    return 0 if len(by_status.get(0, ())) == len(outcomes) else 1
+
+
+def exit_status(job: Json) -> int:
+    """Say what needs saying about an ended exec job, and return the status that stands for it."""
+    result, error = job["result"] or {}, job["error"]
+    if "devices" in result:
+        return _summarize_fleet(result["devices"])
+    if error:
+        print_error(error)
+        return TIMED_OUT if error["code"] == "timeout" else COULD_NOT_RUN
+    if result.get("wants_terminal"):
+        say(f"haul: {result['hint']}")
+    return int(result["exit_code"])
+
+
+@click.command(
+    "exec",
+    cls=Command,
+    example="haul devices exec orin -- python3 bench.py --runs 100\nhaul devices exec all -- 'uptime; df -h ~'",
+)
+@click.argument("devices")
+@click.argument("command", nargs=-1, required=True)
+@click.option("--cwd", metavar="DIR", help="Run in this folder instead of the device's home.")
+@click.option("--env", metavar="K=V", multiple=True, callback=key_values, help="Set a variable. Repeatable.")
+@click.option("--timeout", metavar="S", type=click.FloatRange(0, min_open=True), help="End it after this many seconds.")
+@click.option("--tty", is_flag=True, help="Give it a terminal, as sudo and editors need.")
+@click.option(
+    "--detach", is_flag=True, help="Print the job's id and return. It then outlives lost links and daemon restarts."
+)
+@click.option(
+    "--concurrency", metavar="N", type=click.IntRange(1), help="Run on at most N devices at a time (default 64)."
+)
+def execute(
+    devices: str,
+    command: tuple[str, ...],
+    cwd: str | None,
+    env: dict[str, str] | None,
+    timeout: float | None,
+    tty: bool,
+    detach: bool,
+    concurrency: int | None,
+) -> int:
+    """Run a command on devices. One word is a sh script; several are a program and its exact arguments.
+
+    On one device, stdin is passed on, and the exit status is the command's: 124 on timeout, 255 if it could not run.
+    """
+    body: Json = {
+        "command": command[0] if len(command) == 1 else command,
+        "cwd": cwd,
+        "env": env or None,
+        "timeout": timeout,
+    }
+    body["tty"] = _terminal_size() if tty else None
+    if is_fleet(devices):
+        path, body = "/api/fleet/exec", {**body, "devices": devices, "concurrency": concurrency}
+    else:
+        path, settings.failure_status = route("/api/devices/{}/exec", devices), COULD_NOT_RUN
+    if detach:
+        return report(connect().post(path, **body, wait=0))
+    job = _run_attached(connect(), path, body)
+    if settings.json:
+        print_json(job)
+    return exit_status(job)

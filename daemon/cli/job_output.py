@@ -1,0 +1,58 @@
+"""Copies a job's output to this process's own streams, byte for byte, or for a fleet line by line with a prefix."""
+
+import os
+
+from daemon.cli.output import say
+from daemon.client.http import Client, Json, route
+
+_DESCRIPTORS = {"stdout": 1, "stderr": 2}
+_MAX_LINE = 1 << 16
+
+
+def _write(stream: str, data: bytes) -> None:
+    view = memoryview(data)
+    while view:
+        view = view[os.write(_DESCRIPTORS[stream], view) :]
+
+
+class _Lines:
+    """Holds back unfinished lines, so that devices never mix within one."""
+
+    def __init__(self, devices: list[str]) -> None:
+        self._width = max(map(len, devices))
+        self._unfinished: dict[tuple[str, str], bytes] = {}
+
+    def add(self, device: str, stream: str, data: bytes) -> None:
+        *lines, rest = (self._unfinished.pop((device, stream), b"") + data).split(b"\n")
+        if len(rest) > _MAX_LINE:
+            lines.append(rest)
+        elif rest:
+            self._unfinished[device, stream] = rest
+        prefix = f"{device:<{self._width}} | ".encode()
+        _write(stream, b"".join(prefix + line + b"\n" for line in lines))
+
+    def flush(self) -> None:
+        for device, stream in list(self._unfinished):
+            self.add(device, stream, b"\n")
+
+
+def copy_output(client: Client, job: Json, prefixed: bool, follow: bool = True, silent: bool = False) -> Json:
+    """Returns the job as it stands at the end."""
+    lines = _Lines(job["devices"]) if prefixed else None
+    with client.stream("GET", route("/api/jobs/{}/events", job["id"]), {"format": "frames", "follow": follow}) as reply:
+        while (event := reply.json_line())["event"] != "job":
+            if event["event"] != "output":
+                continue
+            data = reply.read(event["length"])
+            if silent:
+                continue
+            if event["dropped"]:
+                say(f"[{event['dropped']} bytes of {event['device']}'s output were past the cap, and are not kept]")
+            if lines:
+                lines.add(event["device"], event["stream"], data)
+            else:
+                _write(event["stream"], data)
+    if lines:
+        lines.flush()
+    ended: Json = event["job"]
+    return ended

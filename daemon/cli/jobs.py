@@ -1,0 +1,83 @@
+"""`haul jobs`."""
+
+from itertools import islice
+
+import click
+
+from daemon.cli.base import Group, connect, settings
+from daemon.cli.job_output import copy_output
+from daemon.cli.output import local_time, print_fields, print_json, print_line, print_table, show
+from daemon.cli.watching import report, wait_for
+from daemon.client.http import Json, route
+from transfer.portable.units import format_size
+
+
+def _progress(job: Json) -> str:
+    done, total = job["progress"]["done"], job["progress"]["total"]
+    return f"{done * 100 // total}% of {format_size(total)}" if total else ""
+
+
+@click.group(cls=Group, example="haul jobs list")
+def jobs() -> None:
+    """Watch and cancel the daemon's transfers and commands."""
+
+
+@jobs.command("list", example="haul jobs list --state running")
+@click.option("--state", type=click.Choice(["queued", "running", "succeeded", "failed", "cancelled", "interrupted"]))
+@click.option("--limit", type=click.IntRange(1), default=50, show_default=True)
+def list_jobs(state: str | None, limit: int) -> None:
+    """List the newest jobs."""
+    items = list(islice(connect().items("/api/jobs", state=state, limit=min(limit, 1000)), limit))
+    header = ("ID", "KIND", "STATE", "PROGRESS", "DEVICES", "STARTED", "WHAT")
+    rows = (
+        (
+            j["id"],
+            j["kind"],
+            j["state"],
+            _progress(j),
+            j["devices"] if len(j["devices"]) < 4 else len(j["devices"]),
+            local_time(j["created_at"]),
+            j["summary"],
+        )
+        for j in items
+    )
+    show({"items": items, "next_cursor": None}, lambda: print_table(header, rows, "No jobs."))
+
+
+@jobs.command(example="haul jobs get 3fa9")
+@click.argument("job")
+def get(job: str) -> None:
+    """Show a job, given by its id or the start of it."""
+    found = connect().get(route("/api/jobs/{}", job))
+    error = found["error"] and f"{found['error']['message']}. {found['error']['hint']}"
+    result = {f"result.{name}": value for name, value in (found["result"] or {}).items()}
+    fields = {**found, "progress": _progress(found), "error": error, **result}
+    show(found, lambda: print_fields({name: value for name, value in fields.items() if name != "result"}))
+
+
+@jobs.command(example="haul jobs wait 3fa9")
+@click.argument("job")
+def wait(job: str) -> int:
+    """Wait for a job to end; exit 1 unless it succeeded. Ctrl-C leaves it running."""
+    client = connect()
+    return report(wait_for(client, client.get(route("/api/jobs/{}", job))))
+
+
+@jobs.command(example="haul jobs logs 3fa9 --follow")
+@click.argument("job")
+@click.option("-f", "--follow", is_flag=True, help="Go on until the job ends.")
+def logs(job: str, follow: bool) -> None:
+    """Print a command's output."""
+    client = connect()
+    found = client.get(route("/api/jobs/{}", job))
+    found = copy_output(client, found, prefixed=len(found["devices"]) > 1, follow=follow, silent=settings.json)
+    if settings.json:
+        print_json(found)
+
+
+@jobs.command(example="haul jobs cancel 3fa9")
+@click.argument("job")
+def cancel(job: str) -> None:
+    """Stop a job."""
+    ended = connect().post(route("/api/jobs/{}/cancel", job))
+    show(ended, lambda: print_line(f"{ended['kind']} {ended['id']} {ended['state']}"))

@@ -1,0 +1,91 @@
+"""`haul tools` and `haul call`: what an assistant sees and does, from a shell."""
+
+import json
+import textwrap
+from typing import Any
+
+import click
+
+from daemon.cli.base import Command, connect, key_values
+from daemon.cli.output import print_error, print_json, print_table, show
+from daemon.client.description import Schema, Tool, all_tools
+from daemon.client.tool_call import call_tool, find_tool
+
+
+def _as_json(tool: Tool) -> dict[str, Any]:
+    shown = {name: getattr(tool, name) for name in ("name", "method", "path", "tag", "capability", "description")}
+    return {**shown, "inputSchema": tool.input_schema}
+
+
+def _argument_rows(schema: Schema, prefix: str = "") -> list[tuple[str, str, str, str]]:
+    rows = []
+    for name, field in schema["properties"].items():
+        if name == "body" and "properties" in field:
+            rows += _argument_rows(field, "body.")
+        else:
+            kind = " or ".join(option.get("type", "any") for option in field.get("anyOf", [field]))
+            rows.append(
+                (prefix + name, kind, "yes" if name in schema.get("required", ()) else "", field.get("description", ""))
+            )
+    return rows
+
+
+def _print_tool(tool: Tool) -> None:
+    print(f"{tool.name}: {tool.method} {tool.path}\n\n{textwrap.fill(tool.description, 100)}\n")
+    print_table(
+        ("ARGUMENT", "TYPE", "REQUIRED", "MEANING"), _argument_rows(tool.input_schema), "It takes no arguments."
+    )
+
+
+@click.command(cls=Command, example="haul tools --tag devices\nhaul tools post_devices_id_exec")
+@click.argument("name", required=False)
+@click.option("--tag", help="Only the tools of one group, such as devices, artifacts or jobs.")
+def tools(name: str | None, tag: str | None) -> None:
+    """List the tools that an assistant gets, or show one with its arguments."""
+    if name:
+        tool = find_tool(name)
+        show(_as_json(tool), lambda: _print_tool(tool))
+        return
+    listed = [tool for tool in all_tools().values() if tag in (None, tool.tag)]
+    if not listed:
+        raise click.BadParameter(
+            f"the tags are {', '.join(sorted({tool.tag for tool in all_tools().values()}))}", param_hint="--tag"
+        )
+    rows = [(tool.name, tool.not_a_tool or tool.description.split(". ")[0].rstrip(".")) for tool in listed]
+    show(
+        {"items": [_as_json(tool) for tool in listed], "next_cursor": None},
+        lambda: print_table(("TOOL", "WHAT IT DOES"), rows),
+    )
+
+
+def _nested(pairs: dict[str, str]) -> dict[str, Any]:
+    """`body.env.A=1` sets a field inside an object."""
+    arguments: dict[str, Any] = {}
+    for key, value in pairs.items():
+        *parents, name = key.split(".")
+        place = arguments
+        for parent in parents:
+            place = place.setdefault(parent, {})
+            if not isinstance(place, dict):
+                raise click.UsageError(f"{parent} is given both whole and by its fields")
+        place[name] = value
+    return arguments
+
+
+@click.command(
+    cls=Command,
+    example='haul call get_devices\nhaul call post_devices_id_exec id=orin body=\'{"command": "uname -a"}\'',
+)
+@click.argument("tool")
+@click.argument("arguments", metavar="[KEY=VALUE]...", nargs=-1, callback=key_values)
+@click.option("--raw", is_flag=True, help="Print the result on one line, exactly as the tool gives it.")
+def call(tool: str, arguments: dict[str, str], raw: bool) -> int:
+    """Call a tool, as an assistant would. Values are read by the tool's schema; body fields may be given as body.KEY or KEY."""
+    outcome = call_tool(connect(), tool, _nested(arguments))
+    if raw:
+        print(json.dumps(outcome.value, separators=(",", ":")))
+    else:
+        print_json(outcome.value)
+    if outcome.is_error:
+        print_error(outcome.value["error"])
+    return int(outcome.is_error)

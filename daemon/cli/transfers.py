@@ -1,0 +1,117 @@
+"""`haul devices push` and `haul devices pull`."""
+
+import os
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from daemon.cli.artifacts import artifact_route, exclude_option
+from daemon.cli.base import Command, absolute, connect, is_fleet
+from daemon.cli.watching import report, run_job
+from daemon.client.http import Client, Json, route
+from transfer.portable.errors import Invalid
+from transfer.portable.units import parse_size
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def _rate(context: click.Context, parameter: click.Parameter, text: str | None) -> int | None:
+    try:
+        return (parse_size(text) or None) if text else None
+    except Invalid as error:
+        raise click.BadParameter(f"{error.message}. {error.hint}") from error
+
+
+def _transfer_options(command: F) -> F:
+    for option in (
+        click.option("--detach", is_flag=True, help="Print the job's id and return."),
+        click.option(
+            "--limit-rate", metavar="R", callback=_rate, help="Bytes a second for each device, such as 500K or 10M."
+        ),
+        exclude_option,
+        click.option(
+            "--delete", is_flag=True, help="Remove what the destination folder holds and the source does not."
+        ),
+        click.option("--dry-run", is_flag=True, help="Only say what would be sent, and the space it needs."),
+    ):
+        command = option(command)
+    return command
+
+
+def _source(client: Client, source: str, exclude: tuple[str, ...]) -> Json:
+    if source.startswith("artifact:"):
+        return {"artifact_id": source}
+    if client.is_local:
+        return {"local_path": absolute(source)}
+    from daemon.cli.upload import upload_path
+
+    return {"artifact_id": upload_path(client, source, None, exclude)["id"]}
+
+
+@click.command(
+    cls=Command,
+    example="haul devices push orin model.onnx models/\nhaul devices push arch=aarch64 artifact:engine '~/engine' --delete",
+)
+@click.argument("devices")
+@click.argument("source")
+@click.argument("dest")
+@_transfer_options
+def push(devices: str, source: str, dest: str, detach: bool, **options: Any) -> int:
+    """Put a file or folder on devices, sending only what they lack.
+
+    DEVICES is a name, a,b,c, all, or a label such as arch=aarch64. SOURCE is a path or artifact:NAME.
+    A file goes to DEST, or into it if DEST is a folder or ends in /. A folder's content becomes DEST's content.
+    """
+    client = connect()
+    body = {"path": dest, **_source(client, source, options["exclude"]), **options}
+    if is_fleet(devices):
+        return report(run_job(client, "/api/fleet/push", {"devices": devices, **body}, detach))
+    return report(run_job(client, route("/api/devices/{}/push", devices), body, detach))
+
+
+@click.command(
+    cls=Command, example="haul devices pull orin results/ ./results\nhaul devices pull orin run.log - | tail"
+)
+@click.argument("device")
+@click.argument("path")
+@click.argument("local", required=False)
+@_transfer_options
+def pull(device: str, path: str, local: str | None, detach: bool, **options: Any) -> int:
+    """Bring a file or folder from a device to LOCAL, by default under its own name here, or to stdout (-)."""
+    from transfer.portable.listing import last_part
+
+    client, name, operation = connect(), last_part(path, device), route("/api/devices/{}/pull", device)
+    if client.is_local and local != "-":
+        body = {"path": path, "local_path": absolute(local or f"./{name}"), "overwrite": True, **options}
+        return report(run_job(client, operation, body, detach))
+    if detach:
+        if local:
+            raise click.UsageError(
+                "--detach cannot write to stdout or to another machine than the daemon's. Leave out LOCAL."
+            )
+        return report(run_job(client, operation, {"path": path, **options}, detach))
+    return _pull_through_store(client, operation, path, local, name, options)
+
+
+def _pull_through_store(client: Client, operation: str, path: str, local: str | None, name: str, options: Json) -> int:
+    """The daemon cannot write where this process can, so the files pass through a short-lived artifact."""
+    from daemon.cli.download import download_to_path, download_to_stdout
+
+    job = run_job(
+        client, operation, {"path": path, "name": f"{name}.pull-{os.urandom(4).hex()}", **options, "delete": False}
+    )
+    if job["error"]:
+        return report(job)
+    if options["dry_run"]:
+        job["result"]["path"] = local or name
+        return report(job)
+    artifact = job["result"].pop("artifact")
+    try:
+        if local == "-":
+            download_to_stdout(client, artifact)
+            return 0
+        job["result"]["path"] = download_to_path(client, artifact, local, options["exclude"], options["delete"], name)
+        return report(job)
+    finally:
+        client.delete(artifact_route(artifact["id"]))

@@ -1,0 +1,156 @@
+"""The client's side of an upload: hash, open a session, send what is missing, complete."""
+
+import os
+import shutil
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+
+from daemon.cli.output import say
+from daemon.cli.progress import Bars
+from daemon.client.http import Client, Json, route
+from transfer.portable.cancel import Cancel
+from transfer.portable.catalog import LARGE, Catalog
+from transfer.portable.disk import BLOCK, read_blocks
+from transfer.portable.errors import HaulError, Unreachable, attempting
+from transfer.portable.index import ContentIndex
+from transfer.portable.listing import FILE, encode_manifest, total_size
+from transfer.portable.tree import Tree, read_tree
+from transfer.portable.units import MIB
+
+_RETRY_DELAYS = (0.2, 0.5, 1, 2, 4, 8, 15)
+# In a folder, larger files get a session of their own, so that they can resume.
+_OWN_SESSION_FROM = 16 * MIB
+_DIGESTS_PER_REQUEST = 50_000
+
+
+def upload_path(client: Client, path: str, name: str | None, exclude: Sequence[str] = ()) -> Json:
+    tree = read_tree(os.path.expanduser(path), exclude)
+    for warning in tree.warnings:
+        say(f"warning: {warning}")
+    client.home.create()
+    return _upload(client, tree, name or tree.name, ContentIndex(client.home.index))
+
+
+def upload_stdin(client: Client, name: str) -> Json:
+    """The size and digest must come first, so the input waits in a temporary file."""
+    client.home.create()
+    with (
+        attempting("hold stdin for the upload"),
+        tempfile.NamedTemporaryFile(dir=client.home.state_folder, prefix="stdin-") as spool,
+    ):
+        shutil.copyfileobj(sys.stdin.buffer, spool, BLOCK)
+        spool.flush()
+        os.chmod(spool.name, 0o644)
+        return _upload(client, read_tree(spool.name), name, ContentIndex())
+
+
+def _upload(client: Client, tree: Tree, name: str, index: ContentIndex) -> Json:
+    with Bars() as bars:
+        with closing(index), closing(Catalog(tree, index, Cancel())) as catalog:
+            _hash(catalog, bars)
+        uploader = _Uploader(client, tree, name, bars)
+        for delay in _RETRY_DELAYS:
+            try:
+                return uploader.run()
+            except Unreachable as error:
+                if not uploader.reached:
+                    raise
+                say(f"{error.message}; trying again")
+                time.sleep(delay)
+        return uploader.run()
+
+
+def _hash(catalog: Catalog, bars: Bars) -> None:
+    entries = catalog.page(0, len(catalog.tree.entries))
+    waiting = {number: entry.size for number, entry in enumerate(entries) if entry.size >= LARGE and not entry.sha256}
+    done, total = 0, sum(waiting.values())
+    for number, size in waiting.items():
+        reading = catalog.reading(number)
+        while not reading.finishes_within(0.2):
+            bars.show("hashing", done + reading.position, total)
+        reading.wait()
+        done += size
+    bars.clear()
+
+
+class _Uploader:
+    def __init__(self, client: Client, tree: Tree, name: str, bars: Bars) -> None:
+        self._client = client
+        self._tree = tree
+        self._name = name
+        self._bars = bars
+        self._done = 0
+        self._total = total_size(tree.entries)
+        self.reached = False
+
+    def run(self) -> Json:
+        self._done = 0
+        return self._send_file(0, part=False) if self._tree.entries[0].kind == FILE else self._send_folder()
+
+    def _blocks(self, number: int, start: int, end: int) -> Iterator[bytes]:
+        path = self._tree.paths[number]
+        with attempting(f"read {path}"), open(path, "rb", buffering=0) as file:
+            for block in read_blocks(file.fileno(), start, end):
+                yield block
+                self._done += len(block)
+                self._bars.show("uploading", self._done, self._total)
+
+    def _send_file(self, number: int, part: bool) -> Json:
+        client, entry = self._client, self._tree.entries[number]
+        upload = client.post(
+            "/api/artifacts/uploads",
+            name=entry.sha256 if part else self._name,
+            size=entry.size,
+            sha256=entry.sha256,
+            mode=entry.mode,
+            mtime_ns=entry.mtime_ns,
+            part=part,
+        )
+        self.reached = True
+        self._done += upload["received"]
+        session = route("/api/artifacts/uploads/{}", upload["id"])
+        while upload["missing"]:
+            start, length = upload["missing"][0]["offset"], upload["missing"][0]["length"]
+            upload = client.request(
+                "PUT", f"{session}/content", {"offset": start}, raw=self._blocks(number, start, start + length)
+            )
+            try:
+                self._tree.require_unchanged(number)
+            except HaulError:
+                client.delete(session)  # it now holds bytes of another version
+                raise
+        artifact: Json | None = upload["artifact"]
+        return artifact or client.post(f"{session}/complete")
+
+    def _send_folder(self) -> Json:
+        entries = self._tree.entries
+        numbers = {entry.sha256: number for number, entry in enumerate(entries) if entry.kind == FILE}
+        digests, missing = list(numbers), []
+        for start in range(0, len(digests), _DIGESTS_PER_REQUEST):
+            reply = self._client.post("/api/artifacts/missing", sha256=digests[start : start + _DIGESTS_PER_REQUEST])
+            missing += [numbers[sha256] for sha256 in reply["sha256"]]
+        self.reached = True
+        self._done = self._total - sum(entries[number].size for number in missing)
+        for number in missing:
+            if entries[number].size >= _OWN_SESSION_FROM:
+                self._send_file(number, part=True)
+        small = [number for number in missing if entries[number].size < _OWN_SESSION_FROM]
+        return self._client.request(
+            "POST", "/api/artifacts/folders", {"name": self._name}, raw=self._folder_body(small)
+        )
+
+    def _folder_body(self, numbers: list[int]) -> Iterator[bytes]:
+        pending = bytearray(encode_manifest(self._tree.entries) + b"\n")
+        for number in numbers:
+            entry = self._tree.entries[number]
+            pending += f"{entry.sha256}\n".encode()
+            for block in self._blocks(number, 0, entry.size):
+                pending += block
+                if len(pending) >= BLOCK:
+                    yield bytes(pending)
+                    pending.clear()
+            self._tree.require_unchanged(number)
+        yield bytes(pending)

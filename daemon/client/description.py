@@ -1,0 +1,60 @@
+"""The API description that ships with the client, as tools. Listing them needs no daemon."""
+
+import json
+import os
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+DESCRIPTION_FILE = os.path.join(os.path.dirname(__file__), "openapi.json")
+Schema = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    method: str
+    path: str
+    tag: str
+    description: str
+    input_schema: Schema
+    returns_job: bool
+    capability: str | None
+    owner_only: bool
+    form: str
+    not_a_tool: str  # why it cannot be called with JSON, and what to use instead
+    toolsets: list[str]
+    read_only: bool
+    destructive: bool
+
+
+def _tool(method: str, path: str, operation: Schema) -> Tool:
+    properties = {parameter["name"]: parameter["schema"] for parameter in operation["parameters"]}
+    required = [parameter["name"] for parameter in operation["parameters"] if parameter["required"]]
+    body = operation.get("requestBody", {}).get("content", {}).get("application/json")
+    if body:
+        properties["body"] = body["schema"]
+        required += ["body"] if body["schema"].get("required") else []
+    return Tool(
+        operation["operationId"],
+        method.upper(),
+        path,
+        operation["tags"][0],
+        operation["description"],
+        {"type": "object", "properties": properties, **({"required": required} if required else {})},
+        returns_job='/JobView"' in json.dumps(operation["responses"]["200"]),
+        **operation["x-haul"],
+    )
+
+
+@cache
+def all_operations() -> dict[str, Tool]:
+    """Those under /api/admin are here too, though they are never offered as tools."""
+    with open(DESCRIPTION_FILE) as file:
+        paths = json.load(file)["paths"]
+    tools = [_tool(method, path, operation) for path, methods in paths.items() for method, operation in methods.items()]
+    return {tool.name: tool for tool in tools}
+
+
+def all_tools() -> dict[str, Tool]:
+    return {name: tool for name, tool in all_operations().items() if not tool.owner_only}

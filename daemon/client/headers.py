@@ -1,0 +1,5 @@
+"""HTTP headers that the client and the daemon agree on."""
+
+VERSION_HEADER = "X-Haul-Version"
+# A daemon outlives the login that started it, so the owner's commands say where ssh-agent is now.
+SSH_AGENT_HEADER = "X-Haul-Ssh-Agent"

@@ -1,0 +1,124 @@
+"""Making, listing and deleting artifacts."""
+
+import asyncio
+import io
+from collections.abc import Iterable
+from typing import Annotated
+
+from pydantic import Field
+
+from daemon.api.call import Call
+from daemon.api.fields import (
+    BOTH_TOOLSETS,
+    DEFAULT_WAIT,
+    DEVICE_OPS,
+    ArtifactId,
+    Cursor,
+    Globs,
+    LocalPath,
+    Name,
+    Page,
+    Request,
+    Sha256,
+    Wait,
+    page_limit,
+)
+from daemon.api.multipart import store_multipart
+from daemon.api.paging import cursor_number
+from daemon.api.streams import BlockReader, body_of
+from daemon.api.table import operation
+from daemon.jobs.job import Job
+from daemon.views import ArtifactView, JobView
+from transfer.folder_upload import store_folder
+
+MAX_DIGESTS = 100_000
+
+
+class LocalImport(Request):
+    path: LocalPath
+    name: Name | None = Field(None, description="Default: the path's last part.")
+    exclude: Globs = Field([], description="Globs to leave out of a folder.")
+    wait: Wait = DEFAULT_WAIT
+
+
+class Digests(Request):
+    sha256: list[Sha256] = Field(max_length=MAX_DIGESTS)
+
+
+class Deleted(ArtifactView):
+    bytes_freed: int
+
+
+@operation("GET", "/api/artifacts", "artifacts:read", toolsets=BOTH_TOOLSETS)
+async def list_artifacts(
+    call: Call,
+    q: Annotated[str, Field(max_length=300, description="Part of a name, or the start of an id or SHA-256.")] = "",
+    cursor: Cursor = None,
+    limit: Annotated[int, page_limit(25)] = 25,
+) -> Page[ArtifactView]:
+    """List the stored files and folders, newest first. A name means the newest artifact that has it."""
+    found, position = call.daemon.artifacts.page(q, cursor_number(cursor), limit)
+    return Page(
+        items=[ArtifactView.of(artifact) for artifact in found], next_cursor=str(position) if position else None
+    )
+
+
+@operation("GET", "/api/artifacts/{id}", "artifacts:read", toolsets=DEVICE_OPS)
+async def get_artifact(call: Call, id: ArtifactId) -> ArtifactView:
+    """Show one artifact's size, SHA-256 and source. get_artifacts_id_read gives its content."""
+    return ArtifactView.of(call.daemon.artifacts.find(id))
+
+
+@operation("DELETE", "/api/artifacts/{id}", "artifacts:write", toolsets=DEVICE_OPS, destructive=True)
+async def delete_artifact(call: Call, id: ArtifactId) -> Deleted:
+    """Delete one artifact from the workstation's store. Copies on devices stay."""
+    artifact = call.daemon.artifacts.find(id)
+    freed = await asyncio.to_thread(call.daemon.artifacts.delete, artifact)
+    return Deleted(**dict(ArtifactView.of(artifact)), bytes_freed=freed)
+
+
+@operation("POST", "/api/artifacts/local", "artifacts:write", toolsets=BOTH_TOOLSETS)
+async def import_local(call: Call, body: LocalImport) -> JobView:
+    """Copy a file or folder of the workstation into the store; the job's result holds the artifact. To put it on a
+    device, this is not needed: post_devices_id_push takes `local_path`."""
+    path = call.local_path(body.path)
+    job = Job("import", path, {"path": path, "name": body.name, "exclude": body.exclude})
+    return await JobView.after(call.start(job), body.wait)
+
+
+@operation(
+    "POST",
+    "/api/artifacts",
+    "artifacts:write",
+    form="multipart",
+    instead="post_artifacts_local for a path, post_artifacts_external for a URL, or post_artifacts_uploads,"
+    " post_artifacts_uploads_id_chunks and post_artifacts_uploads_id_complete for base64",
+)
+async def upload_multipart(call: Call, name: Name | None = None, sha256: Sha256 | None = None) -> ArtifactView:
+    """Store the form's `file` as an artifact. `name` and `sha256` may be form fields too."""
+    artifact, _ = await store_multipart(call, {"name": name, "sha256": sha256})
+    return ArtifactView.of(artifact)
+
+
+@operation("POST", "/api/artifacts/missing", "artifacts:write", read_only=True)
+async def missing_contents(call: Call, body: Digests) -> Digests:
+    """Say which of these contents the store lacks, so that a folder upload can leave out the others."""
+    store = call.daemon.store
+    return Digests(
+        sha256=await asyncio.to_thread(lambda: [sha256 for sha256 in body.sha256 if store.size(sha256) is None])
+    )
+
+
+@operation("POST", "/api/artifacts/folders", "artifacts:write", form="raw-request", instead="post_artifacts_local")
+async def upload_folder(call: Call, name: Name) -> ArtifactView:
+    """Store a folder. The body is its manifest, an empty line, and for each content that the store lacks a line with
+    its SHA-256 and then its bytes."""
+    daemon = call.daemon
+
+    def store(blocks: Iterable[bytes]) -> ArtifactView:
+        return ArtifactView.of(
+            store_folder(io.BufferedReader(BlockReader(iter(blocks))), name, daemon.store, daemon.artifacts)
+        )
+
+    async with body_of(call.request) as body:
+        return await asyncio.to_thread(store, body)

@@ -1,0 +1,166 @@
+"""Starting commands, and feeding a running one."""
+
+import asyncio
+import re
+from contextlib import suppress
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, Field, PlainValidator, model_validator
+
+from daemon.api.call import Call
+from daemon.api.fields import (
+    DEFAULT_WAIT,
+    DEVICE_OPS,
+    DeviceId,
+    DevicePath,
+    IdempotencyKey,
+    JobId,
+    Request,
+    Selector,
+    Wait,
+    check_system_text,
+    system_text,
+)
+from daemon.api.table import operation
+from daemon.jobs.job import Job
+from daemon.views import JobView
+from daemon.work.fleet import DEFAULT_CONCURRENCY
+from devices.inventory import Device
+from devices.session import CommandInput
+from transfer.portable.errors import Conflict, HaulError, Invalid
+from transfer.portable.units import KIB, MIB
+
+MAX_ARGUMENT = 127 * KIB  # Linux refuses a longer one
+MAX_COMMAND = MIB
+MAX_TIMEOUT = 30 * 24 * 3600
+_ATTACH_SECONDS = 15
+
+
+def _command(value: Any) -> str | list[str]:
+    words = [value] if isinstance(value, str) else value
+    if not (isinstance(words, list) and all(isinstance(word, str) for word in words) and words and words[0].strip()):
+        raise ValueError("give a script as one string, or the program and its arguments as a list of strings")
+    for word in words:
+        check_system_text(word, MAX_ARGUMENT, allow_empty=True)
+    return value if isinstance(value, str) else words
+
+
+def _variables(env: dict[str, str]) -> dict[str, str]:
+    if not all(re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,254}", name) for name in env):
+        raise ValueError("a variable's name is letters, digits and `_`")
+    return env
+
+
+class Terminal(Request):
+    rows: int = Field(24, ge=1, le=10_000)
+    columns: int = Field(80, ge=1, le=10_000)
+
+
+class Exec(Request):
+    command: Annotated[str | list[str], PlainValidator(_command, json_schema_input_type=str | list[str])] = Field(
+        description="A sh script, or a program and its exact arguments."
+    )
+    cwd: DevicePath | None = None
+    env: Annotated[
+        dict[str, Annotated[str, system_text(MAX_ARGUMENT, allow_empty=True)]], AfterValidator(_variables)
+    ] = {}
+    stdin: str | None = Field(None, description="Text for the command's input.")
+    timeout: float | None = Field(None, gt=0, le=MAX_TIMEOUT, description="Seconds until it is killed; default none.")
+    tty: Terminal | None = Field(None, description="Give it a terminal.")
+    attach: bool = Field(False, description="For streaming clients only: tie it to one reader of the job's events.")
+    stream_stdin: bool = Field(False, description="For streaming clients only.")
+    idempotency_key: IdempotencyKey = None
+    wait: Wait = DEFAULT_WAIT
+
+    @model_validator(mode="after")
+    def _fits(self) -> Self:
+        texts = [
+            *([self.command] if isinstance(self.command, str) else self.command),
+            *self.env,
+            *self.env.values(),
+            self.stdin or "",
+        ]
+        if sum(len(text.encode("utf-8", "surrogateescape")) + 4 for text in texts) > MAX_COMMAND:
+            raise ValueError("command, env and stdin may be 1 MiB together; push larger input as a file")
+        if self.stream_stdin and not self.attach:
+            raise ValueError("stream_stdin needs attach")
+        return self
+
+
+class FleetExec(Exec):
+    devices: Selector
+    concurrency: int = Field(
+        DEFAULT_CONCURRENCY, ge=1, le=256, description=f"Devices at a time: default {DEFAULT_CONCURRENCY}."
+    )
+
+
+def _summary(command: str | list[str]) -> str:
+    """Only the program's name: arguments and assignments may be secret."""
+    words = command.split() if isinstance(command, str) else command
+    return (words[0][:80] if "=" not in words[0] else "script") + (" ..." if len(words) > 1 else "")
+
+
+async def _start(call: Call, devices: list[Device], body: Exec) -> JobView:
+    params = body.model_dump(include={"cwd", "timeout", "tty", "attach", "stream_stdin", "concurrency"})
+    params["fleet"] = isinstance(body, FleetExec)
+    private = {"command": body.command, "env": body.env, "stdin": body.stdin}
+    read_to = [0] * len(devices) if body.attach else []
+    job = Job(
+        "exec", _summary(body.command), params, private=private, idempotency_key=body.idempotency_key, read_to=read_to
+    )
+    job = call.start(job, devices)
+    if body.attach:
+        asyncio.get_running_loop().call_later(_ATTACH_SECONDS, _cancel_if_unread, call, job)
+    return await JobView.after(job, body.wait)
+
+
+def _cancel_if_unread(call: Call, job: Job) -> None:
+    if not job.attached:
+        call.daemon.jobs.cancel(job)
+
+
+@operation("POST", "/api/devices/{id}/exec", "devices:exec", toolsets=DEVICE_OPS, destructive=True)
+async def execute(call: Call, id: DeviceId, body: Exec) -> JobView:
+    """Run a command on a device. The result has `exit_code` and the start and end of its output; `succeeded` only
+    means that it ran to its end. A longer command comes back running and goes on, even through a lost link: follow
+    it with get_jobs_id or get_jobs_id_output, and do not start it again."""
+    return await _start(call, [call.device(id)], body)
+
+
+@operation("POST", "/api/fleet/exec", "devices:exec", toolsets=DEVICE_OPS, destructive=True)
+async def execute_on_fleet(call: Call, body: FleetExec) -> JobView:
+    """As post_devices_id_exec, on many devices at once, with a result for each."""
+    if body.stream_stdin:
+        raise Invalid("invalid_arguments", "stdin cannot be streamed to a fleet", "Pass it as `stdin`.")
+    return await _start(call, call.devices(body.devices), body)
+
+
+async def _input_of(job: Job) -> CommandInput | None:
+    """None if the command has ended."""
+    if not (job.params.get("stream_stdin") or job.params.get("tty")):
+        raise Conflict("no_input", f"job {job.id} takes no input", "Start the command with `stream_stdin` or `tty`.")
+    await job.wait_until(lambda: job.input, 3600)
+    return None if job.ended else job.input
+
+
+@operation("PUT", "/api/jobs/{id}/stdin", "devices:exec", form="raw-request", instead="`stdin` of post_devices_id_exec")
+async def feed(call: Call, id: JobId) -> JobView:
+    """Stream the body to the input of a command that was started with `stream_stdin`. The body's end closes it."""
+    job = call.job(id)
+    command_input = await _input_of(job)
+    if command_input:
+        with suppress(HaulError, OSError):  # the command, or the client, may end first
+            async for data in call.request.content.iter_chunked(256 * KIB):
+                await asyncio.to_thread(command_input.write, data)
+            await asyncio.to_thread(command_input.close)
+    return JobView.of(job)
+
+
+@operation("POST", "/api/jobs/{id}/resize", "devices:exec")
+async def resize(call: Call, id: JobId, body: Terminal) -> JobView:
+    """Change the terminal size of a command that was started with `tty`."""
+    job = call.job(id)
+    command_input = await _input_of(job)
+    if command_input:
+        command_input.resize(body.rows, body.columns)
+    return JobView.of(job)

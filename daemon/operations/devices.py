@@ -1,0 +1,187 @@
+"""Adding, listing, changing and removing devices."""
+
+import asyncio
+import os
+import re
+from dataclasses import replace
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, Field
+
+from daemon.api.call import Call
+from daemon.api.fields import BOTH_TOOLSETS, Cursor, DeviceId, Page, Path, Request, Selector, page_limit
+from daemon.api.paging import page_of
+from daemon.api.table import operation
+from daemon.state import Daemon
+from devices.admission import admit
+from devices.inventory import ALL, Device
+from devices.links import local
+from devices.pool import ONLINE
+from transfer.portable.errors import Invalid, NotFound
+from transfer.records import timestamp
+
+MAX_DEVICES = 1000
+_WORD = re.compile(r"\w[\w.-]{0,62}")
+
+
+def _device_name(name: str) -> str:
+    if not _WORD.fullmatch(name) or name == ALL:
+        raise ValueError("a device name is up to 63 letters, digits, `.`, `_` and `-`, and is not `all`")
+    return name
+
+
+def _labels(labels: dict[str, str]) -> dict[str, str]:
+    for key, value in labels.items():
+        if not _WORD.fullmatch(key) or len(value) > 200 or "," in value or not value.isprintable():
+            raise ValueError(
+                "a label's key is letters, digits, `.`, `_` and `-`; its value is up to 200 characters, without commas"
+            )
+    return {key: value.strip() for key, value in labels.items()}
+
+
+DeviceName = Annotated[str, AfterValidator(_device_name)]
+Labels = Annotated[dict[str, str], Field(max_length=64, description="For selecting devices."), AfterValidator(_labels)]
+Target = Annotated[
+    str, Field(min_length=1, max_length=1024, description="An SSH alias, user@host, ssh://user@host:port, or local:.")
+]
+
+
+class DeviceSummary(BaseModel):
+    id: str
+    name: str
+    status: Literal["online", "offline", "unknown"]
+    labels: dict[str, str]
+    os: str | None = None
+    arch: str | None = None
+    model: str | None = None
+    target: str
+    last_seen: str | None
+
+
+class DeviceView(DeviceSummary):
+    distribution: str | None = None
+    kernel: str | None = None
+    hostname: str | None = None
+    cores: int | None = None
+    memory_bytes: int | None = None
+    home: str | None = None
+    lacks: list[str] = Field([], description="Features that this device goes without.")
+    problem: dict[str, Any] | None = Field(description="Why it is offline.")
+    ssh_config: str | None
+    identity: str | None
+    created_at: str
+
+
+def _fields(daemon: Daemon, device: Device) -> dict[str, Any]:
+    status, problem = daemon.pool.status(device), daemon.pool.problem(device)
+    live = (
+        {"last_seen": timestamp(), "problem": None} if status == ONLINE else {"problem": problem and problem.describe()}
+    )
+    return {**device.facts, **vars(device), "status": status, **live}
+
+
+def view(daemon: Daemon, device: Device) -> DeviceView:
+    return DeviceView.model_validate(_fields(daemon, device))
+
+
+class LinkSettings(Request):
+    ssh_config: Path | None = Field(None, description="An SSH config file to use instead of the user's.")
+    identity: Path | None = Field(None, description="A private key file.")
+    host_key: str | None = Field(
+        None, max_length=200, description="The fingerprint (SHA256:...) of a host key that a person has confirmed."
+    )
+    check: bool = Field(True, description="Connect first, and change nothing if that fails. Default true.")
+
+
+class NewDevice(LinkSettings):
+    name: DeviceName
+    target: Target
+    labels: Labels = {}
+
+
+class DeviceChange(LinkSettings):
+    name: DeviceName | None = None
+    target: Target | None = None
+    labels: Labels | None = None
+
+
+def _workstation_file(path: str) -> str:
+    path = os.path.expanduser(path)
+    if not (os.path.isabs(path) and os.path.exists(path)):
+        raise NotFound("no_such_path", f"there is no file {path!r} on the workstation", "Give its absolute path.")
+    return path
+
+
+async def _save(call: Call, device: Device, body: NewDevice | DeviceChange) -> DeviceView:
+    daemon = call.daemon
+    files = {name: path for name in ("ssh_config", "identity") if (path := getattr(body, name))}
+    # Each of these can run code on the workstation, and a new target would inherit the owner's options.
+    if files or (body.target and (device.target.startswith(local.PREFIX) or device.ssh_config or device.identity)):
+        call.caller.require_owner("adding a local: device or setting SSH options")
+    device = replace(device, **{name: _workstation_file(path) for name, path in files.items()})
+    daemon.inventory.require_free_name(device)
+    if files or body.target or body.host_key:
+        device = await asyncio.to_thread(admit, daemon.pool, device, body.host_key, body.check)
+    try:
+        await asyncio.to_thread(daemon.inventory.save, device)
+    except BaseException:
+        daemon.pool.drop(device.id)
+        raise
+    return view(daemon, device)
+
+
+@operation("GET", "/api/devices", "devices:read", toolsets=BOTH_TOOLSETS)
+async def list_devices(
+    call: Call,
+    selector: Selector | None = None,
+    status: Literal["online", "offline", "unknown"] | None = None,
+    cursor: Cursor = None,
+    limit: Annotated[int, page_limit(40)] = 40,
+) -> Page[DeviceSummary]:
+    """List the devices with their status, labels and architecture, at once from known state. Start here."""
+    devices = [device for device in call.devices(selector) if status in (None, call.daemon.pool.status(device))]
+    listed, next_cursor = page_of(devices, cursor, limit)
+    return Page(
+        items=[DeviceSummary.model_validate(_fields(call.daemon, device)) for device in listed], next_cursor=next_cursor
+    )
+
+
+@operation("POST", "/api/devices", "devices:write")
+async def add_device(call: Call, body: NewDevice) -> DeviceView:
+    """Add a device that ssh can reach with a key; nothing needs installing there. An unknown host key is refused
+    with its fingerprint: have a person confirm that, then call again with `host_key`."""
+    if len(call.daemon.inventory.all()) >= MAX_DEVICES:
+        raise Invalid("too_many_devices", f"there are {MAX_DEVICES} devices already", "Remove some first.")
+    return await _save(call, Device(body.name, body.target.strip(), body.labels), body)
+
+
+@operation("GET", "/api/devices/{id}", "devices:read", toolsets=BOTH_TOOLSETS)
+async def get_device(call: Call, id: DeviceId) -> DeviceView:
+    """Show a device's system, cores and memory, and why it is offline if it is. For live load, use get_devices_id_health."""
+    return view(call.daemon, call.device(id))
+
+
+@operation("PUT", "/api/devices/{id}", "devices:write", destructive=True)
+async def change_device(call: Call, id: DeviceId, body: DeviceChange) -> DeviceView:
+    """Change a device's name, target or labels. What is left out stays; `labels` replaces all of them."""
+    device = call.device(id)
+    labels = device.labels if body.labels is None else body.labels
+    return await _save(
+        call,
+        replace(device, name=body.name or device.name, target=(body.target or device.target).strip(), labels=labels),
+        body,
+    )
+
+
+@operation("DELETE", "/api/devices/{id}", "devices:write", destructive=True)
+async def remove_device(call: Call, id: DeviceId) -> DeviceView:
+    """Forget a device, and cancel the jobs that run on it alone. Its files stay."""
+    daemon, device = call.daemon, call.device(id)
+    removed = view(daemon, device)
+    jobs = [job for job in daemon.jobs.live if list(job.devices) == [device.id]]
+    for job in jobs:
+        daemon.jobs.cancel(job)
+    await asyncio.gather(*(job.wait(5) for job in jobs))
+    await asyncio.to_thread(daemon.inventory.remove, device)
+    daemon.pool.retire(device.id)
+    return removed

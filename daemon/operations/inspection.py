@@ -1,0 +1,118 @@
+"""Looking at a device: its health and its files."""
+
+import asyncio
+import stat
+from collections.abc import Callable
+from typing import Annotated, Literal, TypeVar
+
+from pydantic import BaseModel, Field
+
+from daemon.api.call import Call
+from daemon.api.fields import BOTH_TOOLSETS, DEVICE_OPS, MAX_WAIT, Cursor, DeviceId, DevicePath, Page, page_limit
+from daemon.api.paging import DEFAULT_WINDOW, Length, Offset, Window
+from daemon.api.table import operation
+from devices.probe import read_health
+from devices.retry import persist
+from devices.session import Meter, Session
+from transfer.portable.cancel import Cancel
+from transfer.portable.errors import Unreachable
+from transfer.records import timestamp
+
+T = TypeVar("T")
+_LAST_TIME = 253402300799  # the end of the year 9999
+
+
+class Memory(BaseModel):
+    total_bytes: int | None
+    available_bytes: int | None
+
+
+class Disk(BaseModel):
+    path: str
+    total_bytes: int
+    free_bytes: int
+
+
+class Temperature(BaseModel):
+    name: str
+    celsius: float
+
+
+class Gpu(BaseModel):
+    name: str
+    utilization_percent: float | None
+    memory_total_bytes: int | None
+    memory_used_bytes: int | None
+    celsius: float | None
+
+
+class Health(BaseModel):
+    load: list[float] | None = Field(description="Over 1, 5 and 15 minutes.")
+    uptime_seconds: float | None
+    memory: Memory
+    disks: list[Disk]
+    temperatures: list[Temperature]
+    throttled: bool | None
+    gpus: list[Gpu]
+
+
+class DeviceFile(BaseModel):
+    name: str
+    kind: Literal["file", "folder", "link", "special"]
+    size: int | None
+    mode: str = Field(description="Octal.")
+    modified_at: str
+    target: str | None
+
+
+class Listing(Page[DeviceFile]):
+    path: str
+
+
+async def ask(call: Call, id: str, question: Callable[[Session, Cancel], T]) -> T:
+    device, cancel = call.device(id), Cancel()
+    work = asyncio.to_thread(
+        persist, call.daemon.pool, device, lambda session: question(session, cancel), Meter(), cancel, 0
+    )
+    try:
+        return await asyncio.wait_for(work, MAX_WAIT)
+    except TimeoutError as error:
+        raise Unreachable(
+            "timeout", f"{device.name} gave no answer within {MAX_WAIT} s", "Check the device, then try again."
+        ) from error
+    finally:
+        cancel.set()
+
+
+@operation("GET", "/api/devices/{id}/health", "devices:read", toolsets=BOTH_TOOLSETS)
+async def get_health(call: Call, id: DeviceId) -> Health:
+    """Read a device's load, free memory and disk, temperatures, throttling and GPU now. Unknown values are null."""
+    return Health.model_validate(await ask(call, id, read_health))
+
+
+@operation("GET", "/api/devices/{id}/files", "devices:files", toolsets=DEVICE_OPS)
+async def list_files(
+    call: Call, id: DeviceId, path: DevicePath = "~", cursor: Cursor = None, limit: Annotated[int, page_limit(60)] = 60
+) -> Listing:
+    """List a folder on a device, by name; the default is its home."""
+    found = await ask(call, id, lambda session, cancel: session.list_folder(path, cursor or "", limit, cancel))
+    items = [
+        DeviceFile.model_validate(
+            {
+                **item,
+                "mode": f"{stat.S_IMODE(item['mode']):03o}",
+                "modified_at": timestamp(max(0, min(item["mtime"], _LAST_TIME))),
+            }
+        )
+        for item in found["items"]
+    ]
+    return Listing(path=found["path"], items=items, next_cursor=items[-1].name if found["more"] and items else None)
+
+
+@operation("GET", "/api/devices/{id}/files/read", "devices:files", toolsets=DEVICE_OPS)
+async def read_file(
+    call: Call, id: DeviceId, path: DevicePath, offset: Offset = 0, length: Length = DEFAULT_WINDOW
+) -> Window:
+    """Read part of a file on a device, as text or else base64; a negative offset gives the end of a log. For a whole
+    large file, use post_devices_id_pull."""
+    return Window.of(*await ask(call, id, lambda session, cancel: session.read_window(path, offset, length, cancel)))

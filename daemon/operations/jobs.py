@@ -1,0 +1,176 @@
+"""Watching and cancelling jobs."""
+
+import asyncio
+import json
+from contextlib import suppress
+from itertools import islice
+from typing import Annotated, Any, Literal
+
+from aiohttp import web
+from pydantic import Field
+
+from daemon.api.call import Call
+from daemon.api.fields import BOTH_TOOLSETS, DEVICE_OPS, Cursor, JobId, Page, PollWait, page_limit
+from daemon.api.paging import DEFAULT_WINDOW, Content, Length, as_content, cursor_number
+from daemon.api.table import operation
+from daemon.jobs.job import Job
+from daemon.jobs.output import Chunk, OutputCursor
+from daemon.views import JobState, JobView
+from transfer.portable.units import MIB
+
+_CANCEL_WAIT = 10
+_PROGRESS_SECONDS = 0.2
+_KEEPALIVE_SECONDS = 15
+
+
+class OutputItem(Content):
+    device: str
+    stream: str
+    dropped: int = Field(description="Bytes before this item that were past the cap, and are not kept.")
+
+    @classmethod
+    def of(cls, chunk: Chunk, content: Content) -> "OutputItem":
+        return cls(**dict(content), device=chunk.device, stream=chunk.stream, dropped=chunk.dropped)
+
+
+class OutputPage(Page[OutputItem]):
+    state: JobState
+
+
+@operation("GET", "/api/jobs", None, toolsets=DEVICE_OPS)
+async def list_jobs(
+    call: Call,
+    state: JobState | None = None,
+    kind: Annotated[str | None, Field(description="Such as push, pull, exec or fetch.")] = None,
+    cursor: Cursor = None,
+    limit: Annotated[int, page_limit(20)] = 20,
+) -> Page[JobView]:
+    """List jobs, newest first, without their results."""
+    jobs = call.daemon.jobs.newest_first(cursor_number(cursor))
+    matching = (
+        (position, job)
+        for position, job in jobs
+        if state in (None, job.state) and kind in (None, job.kind) and call.may_see(job)
+    )
+    found = await asyncio.to_thread(lambda: list(islice(matching, limit + 1)))
+    return Page(
+        items=[JobView.of(job, with_result=False) for _, job in found[:limit]],
+        next_cursor=str(found[limit - 1][0]) if len(found) > limit else None,
+    )
+
+
+@operation("GET", "/api/jobs/{id}", None, toolsets=BOTH_TOOLSETS)
+async def get_job(call: Call, id: JobId, wait: PollWait = 0) -> JobView:
+    """Show a job's state, progress and result. Pass `wait` to wait for its end, and call again while it is running."""
+    return await JobView.after(call.job(id), wait)
+
+
+@operation("POST", "/api/jobs/{id}/cancel", None, toolsets=BOTH_TOOLSETS, destructive=True)
+async def cancel_job(call: Call, id: JobId) -> JobView:
+    """Stop a job. A command's whole process group is ended; a transfer leaves its destination as it was."""
+    job = call.job(id)
+    call.daemon.jobs.cancel(job)
+    return await JobView.after(job, _CANCEL_WAIT)
+
+
+async def _next_output(job: Job, place: OutputCursor, limit: int, seconds: float) -> tuple[list[Chunk], bool]:
+    """Waits up to `seconds` for output. Also says whether all that there will ever be has now been read."""
+    deadline = asyncio.get_running_loop().time() + seconds
+    while True:
+        ended, change = job.ended, job.next_change()
+        try:
+            chunks = await asyncio.to_thread(place.read, limit) if job.folder.exists() else []
+            left = deadline - asyncio.get_running_loop().time()
+            if chunks or ended or job.pausing or left <= 0:
+                return chunks, ended and sum(len(chunk.data) for chunk in chunks) < limit
+            await asyncio.wait([change], timeout=left)
+        finally:
+            change.cancel()
+
+
+@operation("GET", "/api/jobs/{id}/output", None, toolsets=BOTH_TOOLSETS)
+async def get_output(
+    call: Call, id: JobId, cursor: Cursor = None, wait: PollWait = 0, length: Length = DEFAULT_WINDOW
+) -> OutputPage:
+    """Read a command's output, also while it runs. Go on from `next_cursor`, which is null once the job has ended
+    and all is read. `wait` waits for new output."""
+    job = call.job(id)
+    place = OutputCursor(job, cursor)
+    chunks, finished = await _next_output(job, place, length, wait)
+    last_of = {chunk.number: chunk for chunk in chunks}
+    items = []
+    for chunk in chunks:
+        content, used = as_content(chunk.data, more_follows=not finished and last_of[chunk.number] is chunk)
+        if used < len(chunk.data):
+            place.unread(chunk, len(chunk.data) - used)
+        items.append(OutputItem.of(chunk, content))
+    return OutputPage.model_validate(
+        {"items": items, "next_cursor": None if finished else str(place), "state": job.state}
+    )
+
+
+class _EventStream:
+    def __init__(self, as_frames: bool) -> None:
+        self._as_frames = as_frames
+        content_type = "application/octet-stream" if as_frames else "text/event-stream"
+        self.response = web.StreamResponse(headers={"Content-Type": content_type, "Cache-Control": "no-store"})
+
+    async def send(self, event: str, fields: dict[str, Any]) -> None:
+        text = (
+            json.dumps({"event": event, **fields}) + "\n"
+            if self._as_frames
+            else f"event: {event}\ndata: {json.dumps(fields)}\n\n"
+        )
+        await self.response.write(text.encode())
+
+    async def send_output(self, chunk: Chunk, cursor: str) -> None:
+        if self._as_frames:
+            await self.send(
+                "output",
+                {"device": chunk.device, "stream": chunk.stream, "dropped": chunk.dropped, "length": len(chunk.data)},
+            )
+            await self.response.write(chunk.data)
+        else:
+            await self.send(
+                "output", {**dict(OutputItem.of(chunk, as_content(chunk.data, False)[0])), "cursor": cursor}
+            )
+
+
+@operation(
+    "GET", "/api/jobs/{id}/events", None, form="raw-reply", instead="get_jobs_id and get_jobs_id_output with `wait`"
+)
+async def follow_events(
+    call: Call,
+    id: JobId,
+    cursor: Cursor = None,
+    format: Annotated[
+        Literal["sse", "frames"], Field(description="`frames` is JSON lines, with output as raw bytes.")
+    ] = "sse",
+    follow: Annotated[bool, Field(description="If false, the stream ends after the output so far.")] = True,
+) -> web.StreamResponse:
+    """A job live: `output` and `progress` events, and at the end a `job` event."""
+    job, request, clock = call.job(id), call.request, asyncio.get_running_loop().time
+    place, stream = OutputCursor(job, cursor), _EventStream(format == "frames")
+    holds_job = bool(job.read_to) and follow and not job.attached
+    job.attached |= holds_job
+    progress, progress_at = None, clock()
+    try:
+        with suppress(ConnectionError):
+            await stream.response.prepare(request)
+            while request.transport and not job.pausing:
+                chunks, finished = await _next_output(job, place, MIB, _PROGRESS_SECONDS if follow else 0)
+                for chunk in chunks:
+                    await stream.send_output(chunk, str(place))
+                if holds_job:
+                    job.read_to = place.places
+                if finished or not (follow or chunks):
+                    await stream.send("job", {"job": JobView.of(job).model_dump()})
+                    break
+                since = clock() - progress_at
+                if since > _KEEPALIVE_SECONDS or (since > _PROGRESS_SECONDS and progress != job.read_progress()):
+                    progress, progress_at = job.read_progress(), clock()
+                    await stream.send("progress", progress)
+    finally:
+        if holds_job and not job.ended:
+            call.daemon.jobs.cancel(job)
+    return stream.response

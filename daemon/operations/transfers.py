@@ -1,0 +1,145 @@
+"""Starting pushes and pulls."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from daemon.api.call import Call
+from daemon.api.fields import (
+    DEFAULT_WAIT,
+    DEVICE_OPS,
+    ArtifactId,
+    DeviceId,
+    DevicePath,
+    Globs,
+    IdempotencyKey,
+    LocalPath,
+    Mode,
+    Name,
+    Request,
+    Selector,
+    Sha256,
+    Wait,
+    system_text,
+)
+from daemon.api.multipart import store_multipart
+from daemon.api.table import operation
+from daemon.jobs.job import Job
+from daemon.views import JobView
+from devices.inventory import Device
+from transfer.portable.errors import Invalid
+from transfer.portable.units import KIB, MIB, parse_size
+
+MAX_TEXT = MIB
+
+
+def _rate(value: Any) -> Any:
+    try:
+        return parse_size(value) if isinstance(value, str) else value
+    except Invalid as error:
+        raise ValueError(f"{error.message}. {error.hint}") from error
+
+
+Rate = Annotated[int, Field(ge=KIB, le=1 << 50), BeforeValidator(_rate, json_schema_input_type=str | int)]
+
+
+class Transfer(Request):
+    path: DevicePath
+    exclude: Globs = Field([], description="Globs to leave out of a folder.")
+    delete: bool = Field(False, description="Remove what the destination folder holds and the source does not.")
+    dry_run: bool = Field(False, description="Only report the bytes to send and the space needed.")
+    limit_rate: Rate | None = Field(None, description='Bytes a second, such as "10M".')
+    idempotency_key: IdempotencyKey = None
+    wait: Wait = DEFAULT_WAIT
+
+    def options(self) -> dict[str, Any]:
+        return self.model_dump(include={"path", "exclude", "delete", "dry_run", "limit_rate"})
+
+
+class Push(Transfer):
+    artifact_id: ArtifactId | None = None
+    local_path: LocalPath | None = None
+    text: Annotated[str, system_text(MAX_TEXT, allow_empty=True)] | None = Field(
+        None, description="The file's content, up to 1 MiB."
+    )
+    mode: Mode | None = None
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        self.one_of("artifact_id", "local_path", "text")
+        return self
+
+
+class FleetPush(Push):
+    devices: Selector
+
+
+class Pull(Transfer):
+    local_path: LocalPath | None = None
+    overwrite: bool | None = Field(None, description="Replace files at local_path. Default false for an API key.")
+    name: Name | None = Field(None, description="Of the artifact.")
+
+
+async def _start_push(call: Call, devices: list[Device], body: Push) -> JobView:
+    params = {**body.options(), "mode": body.mode, "fleet": isinstance(body, FleetPush)}
+    private, source = {}, "text"
+    if body.local_path:
+        source = params["local_path"] = call.local_path(body.local_path)
+    elif body.artifact_id:
+        call.require("artifacts:read")
+        artifact = call.daemon.artifacts.find(body.artifact_id)
+        source, params["artifact_id"] = artifact.name, artifact.id
+    else:
+        private["text"] = body.text
+    job = Job("push", f"{source} to {body.path}", params, private=private, idempotency_key=body.idempotency_key)
+    return await JobView.after(call.start(job, devices), body.wait)
+
+
+@operation("POST", "/api/devices/{id}/push", "devices:files", toolsets=DEVICE_OPS, destructive=True)
+async def push(call: Call, id: DeviceId, body: Push) -> JobView:
+    """Put a file or folder at `path` on a device: verified, atomic, and sending only what it lacks. Give one source:
+    `local_path` or `artifact_id` for anything large, `text` for a small file. A file goes into `path` if that is a
+    folder or ends in /; a folder's content becomes its content. If still running, follow with get_jobs_id."""
+    return await _start_push(call, [call.device(id)], body)
+
+
+@operation("POST", "/api/fleet/push", "devices:files", toolsets=DEVICE_OPS, destructive=True)
+async def push_to_fleet(call: Call, body: FleetPush) -> JobView:
+    """As post_devices_id_push, to many devices at once, with a result for each."""
+    return await _start_push(call, call.devices(body.devices), body)
+
+
+@operation(
+    "POST",
+    "/api/devices/{id}/files",
+    "devices:files",
+    form="multipart",
+    instead="post_devices_id_push",
+    destructive=True,
+)
+async def push_multipart(
+    call: Call, id: DeviceId, path: DevicePath | None = None, sha256: Sha256 | None = None, wait: Wait | None = None
+) -> JobView:
+    """Store the form's `file` as an artifact and push it to `path`. The parameters may be form fields too."""
+    device = call.device(id)
+    call.require("artifacts:write")
+    artifact, form = await store_multipart(call, {"path": path, "sha256": sha256, "wait": wait}, needs_path=True)
+    return await _start_push(
+        call, [device], Push.model_validate({"path": form.path, "artifact_id": artifact.id, "wait": form.wait})
+    )
+
+
+@operation("POST", "/api/devices/{id}/pull", "devices:files", toolsets=DEVICE_OPS, destructive=True)
+async def pull(call: Call, id: DeviceId, body: Pull) -> JobView:
+    """Bring a file or folder from a device to `local_path` on the workstation, or without that into an artifact that
+    get_artifacts_id_read can read. To look at a log, get_devices_id_files_read is quicker."""
+    device = call.device(id)
+    local_path = call.local_path(body.local_path) if body.local_path else None
+    if not local_path:
+        call.require("artifacts:write")
+    overwrite = not local_path or (call.caller.is_owner if body.overwrite is None else body.overwrite)
+    if body.delete and not overwrite:
+        raise Invalid("invalid_arguments", "`delete` removes workstation files", "Pass overwrite=true with it.")
+    params = {**body.options(), "local_path": local_path, "overwrite": overwrite, "name": body.name}
+    job = Job("pull", f"{body.path} to {local_path or 'the store'}", params, idempotency_key=body.idempotency_key)
+    return await JobView.after(call.start(job, [device]), body.wait)

@@ -1,0 +1,184 @@
+"""Upload sessions: size and SHA-256 first, then chunks."""
+
+import asyncio
+import time
+from collections.abc import Iterable
+from typing import Annotated, Literal
+
+import pybase64
+from pydantic import BaseModel, Field
+from xxhash import xxh3_64_hexdigest
+
+from daemon.api.call import Call
+from daemon.api.fields import DEVICE_OPS, Cursor, Mode, Name, Page, Reference, Request, Sha256, Size, page_limit
+from daemon.api.paging import page_of
+from daemon.api.streams import BLOCK, body_of
+from daemon.api.table import operation
+from daemon.state import Daemon
+from daemon.views import ArtifactView
+from transfer.portable.errors import Invalid
+from transfer.portable.units import MIB
+from transfer.ranges import covered
+from transfer.uploads import RETYPING_HINT, Upload, Uploads
+
+CHUNK_SIZE = MIB
+_MAX_LISTED_RANGES = 100
+_SAVE_SECONDS = 1
+UploadId = Annotated[Reference, Field(description="Upload id.")]
+
+
+class Range(BaseModel):
+    offset: int
+    length: int
+
+
+class UploadView(BaseModel):
+    id: str
+    name: str
+    size: int
+    sha256: str
+    state: Literal["open", "complete"]
+    chunk_size: int = Field(description="A suggestion, in bytes before base64.")
+    received: int
+    next_offset: int = Field(description="The first missing byte; the size when none is missing.")
+    missing: list[Range] = Field(description=f"The first {_MAX_LISTED_RANGES} missing ranges.")
+    artifact: ArtifactView | None
+    updated_at: str
+
+    @classmethod
+    def of(cls, daemon: Daemon, upload: Upload) -> "UploadView":
+        missing = upload.missing
+        return cls(
+            **{name: getattr(upload, name) for name in ("id", "name", "size", "sha256", "state", "updated_at")},
+            chunk_size=CHUNK_SIZE,
+            received=upload.size - covered(missing),
+            next_offset=missing[0][0] if missing else upload.size,
+            missing=[Range(offset=start, length=end - start) for start, end in missing[:_MAX_LISTED_RANGES]],
+            artifact=ArtifactView.of(daemon.artifacts.find(upload.artifact_id)) if upload.artifact_id else None,
+        )
+
+
+class NewUpload(Request):
+    name: Name = Field(description="The artifact's name. An earlier artifact of that name is kept.")
+    size: Size = Field(description="Bytes, before base64.")
+    sha256: Sha256 = Field(description="Of the whole file, in hex.")
+    mode: Mode | None = None
+    mtime_ns: int | None = Field(None, ge=-(1 << 62), le=1 << 62)
+    part: bool = Field(False, description="Store the content for a folder upload, and make no artifact.")
+
+
+class NewChunk(Request):
+    offset: Size = Field(description="Where these bytes start in the file.")
+    data: str = Field(description="The bytes in base64; at most 2 MiB of them over MCP.")
+    xxh3: str | None = Field(None, pattern="^[0-9a-fA-F]{16}$", description="XXH3-64 of the decoded bytes, in hex.")
+
+
+def decode_chunk(chunk: NewChunk) -> bytes:
+    """Line breaks are allowed, as tools wrap base64. Spaces inside a line are not: that is how prose looks."""
+    text = chunk.data
+    if "\n" in text or text != text.strip():
+        text = "".join(line.strip() for line in text.splitlines())
+    try:
+        data = pybase64.b64decode(text, validate=True)
+    except ValueError as error:
+        hint = f"Encode the bytes as standard base64, with padding. The upload is unchanged. {RETYPING_HINT}"
+        raise Invalid("invalid_base64", "`data` is not base64", hint) from error
+    if chunk.xxh3 and xxh3_64_hexdigest(data) != chunk.xxh3.lower():
+        raise Invalid(
+            "chunk_damaged", "the decoded bytes do not match `xxh3`", f"Send the chunk again. {RETYPING_HINT}"
+        )
+    return data
+
+
+def write_stream(uploads: Uploads, upload: Upload, offset: int, length: int | None, blocks: Iterable[bytes]) -> Upload:
+    """What arrives is saved at every pause and break, so a new request can take over from a silent one."""
+    with uploads.opened(upload) as file:
+        file.require_inside(offset, length or 0)
+        saved_at = time.monotonic()
+        try:
+            for block in blocks:
+                file.write(offset, block)
+                offset += len(block)
+                if len(block) < BLOCK or time.monotonic() - saved_at > _SAVE_SECONDS:
+                    uploads.save(upload, file)
+                    saved_at = time.monotonic()
+        finally:
+            upload = uploads.save(upload, file)
+    return upload
+
+
+@operation("POST", "/api/artifacts/uploads", "artifacts:write", toolsets=DEVICE_OPS)
+async def create_upload(call: Call, body: NewUpload) -> UploadView:
+    """Start uploading bytes that you hold yourself. If the file has a path or URL, use post_artifacts_local or
+    post_artifacts_external instead: base64 is slow and easily mistyped. Repeating the call resumes. If `state` is
+    complete, the content was already stored; otherwise call post_artifacts_uploads_id_chunks next."""
+    upload = await asyncio.to_thread(lambda: call.daemon.uploads.create(**dict(body)))
+    return UploadView.of(call.daemon, upload)
+
+
+@operation("POST", "/api/artifacts/uploads/{id}/chunks", "artifacts:write", toolsets=DEVICE_OPS)
+async def add_chunk(call: Call, id: UploadId, body: NewChunk) -> UploadView:
+    """Add base64 bytes to an upload, in any order; repeating a chunk is safe. When `missing` is empty, call
+    post_artifacts_uploads_id_complete."""
+    uploads = call.daemon.uploads
+    upload = await asyncio.to_thread(lambda: uploads.write(uploads.find(id), body.offset, decode_chunk(body)))
+    return UploadView.of(call.daemon, upload)
+
+
+@operation(
+    "PUT",
+    "/api/artifacts/uploads/{id}/content",
+    "artifacts:write",
+    form="raw-request",
+    instead="post_artifacts_uploads_id_chunks",
+)
+async def add_content(call: Call, id: UploadId, offset: Size = 0) -> UploadView:
+    """Add the request's body to an upload at `offset`. What arrives is kept even if the request breaks off."""
+    uploads, request = call.daemon.uploads, call.request
+    upload = uploads.find(id)
+    length = None if "Content-Encoding" in request.headers else request.content_length
+    async with body_of(request) as body:
+        upload = await asyncio.to_thread(write_stream, uploads, upload, offset, length, body)
+    return UploadView.of(call.daemon, upload)
+
+
+@operation("POST", "/api/artifacts/uploads/{id}/complete", "artifacts:write", toolsets=DEVICE_OPS)
+async def complete_upload(call: Call, id: UploadId) -> ArtifactView:
+    """Check an upload's SHA-256 and make it an artifact, which post_devices_id_push can deliver."""
+    uploads = call.daemon.uploads
+    upload = await asyncio.to_thread(uploads.complete, uploads.find(id))
+    if upload.artifact_id:
+        return ArtifactView.of(call.daemon.artifacts.find(upload.artifact_id))
+    return ArtifactView(
+        id="",
+        name=upload.name,
+        kind="file",
+        size=upload.size,
+        sha256=upload.sha256,
+        files=1,
+        source="part",
+        created_at=upload.updated_at,
+    )
+
+
+@operation("GET", "/api/artifacts/uploads", "artifacts:write")
+async def list_uploads(
+    call: Call, cursor: Cursor = None, limit: Annotated[int, page_limit(20)] = 20
+) -> Page[UploadView]:
+    """List the uploads that are still open, newest first."""
+    uploads, next_cursor = page_of(call.daemon.uploads.all_open(), cursor, limit)
+    return Page(items=[UploadView.of(call.daemon, upload) for upload in uploads], next_cursor=next_cursor)
+
+
+@operation("GET", "/api/artifacts/uploads/{id}", "artifacts:write")
+async def get_upload(call: Call, id: UploadId) -> UploadView:
+    """Show which ranges an upload still lacks."""
+    return UploadView.of(call.daemon, call.daemon.uploads.find(id))
+
+
+@operation("DELETE", "/api/artifacts/uploads/{id}", "artifacts:write", toolsets=DEVICE_OPS, destructive=True)
+async def delete_upload(call: Call, id: UploadId) -> UploadView:
+    """Abandon an upload and drop its bytes, as when wrong ones were sent. An artifact that it made stays."""
+    upload = call.daemon.uploads.find(id)
+    await asyncio.to_thread(call.daemon.uploads.delete, upload)
+    return UploadView.of(call.daemon, upload)

@@ -1,0 +1,100 @@
+"""The daemon's process: one for each home, with its log, its socket and an orderly stop."""
+
+import asyncio
+import fcntl
+import logging
+import os
+import resource
+import signal
+import socket
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from logging.handlers import RotatingFileHandler
+
+from aiohttp import web
+
+from daemon import __version__
+from daemon.api.rest import build_app
+from daemon.config import load_config
+from daemon.home import Home
+from daemon.operations import OPERATIONS
+from daemon.state import Daemon
+from daemon.work import WORK
+from transfer.portable.errors import Conflict, attempting
+from transfer.portable.units import MIB
+
+_MAX_BLOCKING_CALLS = 512
+_MAX_OPEN_FILES = 65536
+_REQUEST_DRAIN_SECONDS = 2
+
+log = logging.getLogger(__name__)
+
+
+def run(home: Home, log_to_stderr: bool) -> None:
+    home.create()
+    _lock(home)
+    _start_log(home, log_to_stderr)
+    hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard_limit, _MAX_OPEN_FILES), hard_limit))
+    asyncio.new_event_loop().run_until_complete(_serve(home))
+    logging.shutdown()
+    os._exit(0)  # a thread that is stuck on a disk or a device must not hold up the stop
+
+
+def _lock(home: Home) -> None:
+    """Held until the process ends, however it ends."""
+    with attempting(f"lock {home.state_folder}"):
+        fd = os.open(home.state("daemon.lock"), os.O_RDWR | os.O_CREAT, 0o600)
+        try:
+            fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError as error:
+            message = f"a daemon is already running for {home.state_folder}"
+            raise Conflict(
+                "already_running", message, "`haul daemon status` shows it; `haul daemon stop` ends it."
+            ) from error
+
+
+def _start_log(home: Home, to_stderr: bool) -> None:
+    handlers: list[logging.Handler] = [
+        RotatingFileHandler(home.log, maxBytes=5 * MIB, backupCount=2, errors="backslashreplace")
+    ]
+    if to_stderr:
+        handlers.append(logging.StreamHandler(sys.stderr))
+    logging.raiseExceptions = False  # a full disk loses log lines, and nothing else
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s", handlers=handlers)
+
+
+def _listen(home: Home) -> socket.socket:
+    listener = socket.socket(socket.AF_UNIX)
+    with attempting(f"listen on {home.socket}"), home.socket_address() as address:
+        with suppress(FileNotFoundError):
+            os.unlink(home.socket)  # left by a daemon that was killed; the lock says none runs
+        listener.bind(address)
+        os.chmod(home.socket, 0o600)
+    return listener
+
+
+async def _serve(home: Home) -> None:
+    loop = asyncio.get_running_loop()
+    loop.set_default_executor(ThreadPoolExecutor(_MAX_BLOCKING_CALLS))
+    with attempting(f"open {home.state_folder}"):
+        daemon = Daemon(home, load_config(home.config_file), WORK)
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        loop.add_signal_handler(number, daemon.stop_requested.set)
+    runner = web.AppRunner(
+        build_app(daemon, OPERATIONS), access_log=None, shutdown_timeout=_REQUEST_DRAIN_SECONDS, read_bufsize=MIB
+    )
+    await runner.setup()
+    daemon.start()
+    await web.SockSite(runner, _listen(home), backlog=1024).start()
+    log.info("haul %s started, pid %d", __version__, os.getpid())
+    await daemon.stop_requested.wait()
+    log.info("stopping")
+    with suppress(FileNotFoundError):
+        os.unlink(home.socket)
+    daemon.jobs.pause()
+    await runner.cleanup()
+    await daemon.close()
+    log.info("stopped")

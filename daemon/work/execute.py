@@ -1,0 +1,104 @@
+"""The exec job: one command on one device or many, with its output recorded."""
+
+import re
+import threading
+from contextlib import closing
+
+from daemon.jobs.job import Job
+from daemon.jobs.output import Recorder
+from daemon.state import Daemon
+from daemon.work.fleet import on_devices
+from devices.execution import Execution
+from devices.inventory import Device
+from devices.session import Command, CommandInput, Json
+from transfer.portable.errors import Conflict, Interrupted
+from transfer.portable.output import STDERR, STDOUT
+from transfer.portable.units import KIB
+
+TIMED_OUT = 124
+_EXCERPT_BUDGET = 4 * KIB  # for each stream, shared among the devices
+_MIN_EXCERPT = 120
+_WANTS_TERMINAL = re.compile(r"a terminal is required|no tty present|must have a tty|must be run from a terminal")
+
+
+def _report(job: Job, recorder: Recorder) -> Json:
+    stdout, stderr = recorder.excerpts[STDOUT], recorder.excerpts[STDERR]
+    report: Json = {
+        "stdout": stdout.text(),
+        "stderr": stderr.text(),
+        "truncated": bool(stdout.left_out or stderr.left_out),
+    }
+    if not job.params["tty"] and _WANTS_TERMINAL.search(report["stderr"]):
+        report["wants_terminal"] = True
+        report["hint"] = (
+            "The command wants a terminal: run it with `haul devices exec --tty`, or let sudo run it without a password."
+        )
+    elif report["truncated"]:
+        report["hint"] = (
+            f"This is the start and the end. Read the rest with get_jobs_id_output (`haul jobs logs {job.id}`)."
+        )
+    return report
+
+
+def _command(job: Job, number: int, cursor: int, started: bool) -> Command:
+    params = job.params
+    return Command(
+        f"{job.id}-{number}",
+        job.private.get("command", ""),
+        params["cwd"] or "",
+        job.private.get("env", {}),
+        job.private.get("stdin") or "",
+        params["timeout"],
+        (params["tty"]["rows"], params["tty"]["columns"]) if params["tty"] else None,
+        params["stream_stdin"],
+        durable=not params["attach"],
+        started=started,
+        cursor=cursor,
+    )
+
+
+def _run(daemon: Daemon, job: Job, device: Device, number: int, recorder: Recorder) -> Json:
+    """The checkpoint holds None for a device once the command may have started there, and then its status."""
+    if job.checkpoint.get(device.id):
+        return dict(job.checkpoint[device.id])
+    started = device.id in job.checkpoint
+    if job.resumes and (job.params["attach"] or not started):
+        what = "ended with it" if started else "had not started"
+        raise Interrupted("interrupted", f"the daemon stopped, and the command {what}", "It was not run again.")
+    job.checkpoint[device.id] = None
+    daemon.jobs.save_checkpoint(job)
+
+    def on_start(command_input: CommandInput) -> None:
+        job.input = command_input
+        job.notify()
+
+    command = _command(job, number, recorder.cursor, started)
+    execution = Execution(daemon.pool, device, command, job.meter(job.devices[device.id]), job.cancel)
+    try:
+        job.checkpoint[device.id] = status = execution.run(on_start, recorder.record)
+        daemon.jobs.save_checkpoint(job)
+    except Exception:
+        if not job.pausing:
+            execution.discard()
+        raise
+    if command.durable:  # the answer need not wait for the tidying
+        threading.Thread(target=execution.discard, name="discard", daemon=True).start()
+    return status
+
+
+def execute(daemon: Daemon, job: Job) -> Json:
+    numbers = {device_id: number for number, device_id in enumerate(job.devices)}
+
+    def run_on(device: Device, result: Json) -> None:
+        with closing(Recorder(job, numbers[device.id], max(_EXCERPT_BUDGET // len(numbers), _MIN_EXCERPT))) as recorder:
+            result["exit_code"] = None
+            try:
+                result.update(_run(daemon, job, device, numbers[device.id], recorder))
+            finally:
+                result.update(_report(job, recorder))
+        if result["timed_out"]:
+            result["exit_code"] = TIMED_OUT
+            message = f"the command was ended after its timeout of {job.params['timeout']:g} s"
+            raise Conflict("timeout", message, "Raise the timeout, or leave it out.")
+
+    return on_devices(daemon, job, run_on)

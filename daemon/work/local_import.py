@@ -1,0 +1,29 @@
+"""The import job: a workstation file or folder into the store."""
+
+from contextlib import closing
+
+from daemon.jobs.job import Job
+from daemon.state import Daemon
+from daemon.views import ArtifactView
+from devices.session import Json
+from transfer.importing import import_tree
+from transfer.portable.catalog import Catalog
+from transfer.portable.listing import total_size
+from transfer.portable.tree import read_tree
+
+
+def import_local(daemon: Daemon, job: Job) -> Json:
+    path, meter = job.params["path"], job.meter()
+    tree = read_tree(path, job.params["exclude"])
+    meter.total = total_size(tree.entries)
+    with closing(Catalog(tree, daemon.index, job.cancel)) as catalog:
+        artifact = import_tree(
+            catalog, daemon.store, daemon.artifacts, job.params["name"] or tree.name, path, meter.advance
+        )
+    return {
+        "sha256": artifact.sha256,
+        "size": artifact.size,
+        "bytes_sent": 0,
+        "warnings": tree.warnings,
+        "artifact": ArtifactView.of(artifact).model_dump(),
+    }

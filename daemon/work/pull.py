@@ -1,0 +1,60 @@
+"""The pull job: from a device to a workstation path, or into the store."""
+
+import os
+import time
+
+from daemon.jobs.job import Job
+from daemon.state import Daemon
+from daemon.views import ArtifactView
+from daemon.work.fleet import on_devices
+from daemon.work.push import transfer_result
+from devices.inventory import Device
+from devices.retry import persist
+from devices.session import Json
+from transfer.artifacts import Artifact
+from transfer.portable.index import ContentIndex
+from transfer.portable.listing import FILE, Entry, last_part
+from transfer.portable.survey import Destination
+
+
+def _store(daemon: Daemon, root: str, entries: list[Entry], name: str, source: str) -> Artifact:
+    files = {
+        entry.sha256: os.path.join(root, entry.path) if entry.path else root for entry in entries if entry.kind == FILE
+    }
+    with daemon.store.pinned(files):
+        daemon.store.adopt(files)
+        return daemon.artifacts.add(name, entries, source)
+
+
+def pull(daemon: Daemon, job: Job) -> Json:
+    params, started = job.params, time.monotonic()
+    local_path, dry_run = params["local_path"], params["dry_run"]
+    destination = Destination(
+        local_path or str(daemon.jobs.incoming(job) / "pulled"),
+        params["delete"],
+        params["exclude"],
+        params["overwrite"],
+        dry_run,
+        metadata=bool(local_path),
+    )
+    index = daemon.index if local_path else ContentIndex()
+
+    def collect(device: Device, result: Json) -> None:
+        meter = job.meter(device.name)
+        entries, summary = persist(
+            daemon.pool,
+            device,
+            lambda session: session.pull(params["path"], destination, params["limit_rate"], index, meter, job.cancel),
+            meter,
+            job.cancel,
+            daemon.config.devices.retry_seconds,
+        )
+        if not local_path:
+            root = summary.pop("path")
+            if not dry_run:
+                name = params["name"] or last_part(params["path"], device.name)
+                artifact = _store(daemon, root, entries, name, f"{device.name}:{params['path']}")
+                summary["artifact"] = ArtifactView.of(artifact).model_dump()
+        result.update(transfer_result(entries, summary, meter, started, dry_run))
+
+    return on_devices(daemon, job, collect)

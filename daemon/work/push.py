@@ -1,0 +1,94 @@
+"""The push job: one source, read once, to one device or many."""
+
+import hashlib
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+from daemon.jobs.job import Job
+from daemon.state import Daemon
+from daemon.work.fleet import on_devices
+from devices.inventory import Device
+from devices.retry import persist
+from devices.session import Json, Meter
+from transfer.artifacts import file_entry
+from transfer.chunking import ChunkingCatalog
+from transfer.portable.errors import Interrupted
+from transfer.portable.listing import FILE, Entry, listing_digest, total_size
+from transfer.portable.survey import Destination
+from transfer.portable.tree import Exclusions, Tree, read_tree
+
+
+def transfer_result(entries: list[Entry], summary: Json, meter: Meter, started: float, dry_run: bool) -> Json:
+    files = [entry for entry in entries if entry.kind == FILE]
+    meter.done = meter.total = size = total_size(entries)
+    return {
+        "sha256": listing_digest(entries) if all(entry.sha256 for entry in files) else None,
+        "kind": entries[0].kind,
+        "size": size,
+        "files": len(files),
+        "bytes_sent": meter.wire_bytes,
+        "seconds": round(time.monotonic() - started, 3),
+        "dry_run": dry_run,
+        **summary,
+    }
+
+
+@contextmanager
+def _source(daemon: Daemon, job: Job) -> Iterator[Tree]:
+    params = job.params
+    if params.get("local_path"):
+        yield read_tree(params["local_path"], params["exclude"])
+    elif params.get("artifact_id"):
+        with daemon.artifacts.opened(daemon.artifacts.find(params["artifact_id"])) as tree:
+            yield tree.without(Exclusions(params["exclude"]))
+    elif "text" in job.private:
+        data = job.private["text"].encode("utf-8", "surrogateescape")
+        path = daemon.jobs.incoming(job) / "text"
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(data)
+        tree = Tree("")
+        tree.add(file_entry(hashlib.sha256(data).hexdigest(), len(data)), str(path))
+        yield tree
+    else:
+        raise Interrupted(
+            "interrupted", "the daemon stopped during the push, and does not store the text", "Push it again."
+        )
+
+
+def push(daemon: Daemon, job: Job) -> Json:
+    params, started = job.params, time.monotonic()
+    keep_mode = "text" in job.private and params["mode"] is None
+    destination = Destination(
+        params["path"], params["delete"], params["exclude"], dry_run=params["dry_run"], keep_mode=keep_mode
+    )
+    with (
+        _source(daemon, job) as tree,
+        closing(ChunkingCatalog(tree, daemon.index, daemon.chunks, job.cancel)) as catalog,
+    ):
+        if params["mode"] is not None and tree.entries[0].kind == FILE:
+            tree.entries[0] = tree.entries[0]._replace(mode=params["mode"])
+        size = total_size(tree.entries)
+        for name in job.devices.values():
+            job.meter(name).total = size
+
+        def deliver(device: Device, result: Json) -> None:
+            meter = job.meter(job.devices[device.id])
+            summary = persist(
+                daemon.pool,
+                device,
+                lambda session: session.push(catalog, destination, params["limit_rate"], meter),
+                meter,
+                job.cancel,
+                daemon.config.devices.retry_seconds,
+            )
+            result.update(transfer_result(tree.entries, summary, meter, started, params["dry_run"]))
+
+        def summarize(results: list[Json]) -> Json:
+            return {
+                "sha256": next((result["sha256"] for result in results if "sha256" in result), None),
+                "size": size,
+                "bytes_sent": sum(meter.wire_bytes for name, meter in job.meters.items() if name),
+            }
+
+        return on_devices(daemon, job, deliver, summarize)
