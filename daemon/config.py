@@ -14,9 +14,9 @@ class Section(BaseModel):
 
 
 class DeviceSettings(Section):
-    connect_seconds: float = Field(20, gt=0, le=3600)
-    stall_seconds: float = Field(30, ge=1, le=3600)
-    retry_seconds: float = Field(300, ge=0)
+    connect_seconds: float = Field(default=20, gt=0, le=3600)
+    stall_seconds: float = Field(default=30, ge=1, le=3600)
+    retry_seconds: float = Field(default=300, ge=0)
 
 
 class Config(Section):

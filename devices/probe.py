@@ -100,7 +100,7 @@ def read_facts(session: Session, cancel: Cancel) -> Json:
 def read_health(session: Session, cancel: Cancel) -> Json:
     report = _report(session, _HEALTH, cancel)
     load = [_number(word) for word in (_line(report, "loadavg") or "").split()[:3]]
-    temperatures = {}
+    temperatures: dict[str, float] = {}
     for reading, _, name in (line.partition(" ") for line in report.get("temperatures", [])):
         millidegrees = _number(reading)
         if millidegrees is not None and millidegrees > -100_000:  # a sleeping Jetson sensor reads -256 °C

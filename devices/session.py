@@ -81,7 +81,7 @@ class Session(Protocol):
     def run(
         self, command: Command, on_start: Callable[[CommandInput], None], on_output: OnOutput, cancel: Cancel
     ) -> Json:
-        """Returns `exit_code`, `signal` and `timed_out`. Cancelling ends a plain command, and only lets go of a durable one."""
+        """Returns `exit_code`, `signal` and `timed_out`. Cancelling ends the command, unless it is durable."""
 
     def discard(self, command_id: str, cancel: Cancel) -> None:
         """End a durable command if it still runs, and remove its record from the device."""

@@ -122,15 +122,14 @@ class Artifacts:
         """Newest first, and the position at which the next page starts."""
         rows = self._db.rows(
             "SELECT * FROM artifacts WHERE position < ?1"
-            " AND (?2 = '' OR instr(lower(name), lower(?2)) OR instr(sha256, lower(?2)) = 1 OR instr(id, lower(?2)) = 1)"
+            " AND (?2 = '' OR instr(lower(name), lower(?2)) OR 1 IN (instr(sha256, lower(?2)), instr(id, lower(?2))))"
             " ORDER BY position DESC LIMIT ?3",
             before or 1 << 62,
             storable(search),
             limit + 1,
         )
-        return [Artifact.from_row(row) for row in rows[:limit]], rows[limit - 1]["position"] if len(
-            rows
-        ) > limit else None
+        next_position = rows[limit - 1]["position"] if len(rows) > limit else None
+        return [Artifact.from_row(row) for row in rows[:limit]], next_position
 
     def delete(self, artifact: Artifact) -> int:
         """Returns the bytes freed; content that something else uses stays."""

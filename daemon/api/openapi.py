@@ -53,7 +53,7 @@ def _as_json(schema: Schema) -> Schema:
     return {"application/json": {"schema": schema}}
 
 
-def _describe(operation: Operation, replies: dict[type[BaseModel], Schema]) -> Schema:
+def _describe(operation: Operation, replies: dict[Any, Schema]) -> Schema:
     generated = operation.arguments.model_json_schema()
     arguments = _plain(generated, generated.get("$defs", {}))
     body = arguments["properties"].pop("body", None)
@@ -90,7 +90,9 @@ def _describe(operation: Operation, replies: dict[type[BaseModel], Schema]) -> S
 
 
 def describe_api(operations: Sequence[Operation]) -> Schema:
-    models = list(dict.fromkeys([ErrorReply, *(operation.reply for operation in operations if operation.reply)]))
+    models: list[type[BaseModel]] = list(
+        dict.fromkeys([ErrorReply, *(operation.reply for operation in operations if operation.reply)])
+    )
     references, shared = models_json_schema(
         [(model, "serialization") for model in models], ref_template="#/components/schemas/{model}"
     )

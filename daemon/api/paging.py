@@ -39,7 +39,7 @@ class Content(BaseModel):
 
 
 def as_content(data: bytes, more_follows: bool) -> tuple[Content, int]:
-    """Text where the bytes are text, else base64. Also how many were used: half a character waits for the next window."""
+    """Text where the bytes are text, else base64, and how many were used: half a character is left for later."""
     try:
         text, used = codecs.utf_8_decode(data, "strict", not more_follows)
         if "\0" not in text and (used or not data):

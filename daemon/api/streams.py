@@ -107,7 +107,7 @@ class BlockReader(io.RawIOBase):
 
 
 async def reply_with(request: web.Request, pieces: Iterator[bytes], content_type: str) -> web.StreamResponse:
-    """Stream what a blocking iterator gives. A failure partway breaks the connection, so that it cannot pass for the end."""
+    """Stream what a blocking iterator gives. A failure breaks the connection, so that it cannot pass for the end."""
 
     def next_block() -> bytes:
         block = bytearray()

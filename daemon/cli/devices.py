@@ -141,7 +141,7 @@ def ls(device: str, path: str) -> None:
 @click.argument("device")
 @click.pass_context
 def ssh(context: click.Context, device: str) -> object:
-    """Hand this terminal to a shell on a device: with ssh itself where that reaches it, otherwise through the daemon."""
+    """Hand this terminal to a shell on a device: by ssh where that reaches it, otherwise through the daemon."""
     client = connect()
     found = client.get(route("/api/devices/{}", device))
     if not client.is_local or found["target"].startswith(("local:", "agent:")):

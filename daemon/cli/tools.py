@@ -80,7 +80,7 @@ def _nested(pairs: dict[str, str]) -> dict[str, Any]:
 @click.argument("arguments", metavar="[KEY=VALUE]...", nargs=-1, callback=key_values)
 @click.option("--raw", is_flag=True, help="Print the result on one line, exactly as the tool gives it.")
 def call(tool: str, arguments: dict[str, str], raw: bool) -> int:
-    """Call a tool, as an assistant would. Values are read by the tool's schema; body fields may be given as body.KEY or KEY."""
+    """Call a tool, as an assistant would. Values are read by its schema; a body field is body.KEY or KEY."""
     outcome = call_tool(connect(), tool, _nested(arguments))
     if raw:
         print(json.dumps(outcome.value, separators=(",", ":")))

@@ -51,7 +51,8 @@ def _source(client: Client, source: str, exclude: tuple[str, ...]) -> Json:
 
 @click.command(
     cls=Command,
-    example="haul devices push orin model.onnx models/\nhaul devices push arch=aarch64 artifact:engine '~/engine' --delete",
+    example="haul devices push orin model.onnx models/\n"
+    "haul devices push arch=aarch64 artifact:engine '~/engine' --delete",
 )
 @click.argument("devices")
 @click.argument("source")

@@ -69,16 +69,16 @@ class Client:
         self._may_start = start
         self._restart = restart
 
-    def get(self, path: str, **query: Any) -> Json:
+    def get(self, path: str, /, **query: Any) -> Json:
         return self.request("GET", path, query)
 
-    def post(self, path: str, **body: Any) -> Json:
+    def post(self, path: str, /, **body: Any) -> Json:
         return self.request("POST", path, body={name: value for name, value in body.items() if value is not None})
 
     def delete(self, path: str) -> Json:
         return self.request("DELETE", path)
 
-    def items(self, path: str, **query: Any) -> Iterator[Json]:
+    def items(self, path: str, /, **query: Any) -> Iterator[Json]:
         """All items of a list, page by page."""
         cursor = None
         while True:

@@ -52,7 +52,7 @@ def as_haul_error(error: Exception, doing: str) -> HaulError:
 
 
 class Jobs:
-    """`work` does a job and returns its result. It must be safe to run again, or raise Interrupted when `resumes` is set."""
+    """`work` does a job and returns its result. If it cannot run again, it raises Interrupted once `resumes` is set."""
 
     def __init__(self, db: Database, folder: Path, incoming: Path, work: Callable[[Job], Json]) -> None:
         self._db = db

@@ -118,7 +118,8 @@ async def _save(call: Call, device: Device, body: NewDevice | DeviceChange) -> D
     # Each of these can run code on the workstation, and a new target would inherit the owner's options.
     if files or (body.target and (device.target.startswith(local.PREFIX) or device.ssh_config or device.identity)):
         call.caller.require_owner("adding a local: device or setting SSH options")
-    device = replace(device, **{name: _workstation_file(path) for name, path in files.items()})
+    found: dict[str, Any] = {name: _workstation_file(path) for name, path in files.items()}
+    device = replace(device, **found)
     daemon.inventory.require_free_name(device)
     if files or body.target or body.host_key:
         device = await asyncio.to_thread(admit, daemon.pool, device, body.host_key, body.check)
@@ -157,7 +158,7 @@ async def add_device(call: Call, body: NewDevice) -> DeviceView:
 
 @operation("GET", "/api/devices/{id}", "devices:read", toolsets=BOTH_TOOLSETS)
 async def get_device(call: Call, id: DeviceId) -> DeviceView:
-    """Show a device's system, cores and memory, and why it is offline if it is. For live load, use get_devices_id_health."""
+    """Show a device's system, cores and memory, and why it is offline. For live load, use get_devices_id_health."""
     return view(call.daemon, call.device(id))
 
 

@@ -31,7 +31,7 @@ def _report(job: Job, recorder: Recorder) -> Json:
     if not job.params["tty"] and _WANTS_TERMINAL.search(report["stderr"]):
         report["wants_terminal"] = True
         report["hint"] = (
-            "The command wants a terminal: run it with `haul devices exec --tty`, or let sudo run it without a password."
+            "The command wants a terminal: run it with `haul devices exec --tty`, or give sudo a NOPASSWD rule."
         )
     elif report["truncated"]:
         report["hint"] = (

@@ -84,7 +84,7 @@ _DIGEST_SIZE = 32
 
 class Step(NamedTuple):
     code: int
-    count: int = 0
+    number: int = 0
     offset: int = 0
     sha256: str = ""
 
@@ -111,7 +111,7 @@ def decode_batch(payload: Bytes) -> tuple[list[Step], memoryview]:
             if code > END_AS_LISTED or offset >> 62 or place > min(end, len(view)):
                 raise ValueError("a step is malformed")
             steps.append(Step(code, count, offset, view[start:place].hex()))
-        if literal_size > MAX_LITERALS or literal_size != sum(step.count for step in steps if step.code == LITERAL):
+        if literal_size > MAX_LITERALS or literal_size != sum(step.number for step in steps if step.code == LITERAL):
             raise ValueError("the steps do not add up to the literals")
         return steps, memoryview(decode(view[end:], Coding.from_byte(coding), literal_size))
     except (ValueError, struct.error) as error:

@@ -110,7 +110,7 @@ class SshPipe(ProcessPipe):
             return Denied(
                 "host_key_changed",
                 f"the host key of {target} is not the known one; someone may be intercepting the connection",
-                f"If the device was reinstalled, run `{remove[0] if remove else 'ssh-keygen -R HOST'}` and add it again.",
+                f"If it was reinstalled, run `{remove[0] if remove else 'ssh-keygen -R HOST'}` and add it again.",
             )
         if "Host key verification failed" in said:
             return Denied(

@@ -22,7 +22,7 @@ HELD_PREFIX = 16  # a receiver names what it holds by this many hex digits
 
 
 class Span(NamedTuple):
-    """The next `length` bytes of a file. The receiver finds them at `offset` of `basis`; with no basis they are sent."""
+    """The next `length` bytes of a file. They lie at `offset` of `basis`; with no basis they are sent."""
 
     length: int
     basis: str = ""  # OLD_FILE, or the SHA-256 of content that the receiver holds

@@ -29,7 +29,7 @@ class Destination:
     keep_mode: bool = False  # a file that is replaced keeps its own mode
 
     def root_for(self, name: str, kind: str) -> str:
-        """A file goes to the path, or into it if it is a folder or ends in `/`; a folder's content becomes its content."""
+        """A file goes to the path, or into it if it is a folder or ends in `/`. A folder is the path itself."""
         if kind == FOLDER:
             return os.path.realpath(self.path)
         path = self.path
