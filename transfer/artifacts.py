@@ -101,7 +101,7 @@ class Artifacts:
         query = "SELECT id FROM artifacts WHERE sha256 = ? AND name = ? AND kind = ?"
         same: str | None = self._db.value(query, artifact.sha256, artifact.name, artifact.kind)
         if same:
-            self._db.update("artifacts", same, position=position, mode=artifact.mode)
+            self._db.update("artifacts", same, position=position, mode=artifact.mode, source=artifact.source)
             return same
         self._db.insert("artifacts", position=position, **vars(artifact))
         self._db.run_many("INSERT INTO artifact_blobs VALUES (?, ?)", [(artifact.id, sha256) for sha256 in digests])

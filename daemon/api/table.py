@@ -19,11 +19,12 @@ from transfer.portable.errors import Invalid
 
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[BaseModel | web.StreamResponse]])
 # Only an operation in JSON form can be called as a tool.
-Form = Literal["json", "multipart", "raw-request", "raw-reply"]
+Form = Literal["json", "multipart", "raw-request", "raw-reply", "protocol"]
 _FORM_WORDS = {
     "multipart": "Multipart only",
     "raw-request": "Takes raw bytes",
     "raw-reply": "Answers with a raw stream",
+    "protocol": "Speaks a protocol of its own",
 }
 
 
@@ -38,6 +39,7 @@ class Operation:
     toolsets: tuple[str, ...] = ()  # the curated toolsets that hold it
     destructive: bool = False
     read_only: bool = False
+    public: bool = False  # takes no key: it holds nothing secret, or checks a credential of its own
 
     @property
     def name(self) -> str:
@@ -120,13 +122,23 @@ def operation(
     toolsets: tuple[str, ...] = (),
     destructive: bool = False,
     read_only: bool = False,
+    public: bool = False,
 ) -> Callable[[Handler], Handler]:
     """Add the decorated function to the table. Its docstring is what a model reads."""
 
     def declare(handler: Handler) -> Handler:
         TABLE.append(
             Operation(
-                method, path, handler, capability, form, instead, toolsets, destructive, read_only or method == "GET"
+                method,
+                path,
+                handler,
+                capability,
+                form,
+                instead,
+                toolsets,
+                destructive,
+                read_only or method == "GET",
+                public,
             )
         )
         return handler

@@ -16,6 +16,7 @@ _BROKEN_PIPE = 141
 # Each command's module under daemon.cli, and its name there.
 COMMANDS = {
     "artifacts": "artifacts:artifacts",
+    "benchmarks": "benchmarks:benchmarks",
     "call": "tools:call",
     "daemon": "process:daemon",
     "demo": "demo:demo",

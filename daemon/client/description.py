@@ -57,4 +57,4 @@ def all_operations() -> dict[str, Tool]:
 
 
 def all_tools() -> dict[str, Tool]:
-    return {name: tool for name, tool in all_operations().items() if not tool.owner_only}
+    return {name: tool for name, tool in all_operations().items() if not tool.owner_only and tool.form != "protocol"}

@@ -1,8 +1,11 @@
 """What each kind of job does. These functions block, and run in the job's own thread."""
 
-from daemon.work.execute import execute
-from daemon.work.local_import import import_local
-from daemon.work.pull import pull
-from daemon.work.push import push
+import importlib
+import pkgutil
 
-WORK = {"exec": execute, "import": import_local, "pull": pull, "push": push}
+from daemon.work.kinds import WORK
+
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")
+
+__all__ = ["WORK"]

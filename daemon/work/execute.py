@@ -8,6 +8,7 @@ from daemon.jobs.job import Job
 from daemon.jobs.output import Recorder
 from daemon.state import Daemon
 from daemon.work.fleet import on_devices
+from daemon.work.kinds import job_kind
 from devices.execution import Execution
 from devices.inventory import Device
 from devices.session import Command, CommandInput, Json
@@ -86,6 +87,7 @@ def _run(daemon: Daemon, job: Job, device: Device, number: int, recorder: Record
     return status
 
 
+@job_kind("exec")
 def execute(daemon: Daemon, job: Job) -> Json:
     numbers = {device_id: number for number, device_id in enumerate(job.devices)}
 

@@ -5,6 +5,7 @@ from contextlib import closing
 from daemon.jobs.job import Job
 from daemon.state import Daemon
 from daemon.views import ArtifactView
+from daemon.work.kinds import job_kind
 from devices.session import Json
 from transfer.importing import import_tree
 from transfer.portable.catalog import Catalog
@@ -12,6 +13,7 @@ from transfer.portable.listing import total_size
 from transfer.portable.tree import read_tree
 
 
+@job_kind("import")
 def import_local(daemon: Daemon, job: Job) -> Json:
     path, meter = job.params["path"], job.meter()
     tree = read_tree(path, job.params["exclude"])

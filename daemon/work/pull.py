@@ -7,6 +7,7 @@ from daemon.jobs.job import Job
 from daemon.state import Daemon
 from daemon.views import ArtifactView
 from daemon.work.fleet import on_devices
+from daemon.work.kinds import job_kind
 from daemon.work.push import transfer_result
 from devices.inventory import Device
 from devices.retry import persist
@@ -26,6 +27,7 @@ def _store(daemon: Daemon, root: str, entries: list[Entry], name: str, source: s
         return daemon.artifacts.add(name, entries, source)
 
 
+@job_kind("pull")
 def pull(daemon: Daemon, job: Job) -> Json:
     params, started = job.params, time.monotonic()
     local_path, dry_run = params["local_path"], params["dry_run"]

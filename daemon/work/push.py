@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager
 from daemon.jobs.job import Job
 from daemon.state import Daemon
 from daemon.work.fleet import on_devices
+from daemon.work.kinds import job_kind
 from devices.inventory import Device
 from devices.retry import persist
 from devices.session import Json, Meter
@@ -56,6 +57,7 @@ def _source(daemon: Daemon, job: Job) -> Iterator[Tree]:
         )
 
 
+@job_kind("push")
 def push(daemon: Daemon, job: Job) -> Json:
     params, started = job.params, time.monotonic()
     keep_mode = "text" in job.private and params["mode"] is None

@@ -3,24 +3,18 @@
 import tomllib
 from pathlib import Path
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import ValidationError
 
+from daemon.config.devices import DeviceSettings
+from daemon.config.fetch import FetchSettings
+from daemon.config.section import Section
 from daemon.validation import describe_problems
 from transfer.portable.errors import Invalid, attempting
 
 
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
-
-
-class DeviceSettings(Section):
-    connect_seconds: float = Field(default=20, gt=0, le=3600)
-    stall_seconds: float = Field(default=30, ge=1, le=3600)
-    retry_seconds: float = Field(default=300, ge=0)
-
-
 class Config(Section):
     devices: DeviceSettings = DeviceSettings()
+    fetch: FetchSettings = FetchSettings()
 
 
 def load_config(path: str) -> Config:
