@@ -1,0 +1,28 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint bench api
+
+demo: .venv/ready
+	$(BIN)/haul demo
+
+test: .venv/ready
+	$(BIN)/pytest -n 4 --dist worksteal $(ARGS)
+
+lint: .venv/ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# `make bench ONLY="push pull"` runs some of the suites in bench/suites.
+bench: .venv/ready
+	$(BIN)/python -m bench $(ONLY)
+
+# Run after changing an operation.
+api: .venv/ready
+	$(BIN)/python -m daemon.api.openapi
+
+.venv/ready: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@

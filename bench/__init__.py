@@ -1,0 +1,1 @@
+"""haul beside its peers, in one run on one machine."""

@@ -1,0 +1,1 @@
+"""Each module has `run(lab)`, which yields the rows that it measured."""

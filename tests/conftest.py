@@ -1,0 +1,52 @@
+import os
+from contextlib import closing
+
+import pytest
+from hypothesis import settings
+
+from tests.support.boards import LINKS, local_board, ssh_board
+from tests.support.haul import Haul
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _away_from_the_real_home(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
+        for name in [name for name in os.environ if name.startswith(("HAUL_", "XDG_", "SSH_AUTH"))]:
+            patch.delenv(name)
+        yield
+
+
+@pytest.fixture(scope="session")
+def haul(tmp_path_factory):
+    """A daemon that tests share. One that stops, configures or counts things takes `own_haul`."""
+    with closing(Haul(tmp_path_factory.mktemp("shared"))) as shared:
+        yield shared
+
+
+@pytest.fixture
+def own_haul(tmp_path):
+    with closing(Haul(tmp_path / "own")) as own:
+        yield own
+
+
+@pytest.fixture
+def board(haul, tmp_path):
+    with local_board(haul, tmp_path / "board") as added:
+        yield added
+
+
+@pytest.fixture
+def remote_board(haul, tmp_path):
+    with ssh_board(haul, tmp_path / "remote") as added:
+        yield added
+
+
+@pytest.fixture(params=LINKS)
+def any_board(request, haul, tmp_path):
+    """A test that takes this runs on every kind of link."""
+    with LINKS[request.param](haul, tmp_path / "any") as added:
+        yield added

@@ -1,0 +1,77 @@
+"""Devices for tests. Each function in LINKS adds one over its kind of link, and tidies up after it."""
+
+import secrets
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.support.haul import Haul
+from tests.support.proxy import Proxy
+from tests.support.sshd import Sshd
+
+
+@dataclass
+class Board:
+    haul: Haul
+    name: str
+    home: Path
+    proxy: Proxy | None = None  # what the link runs through, where it is a network link
+    sshd: Sshd | None = None
+
+    @property
+    def route(self):
+        return f"/api/devices/{self.name}"
+
+    @property
+    def lacks(self):
+        return self.haul.get(self.route)["lacks"]
+
+    def job(self, operation, **body):
+        """Runs a push, pull or exec to its end, however it ends."""
+        return self.haul.finish(self.haul.post(f"{self.route}/{operation}", **body))
+
+    def _result(self, operation, **body):
+        job = self.job(operation, **body)
+        assert job["state"] == "succeeded", job["error"]
+        return job["result"]
+
+    def push(self, source, path, **options):
+        return self._result("push", local_path=str(source), path=path, **options)
+
+    def pull(self, path, local, **options):
+        return self._result("pull", path=path, local_path=str(local), **options)
+
+    def exec(self, command, **options):
+        return self._result("exec", command=command, **options)
+
+
+def new_name():
+    return f"board-{secrets.token_hex(3)}"
+
+
+@contextmanager
+def added(haul, home, target, proxy=None, sshd=None, **settings):
+    board = Board(haul, new_name(), home, proxy, sshd)
+    haul.post("/api/devices", name=board.name, target=target, **settings)
+    try:
+        yield board
+    finally:
+        haul.request("DELETE", board.route)
+
+
+@contextmanager
+def local_board(haul, folder):
+    folder.mkdir(parents=True)
+    with added(haul, folder, f"local:{folder}") as board:
+        yield board
+
+
+@contextmanager
+def ssh_board(haul, folder, **options):
+    with closing(Sshd(folder, **options)) as sshd, closing(Proxy(sshd.port)) as proxy:
+        sshd.route_through(proxy.port)
+        with added(haul, sshd.home, "board", proxy, sshd, ssh_config=str(sshd.config)) as board:
+            yield board
+
+
+LINKS = {"local": local_board, "openssh": ssh_board}

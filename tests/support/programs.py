@@ -1,0 +1,71 @@
+"""Finding the real programs that tests run, and small helpers for processes."""
+
+import os
+import shutil
+import socket
+import time
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+TOOLS = ROOT / ".tools"
+_FROM_CONDA = {"python3.8": "python38", "node": "node", "weed": "seaweedfs"} | {
+    f"llama-{name}": "llama" for name in ("bench", "cli", "completion", "server")
+}
+
+
+def unavailable(why):
+    """A workstation may lack something; CI may not."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(why)
+
+
+def program(name):
+    folders = [str(TOOLS / _FROM_CONDA[name] / "bin")] if name in _FROM_CONDA else []
+    folders += [os.environ["PATH"], "/usr/sbin", "/sbin"]
+    return shutil.which(name, path=os.pathsep.join(folders)) or unavailable(f"{name} is not installed: run .ci/install")
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_until(condition, seconds=30):
+    """Returns the condition's first true value."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"still not true after {seconds} s"
+        time.sleep(0.01)
+    return value
+
+
+def accepts(port, host="127.0.0.1"):
+    with socket.socket() as probe:
+        return probe.connect_ex((host, port)) == 0
+
+
+def _status_fields(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    except OSError:
+        return None
+
+
+def is_alive(pid):
+    fields = _status_fields(pid)
+    return bool(fields) and fields[0] != "Z"
+
+
+def descendants(pid):
+    parents = {int(name): int(f[1]) for name in os.listdir("/proc") if name.isdigit() and (f := _status_fields(name))}
+    found = [pid]
+    for parent in found:
+        found += [child for child, its_parent in parents.items() if its_parent == parent]
+    return found[1:]
+
+
+def peak_memory(pid):
+    """The most that the process has had resident, in bytes."""
+    return int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024

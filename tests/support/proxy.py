@@ -1,0 +1,66 @@
+"""A TCP proxy on loopback that counts bytes, and can be slow, fall silent, or cut its connections."""
+
+import socket
+import threading
+import time
+from contextlib import suppress
+
+
+class Proxy:
+    def __init__(self, target_port):
+        self._target_port = target_port
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self._sockets = []
+        self._silenced = set()
+        self.port = self._listener.getsockname()[1]
+        self.connections = 0
+        self.bytes = 0  # in both directions
+        self.rate = None  # bytes a second
+        self.cut_at = None  # cut once, when `bytes` reaches this
+        self.refusing = False
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def cut(self):
+        sockets, self._sockets = self._sockets, []
+        for end in sockets:
+            with suppress(OSError):
+                end.shutdown(socket.SHUT_RDWR)
+            end.close()
+
+    def silence(self):
+        """The present connections stay open and carry nothing more. New ones work."""
+        self._silenced.update(self._sockets)
+
+    def close(self):
+        self._listener.shutdown(socket.SHUT_RDWR)
+        self._listener.close()
+        self.cut()
+
+    def _accept(self):
+        with suppress(OSError):
+            while True:
+                client, _ = self._listener.accept()
+                server = socket.socket()
+                if self.refusing or server.connect_ex(("127.0.0.1", self._target_port)):
+                    client.close()
+                    server.close()
+                    continue
+                self.connections += 1
+                self._sockets += [client, server]
+                for source, sink in ((client, server), (server, client)):
+                    source.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                    threading.Thread(target=self._carry, args=[source, sink], daemon=True).start()
+
+    def _carry(self, source, sink):
+        with suppress(OSError):
+            while (data := source.recv(1 << 16)) and source not in self._silenced:
+                sink.sendall(data)
+                self.bytes += len(data)
+                if self.cut_at is not None and self.bytes >= self.cut_at:
+                    self.cut_at = None
+                    self.cut()
+                if self.rate:
+                    time.sleep(len(data) / self.rate)
+        if source not in self._silenced:
+            with suppress(OSError):
+                sink.shutdown(socket.SHUT_WR)
