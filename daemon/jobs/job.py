@@ -25,6 +25,7 @@ _PLAIN_COLUMNS = (
     "started_by",
     "idempotency_key",
     "fingerprint",
+    "needs_alone",
     "resumes",
     "created_at",
     "ended_at",
@@ -45,6 +46,7 @@ class Job:
     devices: dict[str, str] = field(default_factory=dict)  # names by id
     idempotency_key: str | None = None
     fingerprint: str | None = None
+    needs_alone: str | None = None  # jobs that name the same thing run one at a time, in order
     id: str = field(default_factory=new_id)
     state: str = QUEUED
     resumes: int = 0

@@ -160,12 +160,16 @@ class Jobs:
         self._start_next()
 
     def _start_next(self) -> None:
-        while self._queue and len(self._threads) < MAX_RUNNING and not self._closing:
-            job = self._queue.popleft()
+        while len(self._threads) < MAX_RUNNING and not self._closing and (job := self._next_ready()):
+            self._queue.remove(job)
             job.state = RUNNING
             self._save(job)
             self._threads[job.id] = threading.Thread(target=self._run, args=[job], name=f"job-{job.id}", daemon=True)
             self._threads[job.id].start()
+
+    def _next_ready(self) -> Job | None:
+        taken = {self._live[id].needs_alone for id in self._threads} - {None}
+        return next((job for job in self._queue if job.needs_alone not in taken), None)
 
     def _run(self, job: Job) -> None:
         error = None
