@@ -13,6 +13,7 @@ from contextlib import suppress
 from logging.handlers import RotatingFileHandler
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from daemon import __version__
 from daemon.api.rest import build_app
@@ -27,6 +28,8 @@ from transfer.portable.units import MIB
 _MAX_BLOCKING_CALLS = 512
 _MAX_OPEN_FILES = 65536
 _REQUEST_DRAIN_SECONDS = 2
+_IDLE_SECONDS = 75
+_BACKLOG = 1024
 
 log = logging.getLogger(__name__)
 
@@ -64,6 +67,12 @@ def _start_log(home: Home, to_stderr: bool) -> None:
         handlers.append(logging.StreamHandler(sys.stderr))
     logging.raiseExceptions = False  # a full disk loses log lines, and nothing else
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s", handlers=handlers)
+    logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
+
+
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    """A malformed request is the sender's problem, and aiohttp would log its headers, credential included."""
+    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError | web.RequestPayloadError))
 
 
 def _listen(home: Home) -> socket.socket:
@@ -84,11 +93,18 @@ async def _serve(home: Home) -> None:
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         loop.add_signal_handler(number, daemon.stop_requested.set)
     runner = web.AppRunner(
-        build_app(daemon, OPERATIONS), access_log=None, shutdown_timeout=_REQUEST_DRAIN_SECONDS, read_bufsize=MIB
+        build_app(daemon, OPERATIONS),
+        access_log=None,
+        shutdown_timeout=_REQUEST_DRAIN_SECONDS,
+        keepalive_timeout=_IDLE_SECONDS,
+        read_bufsize=MIB,
     )
     await runner.setup()
+    network = daemon.door.open()
     daemon.start()
-    await web.SockSite(runner, _listen(home), backlog=1024).start()
+    if network:
+        await web.SockSite(runner, network, ssl_context=daemon.door.tls, backlog=_BACKLOG).start()
+    await web.SockSite(runner, _listen(home), backlog=_BACKLOG).start()
     log.info("haul %s started, pid %d", __version__, os.getpid())
     await daemon.stop_requested.wait()
     log.info("stopping")

@@ -5,10 +5,13 @@ import threading
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from daemon.audit import Audit
 from daemon.config import Config
+from daemon.door import Door
 from daemon.home import Home
 from daemon.jobs.job import Job
 from daemon.jobs.machine import Jobs
+from daemon.keys import Keys
 from devices.connector import Connector
 from devices.inventory import Inventory
 from devices.pool import Pool
@@ -33,6 +36,9 @@ class Daemon:
         self.started_at = timestamp()
         self.stop_requested = asyncio.Event()
         self.db = Database(folder / "haul.db", MIGRATIONS)
+        self.door = Door(config, home)
+        self.keys = Keys(self.db)
+        self.audit = Audit(self.db)
         self.store = Store(folder)
         self.artifacts = Artifacts(self.db, self.store)
         self.uploads = Uploads(folder / "uploads", self.db, self.store, self.artifacts)

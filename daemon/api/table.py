@@ -13,6 +13,7 @@ from pydantic import BaseModel, ValidationError, create_model
 from daemon.access import Capability
 from daemon.api.call import Call
 from daemon.api.fields import Request
+from daemon.api.json_body import read_json
 from daemon.jobs.machine import as_haul_error
 from daemon.validation import describe_problems
 from transfer.portable.errors import Invalid
@@ -94,9 +95,15 @@ class Operation:
 
     async def invoke(self, call: Call, arguments: dict[str, Any]) -> dict[str, Any] | web.StreamResponse:
         """The one way in, for every door. Raises only HaulError."""
-        self.authorize(call)
-        if self.form != "json" and not call.http:
-            raise Invalid("not_a_tool", f"{self.name} cannot be called with JSON", self.not_a_tool)
+        with call.audited(self.name, arguments, self.read_only):
+            self.authorize(call)
+            if self.form != "json" and not call.http:
+                raise Invalid("not_a_tool", f"{self.name} cannot be called with JSON", self.not_a_tool)
+            if call.http and "body" in self.arguments.model_fields:
+                arguments["body"] = await read_json(call.http)
+            return await self._run(call, arguments)
+
+    async def _run(self, call: Call, arguments: dict[str, Any]) -> dict[str, Any] | web.StreamResponse:
         try:
             parsed = self.arguments.model_validate(arguments)
         except ValidationError as error:

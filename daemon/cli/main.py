@@ -16,13 +16,16 @@ _BROKEN_PIPE = 141
 # Each command's module under daemon.cli, and its name there.
 COMMANDS = {
     "artifacts": "artifacts:artifacts",
+    "audit": "keys:audit",
     "benchmarks": "benchmarks:benchmarks",
     "call": "tools:call",
     "daemon": "process:daemon",
     "demo": "demo:demo",
     "devices": "devices:devices",
     "jobs": "jobs:jobs",
+    "keys": "keys:keys",
     "mcp": "mcp:mcp",
+    "token": "keys:token",
     "tools": "tools:tools",
 }
 

@@ -6,15 +6,17 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from daemon.config.devices import DeviceSettings
+from daemon.config.door import DoorSettings
 from daemon.config.fetch import FetchSettings
-from daemon.config.section import Section
+from daemon.config.files import FileSettings
 from daemon.validation import describe_problems
 from transfer.portable.errors import Invalid, attempting
 
 
-class Config(Section):
+class Config(DoorSettings):
     devices: DeviceSettings = DeviceSettings()
     fetch: FetchSettings = FetchSettings()
+    files: FileSettings = FileSettings()
 
 
 def load_config(path: str) -> Config:

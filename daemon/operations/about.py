@@ -4,10 +4,11 @@ import os
 from functools import cache
 from typing import Any
 
-from pydantic import BaseModel, RootModel
+from pydantic import BaseModel, Field, RootModel
 
 from daemon import __version__
 from daemon.api.call import Call
+from daemon.api.fields import BOTH_TOOLSETS
 from daemon.api.openapi import describe_api
 from daemon.api.table import TABLE, operation
 
@@ -19,12 +20,26 @@ class ApiDescription(RootModel[dict[str, Any]]):
 class Status(BaseModel):
     pid: int
     version: str
-    listen: str | None
+    listen: str | None = Field(description="The network door's host and port; null if it is closed.")
+    listen_problem: str | None = Field(description="Why it is closed.")
+    url: str | None
+    tls_certificate: str | None = Field(description="The certificate's file.")
+    tls_fingerprint: str | None
     socket: str
     home: str
     log: str
     started_at: str
     jobs_running: int
+
+
+class Identity(BaseModel):
+    id: str
+    name: str
+    is_owner: bool
+    capabilities: list[str]
+    devices: str | None = Field(description="The selector that limits it; null for all devices.")
+    local_roots: list[str] | None = Field(description="The workstation folders that it may use; null for all.")
+    expires_at: str | None
 
 
 @cache
@@ -38,14 +53,28 @@ async def describe(call: Call) -> ApiDescription:
     return _description()
 
 
+@operation("GET", "/api/whoami", None, toolsets=BOTH_TOOLSETS)
+async def whoami(call: Call) -> Identity:
+    """Show your capabilities, and the devices and workstation folders that you may use. Call it after a refusal."""
+    caller = call.caller
+    roots = call.file_roots.folders if "local:files" in caller.capabilities else []
+    return Identity(
+        **{**vars(caller), "capabilities": sorted(caller.capabilities)}, local_roots=None if caller.is_owner else roots
+    )
+
+
 @operation("GET", "/api/admin/status", None)
 async def status(call: Call) -> Status:
     """The daemon's process, version and paths."""
-    daemon = call.daemon
+    daemon, door = call.daemon, call.daemon.door
     return Status(
         pid=os.getpid(),
         version=__version__,
-        listen=None,
+        listen=door.address,
+        listen_problem=door.problem,
+        url=door.base_url,
+        tls_certificate=door.certificate_file,
+        tls_fingerprint=door.fingerprint,
         socket=daemon.home.socket,
         home=daemon.home.state_folder,
         log=daemon.home.log,

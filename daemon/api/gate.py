@@ -1,0 +1,110 @@
+"""What every request passes before an operation sees it: the Host and Origin checks, and its credential."""
+
+import os
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from urllib.parse import urlsplit
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from daemon.access import ANONYMOUS, OWNER
+from daemon.api.call import SOCKET, Call
+from daemon.client.headers import SSH_AGENT_HEADER
+from daemon.state import Daemon
+from transfer.portable.errors import Denied, HaulError, Unauthenticated
+
+MAX_FAILURES = 20
+FAILURE_SECONDS = 60
+_NO_CREDENTIAL = "credential_required"
+
+
+class TooManyFailures(HaulError):
+    """The address has sent more bad credentials than the limit allows."""
+
+
+def _peer(request: web.Request) -> str:
+    return SOCKET if isinstance(request.get_extra_info("sockname"), str) else request.remote or "unknown"
+
+
+def _credential(request: web.Request) -> str | None:
+    """Whatever was meant as one, so that a malformed header never passes for the owner's silence."""
+    authorization = request.headers.get("Authorization")
+    if authorization is None:
+        return request.headers.get("X-Api-Key")
+    scheme, _, secret = authorization.partition(" ")
+    return secret.strip() if scheme.lower() == "bearer" else authorization
+
+
+class Gate:
+    def __init__(self, daemon: Daemon) -> None:
+        self._daemon = daemon
+        self._failures: Counter[str] = Counter()
+        self._failures_since = time.monotonic()
+
+    @web.middleware
+    async def guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        """Also counts the failures of routes that check a credential of their own."""
+        if _peer(request) != SOCKET:
+            self._check_host_and_origin(request)
+        try:
+            return await handler(request)
+        except Unauthenticated as error:
+            if error.code != _NO_CREDENTIAL:
+                self._count_failure(request, error)
+            raise
+
+    def admit(self, request: web.Request, public: bool = False) -> Call:
+        """A credential that is given is the one that counts, on the socket too."""
+        peer, secret = _peer(request), _credential(request)
+        if public:
+            caller = ANONYMOUS
+        elif secret is not None:
+            caller = self._daemon.keys.authenticate(secret)
+        elif peer == SOCKET:
+            caller = OWNER
+        else:
+            hint = "Send `Authorization: Bearer KEY`, or run `haul login`. `haul keys create` makes a key."
+            raise Unauthenticated(_NO_CREDENTIAL, "the network door takes an API key or a session token", hint)
+        agent_socket = request.headers.get(SSH_AGENT_HEADER)
+        if caller.is_owner and peer == SOCKET and agent_socket and os.path.exists(agent_socket):
+            self._daemon.pool.connector.agent_socket = agent_socket
+        return Call(self._daemon, caller, request, peer)
+
+    @contextmanager
+    def revocable(self, call: Call, request: web.Request) -> Iterator[None]:
+        """Revoking a key also breaks off its streams and waits."""
+
+        def hang_up() -> None:
+            if request.transport:
+                request.transport.abort()
+
+        with self._daemon.keys.in_use(call.caller.id, hang_up):
+            yield
+
+    def _check_host_and_origin(self, request: web.Request) -> None:
+        """Keeps out web pages, which can make a browser call any port of its machine."""
+        host, origin = request.headers.get("Host", "").lower(), request.headers.get("Origin", "").lower()
+        name = ""
+        with suppress(ValueError):
+            name = urlsplit(f"//{host}").hostname or ""
+        if not self._daemon.door.answers_to(name):
+            hint = "If that is its name, the owner can set `public_url` or `allowed_hosts` in config.toml."
+            raise Denied("host_not_allowed", f"the daemon does not answer to the host {host[:200]!r}", hint)
+        if origin and origin not in (f"http://{host}", f"https://{host}", *self._daemon.config.allowed_origins):
+            hint = "The owner can add it to `allowed_origins` in config.toml."
+            raise Denied("origin_not_allowed", f"requests from the origin {origin[:200]!r} are refused", hint)
+
+    def _count_failure(self, request: web.Request, error: Unauthenticated) -> None:
+        """Good credentials still pass: keys cannot be guessed, and one stale client must not lock out its machine."""
+        if time.monotonic() - self._failures_since > FAILURE_SECONDS:
+            self._failures, self._failures_since = Counter(), time.monotonic()
+        peer = _peer(request)
+        self._failures[peer] += 1
+        if self._failures[peer] > MAX_FAILURES:
+            message = f"more than {MAX_FAILURES} failed sign-ins within {FAILURE_SECONDS} s; this one: {error.message}"
+            raise TooManyFailures("too_many_failures", message, error.hint)
+        as_tool = request.path.startswith("/api/mcp")
+        Call(self._daemon, ANONYMOUS, None if as_tool else request, peer).record("sign_in", error.message, error.code)

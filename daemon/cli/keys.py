@@ -1,0 +1,119 @@
+"""`haul keys`, `haul token` and `haul audit`: the owner's commands for access."""
+
+from itertools import islice
+
+import click
+
+from daemon.access import CAPABILITIES, TEMPLATES
+from daemon.cli.base import Command, Group, connect
+from daemon.cli.output import local_time, print_line, print_table, say, show
+from daemon.client.http import Json, route
+
+
+def describe_rights(capabilities: list[str]) -> str:
+    """The template's name where there is one."""
+    templates = (name for name, held in TEMPLATES.items() if set(held) == set(capabilities))
+    return next(templates, ", ".join(capabilities))
+
+
+def warn_about(key: Json) -> None:
+    for warning in key["warnings"]:
+        say(f"warning: {warning}")
+
+
+@click.group(cls=Group, example="haul keys create ci --template worker")
+def keys() -> None:
+    """Make, list and revoke API keys."""
+
+
+@keys.command(
+    example="haul keys create ci --template worker --devices room=b2\n"
+    "haul keys create monitor --capability devices:read --days 365"
+)
+@click.argument("name")
+@click.option(
+    "--template",
+    type=click.Choice(list(TEMPLATES), case_sensitive=False),
+    help="viewer reads; worker (the default) does all but change the device list; admin has every capability.",
+)
+@click.option(
+    "--capability",
+    "capabilities",
+    type=click.Choice(CAPABILITIES, case_sensitive=False),
+    metavar="C",
+    multiple=True,
+    help=f"Grant this, alone or on top of --template. Repeatable. One of {', '.join(CAPABILITIES)}.",
+)
+@click.option("--devices", metavar="DEVICES", help="Limit it to a,b,c or to a label such as room=b2.")
+@click.option("--days", type=click.FloatRange(0), help="Days until it expires: 90 by default, 0 for never.")
+def create(name: str, **options: object) -> None:
+    """Make an API key and print it, this once."""
+    key = connect().post("/api/admin/keys", name=name, **options)
+    show(key, lambda: print_line(key["key"]))
+    lasting = f"until {local_time(key['expires_at'])}" if key["expires_at"] else "until it is revoked"
+    say(f"Made {key['name']} ({describe_rights(key['capabilities'])}), good {lasting}. It is not shown again.")
+    warn_about(key)
+
+
+@keys.command("list", example="haul keys list")
+def list_keys() -> None:
+    """List the keys and active session tokens, newest first."""
+    items = list(connect().items("/api/admin/keys"))
+    rows = (
+        (
+            key["id"],
+            key["name"],
+            key["state"],
+            "session" if key["kind"] == "session" else describe_rights(key["capabilities"]),
+            key["devices"] or "all",
+            local_time(key["expires_at"]) or "never",
+            local_time(key["last_used_at"]),
+        )
+        for key in items
+    )
+    header = ("ID", "NAME", "STATE", "RIGHTS", "DEVICES", "EXPIRES", "LAST USED")
+    show(
+        {"items": items, "next_cursor": None},
+        lambda: print_table(header, rows, "No keys. Make one with `haul keys create NAME`."),
+    )
+
+
+@keys.command(example="haul keys revoke ci")
+@click.argument("key")
+def revoke(key: str) -> None:
+    """Revoke a key, given by name or id, at once. Jobs that it started go on."""
+    if key.startswith("haul_") and len(key) > 63:
+        raise click.BadParameter("that is a secret; give the key's name or id, which `haul whoami` shows for it")
+    revoked = connect().delete(route("/api/admin/keys/{}", key))
+    show(revoked, lambda: say(f"Revoked {revoked['name']} ({revoked['id']})."))
+
+
+@click.command(cls=Command, example='curl -H "Authorization: Bearer $(haul token)" http://127.0.0.1:7421/api/devices')
+@click.option("--minutes", type=click.FloatRange(0, min_open=True), help="Its life: 60 by default, at most a day.")
+def token(minutes: float | None) -> None:
+    """Print a short-lived session token, which carries the owner's rights through the network door."""
+    made = connect().post("/api/admin/tokens", minutes=minutes)
+    show(made, lambda: print_line(made["token"]))
+
+
+@click.command(cls=Command, example="haul audit\nhaul audit --who mcp-claude-code --failed")
+@click.option("--who", metavar="KEY", help="Only the calls of this key, by name or id, or of `owner`.")
+@click.option("--failed", is_flag=True, help="Only calls that were refused or failed.")
+@click.option("--limit", type=click.IntRange(1), default=50, help="How many entries: 50 by default.")
+def audit(who: str | None, failed: bool, limit: int) -> None:
+    """Show who called what, through which door, and how it ended, newest first."""
+    entries = connect().items("/api/admin/audit", who=who, failed=failed, limit=min(limit, 1000))
+    items = list(islice(entries, limit))
+    rows = (
+        (
+            local_time(entry["at"]),
+            entry["who"],
+            f"{entry['door']} ({entry['peer']})",
+            entry["operation"],
+            entry["outcome"] + (f" x{entry['count']}" if entry["count"] > 1 else ""),
+            entry["target"],
+        )
+        for entry in items
+    )
+    header = ("TIME", "WHO", "DOOR", "OPERATION", "OUTCOME", "TARGET")
+    show({"items": items, "next_cursor": None}, lambda: print_table(header, rows, "No entries."))
