@@ -26,7 +26,7 @@ def helper_bundle() -> bytes:
 def start_script(marker: str, stall_seconds: float, pythons: tuple[str, ...] = ()) -> bytes:
     """One compound command, so that `sh` has read all of it before Python reads what follows.
 
-    With no usable Python it says so, and the shell goes on reading commands.
+    With no usable Python it says so.
     """
     bundle = helper_bundle()
     loader = files("devices.helper").joinpath("loader.py").read_text()

@@ -2,15 +2,19 @@
 
 import os
 import sys
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 
 from devices.helper_session import HelperSession
 from devices.inventory import Device
 from devices.links import local
-from devices.links.handshake import start_helper
+from devices.links.handshake import await_shell, start_helper
 from devices.links.pipe import Pipe
+from devices.links.sharing import SharedConnection
 from devices.links.ssh import Ssh
 from devices.session import Session
+from devices.shell.link import Link
+from devices.shell.session import ShellSession
 from transfer.portable.cancel import Cancel
 from transfer.portable.errors import Conflict
 
@@ -25,16 +29,30 @@ class Connector:
         return Ssh(device.target, device.ssh_config, device.identity, self.agent_socket)
 
     def connect(self, device: Device, cancel: Cancel) -> Session:
-        pipe: Pipe
-        pythons: tuple[str, ...] = ()
         if device.target.startswith(local.PREFIX):
-            pipe, pythons = local.open_local(device.target), (sys.executable,)
-        else:
-            pipe = self.ssh(device).open(prefer_aes=device.facts.get("has_aes") is not False)
-        try:
+            return self._require_helper(local.open_local(device.target), cancel, sys.executable)
+        ssh = self.ssh(device)
+        flags = ssh.session_flags(prefer_aes=device.facts.get("has_aes") is not False)
+        return self._helper(ssh.open(flags), cancel) or self._shell(ssh, flags, device, cancel)
+
+    def _helper(self, pipe: Pipe, cancel: Cancel, *pythons: str) -> Session | None:
+        with ExitStack() as unless_started:
+            unless_started.callback(pipe.close, force=True)
             if not start_helper(pipe, self.stall_seconds, self.connect_seconds, cancel, pythons):
-                raise Conflict("no_python", "it has no Python 3.8 or later", "Install python3 there.")
-            return HelperSession(pipe, self.stall_seconds)
-        except BaseException:
-            pipe.close(force=True)
-            raise
+                return None
+            unless_started.pop_all()
+        return HelperSession(pipe, self.stall_seconds)
+
+    def _require_helper(self, pipe: Pipe, cancel: Cancel, *pythons: str) -> Session:
+        session = self._helper(pipe, cancel, *pythons)
+        if not session:
+            raise Conflict("no_python", "it has no whole Python 3.8 or later", "Install python3 there.")
+        return session
+
+    def _shell(self, ssh: Ssh, flags: list[str], device: Device, cancel: Cancel) -> Session:
+        with ExitStack() as unless_started:
+            connection = unless_started.enter_context(closing(SharedConnection(ssh, flags, self.stall_seconds)))
+            await_shell(connection.pipe, self.connect_seconds, cancel)
+            session = ShellSession(Link(connection, self.connect_seconds, self.stall_seconds), device.id, cancel)
+            unless_started.pop_all()
+        return session

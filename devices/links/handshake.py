@@ -23,10 +23,18 @@ def timed_out(seconds: float) -> Unreachable:
 def start_helper(
     pipe: Pipe, stall_seconds: float, timeout: float, cancel: Cancel, pythons: tuple[str, ...] = ()
 ) -> bool:
-    """Returns False if the device has no usable Python; the pipe then still leads to its shell."""
+    """Returns False if the device has no usable Python."""
     marker = f"haul-{secrets.token_hex(8)}"
-    unsent, heard = start_script(marker, stall_seconds, pythons), b""
-    deadline = time.monotonic() + timeout
+    return _converse(pipe, marker, start_script(marker, stall_seconds, pythons), timeout, cancel)
+
+
+def await_shell(pipe: Pipe, timeout: float, cancel: Cancel) -> None:
+    marker = f"haul-{secrets.token_hex(8)}"
+    _converse(pipe, marker, f"echo; echo {marker} ready\n".encode(), timeout, cancel)
+
+
+def _converse(pipe: Pipe, marker: str, unsent: bytes, timeout: float, cancel: Cancel) -> bool:
+    heard, deadline = b"", time.monotonic() + timeout
     while True:
         cancel.check()
         if time.monotonic() > deadline:

@@ -84,9 +84,9 @@ class Ssh:
             options.append("Ciphers=" + ",".join(sorted(ciphers, key=lambda name: name != _FAST_CIPHER)))
         return as_flags(options)
 
-    def open(self, prefer_aes: bool) -> "SshPipe":
+    def open(self, flags: Sequence[str]) -> "SshPipe":
         """The remote command is a bare `sh`, which every login shell can start."""
-        return SshPipe(self, [*self.arguments(*self.session_flags(prefer_aes)), "sh"])
+        return SshPipe(self, [*self.arguments(*flags), "sh"])
 
 
 class SshPipe(ProcessPipe):

@@ -5,7 +5,9 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from tests.support.dropbear import Dropbear
 from tests.support.haul import Haul
+from tests.support.programs import program
 from tests.support.proxy import Proxy
 from tests.support.sshd import Sshd
 
@@ -67,11 +69,23 @@ def local_board(haul, folder):
 
 
 @contextmanager
-def ssh_board(haul, folder, **options):
-    with closing(Sshd(folder, **options)) as sshd, closing(Proxy(sshd.port)) as proxy:
+def ssh_board(haul, folder, server=Sshd, **options):
+    with closing(server(folder, **options)) as sshd, closing(Proxy(sshd.port)) as proxy:
         sshd.route_through(proxy.port)
         with added(haul, sshd.home, "board", proxy, sshd, ssh_config=str(sshd.config)) as board:
             yield board
 
 
-LINKS = {"local": local_board, "openssh": ssh_board}
+def python38_board(haul, folder):
+    """The helper runs on the oldest Python that it supports."""
+    programs = folder / "bin"
+    programs.mkdir(parents=True)
+    (programs / "python3").symlink_to(program("python3.8"))
+    return ssh_board(haul, folder, env={"PATH": f"{programs}:/usr/bin:/bin"})
+
+
+def dropbear_board(haul, folder, **options):
+    return ssh_board(haul, folder, server=Dropbear, **options)
+
+
+LINKS = {"local": local_board, "openssh": ssh_board, "python38": python38_board, "dropbear": dropbear_board}

@@ -1,0 +1,47 @@
+# Every shell reads this first. The daemon has set $mark, a word that no file name or output holds.
+
+state=$HOME/.cache/haul-helper
+
+fail() {
+    printf '%s\n' "$*" >&2
+    exit 1
+}
+
+# Sets $identity to PID.START, which no later process shares. Takes a pid, or `self`.
+identify() {
+    read -r line <"/proc/$1/stat" || return
+    read -r boot </proc/sys/kernel/random/boot_id || boot=
+    set -- "${line%% *}" ${line##*) }
+    [ "$2" != Z ] && identity=$1.${21}${boot%%-*}
+} 2>/dev/null
+
+# Makes the empty file $1.IDENTITY for this process. It takes no disk block, so a full disk allows it.
+sign() {
+    identify self && true >"$1.$identity"
+}
+
+# Whether the process that signed file $1 still runs. Sets $pid.
+lives() {
+    pid=${1%.*}
+    pid=${pid##*.}
+    identify "$pid" && [ "${1%".$identity"}" != "$1" ]
+}
+
+# Waits $1 seconds in a way that a trap can end. Some builds of sleep take whole seconds only.
+pause() {
+    sleep "$1" &
+    wait $! || {
+        sleep $((${1%.*} + 1)) &
+        wait $!
+    }
+} 2>/dev/null
+
+# Asks process group $1 to end, and kills what is left after a grace period.
+end_group() {
+    kill -"${2:-TERM}" "-$1" || return 0
+    for _ in 1 2; do
+        pause 1
+        kill -0 "-$1" || return 0
+    done
+    kill -KILL "-$1"
+} 2>/dev/null

@@ -1,0 +1,101 @@
+# The record of a durable command is the folder $run. All but the output is in the names of empty files:
+#   busy.IDENTITY     its supervisor          1.OFFSET, 2.OFFSET    segments of stdout and stderr
+#   group.IDENTITY    the command             place.OUT.ERR.STREAM  where the daemon last began to read
+#   status.CODE.LATE  how it ended            closed.STREAM         nothing more will be written
+
+# Making the folder is the right to run the command, so it never runs twice.
+claim() {
+    mkdir -p "${run%/*}" && mkdir -m 700 "$run"
+}
+
+# Appends stdin to segments of stream $1. Past $2 segments, the oldest but the first is removed.
+record() {
+    stream=$1 limit=$2 start=0
+    set --
+    while [ -d "$run" ]; do
+        segment=$run/$stream.$start
+        case $(LC_ALL=C dd bs=16384 count=64 2>&1 >>"$segment") in
+        "0+0 records in"*) break ;;
+        *"records in"*) ;;
+        *) dd bs=16384 count=1 2>&1 >/dev/null | grep -q '^0+0' && break ;; # a full disk must not stop the command
+        esac
+        size=$(ls -ln "$segment" | { read -r _ _ _ _ size _ && echo "$size"; })
+        [ "${size:-0}" -ge 1048576 ] || continue
+        [ "$start" = 0 ] || set -- "$@" "$segment"
+        start=$((start + size))
+        if [ $# -ge "$limit" ]; then
+            rm -f "$1"
+            shift
+        fi
+    done
+    true >"$run/closed.$stream"
+    exec cat # a server started with & must not die at its next log line
+} >/dev/null
+
+# Reads the command's pid and then its status, and ends it after $1 seconds, if given.
+watch_over() {
+    read -r pid && identify "$pid" && true >"$run/group.$identity"
+    late=0
+    if [ -n "$1" ]; then
+        (
+            trap 'kill -KILL $!; exit $late' TERM
+            pause "$1"
+            late=1
+            end_group "$pid"
+            exit 1
+        ) &
+    fi
+    read -r status
+    if [ -n "$1" ]; then
+        kill $!
+        wait $!
+        [ $? != 1 ] || { late=1 && kill -KILL "-$pid"; }
+    fi
+    # A child that was left behind may hold the streams open for good.
+    for delay in 0.01 0.02 0.05 0.1 0.3 0.5; do
+        [ -e "$run/closed.1" ] && [ -e "$run/closed.2" ] && break
+        sleep $delay || sleep 1
+    done
+    true >"$run/status.$status.$late"
+}
+
+# Takes the timeout and the number of segments to keep. The daemon has defined `feed` and `launch`.
+supervise() {
+    sign "$run/busy"
+    exec >/dev/null 2>&1
+    {
+        {
+            {
+                feed 4>&- 5>&- 6>&- | launch
+                echo $? >&4
+            } 6>&1 >/dev/null | record 2 "$2" 4>&- 5>&- 6>&-
+        } 5>&1 >/dev/null | record 1 "$2" 4>&- 5>&-
+    } 4>&1 >/dev/null | watch_over "$1"
+}
+
+look() {
+    cd "$run" 2>/dev/null || return 0
+    if lives busy.*; then echo supervised; fi
+    echo status.* place.*
+    ls -ln [12].* 2>/dev/null || true
+}
+
+# Notes place $1, prints segment $2 from byte $3 on, and removes the further segments named.
+collect() {
+    set +e
+    cd "$run" || return 0
+    if [ -e place.* ]; then [ -e "$1" ] || mv place.* "$1"; else true >"$1"; fi
+    tail -c "+$3" "$2"
+    shift 3
+    rm -f "$@" 2>/dev/null || true
+}
+
+discard() {
+    cd "$run" 2>/dev/null || return 0
+    for _ in 1 2 3; do # it may be just starting
+        if [ -e group.* ] || [ -e status.* ]; then break; fi
+        sleep 1
+    done
+    if lives group.*; then end_group "$pid" || true; fi
+    rm -rf "$run" || rm -rf "$run"
+}
