@@ -78,6 +78,12 @@ def random_file(path: Path, size: int) -> Path:
     return path
 
 
+def unseen(path: Path) -> None:
+    """Makes haul hash the file afresh, and puts it in the page cache for all contenders alike."""
+    path.touch()
+    subprocess.run(["cat", path], stdout=subprocess.DEVNULL, check=True)
+
+
 class Lab(ExitStack):
     """The device `board` is the sshd. Its home is `sshd.home`."""
 
@@ -104,3 +110,17 @@ class Lab(ExitStack):
 
     def scp(self, *arguments: object) -> None:
         self.run("scp", "-q", "-F", self.sshd.config, *arguments)
+
+    def remote(self, name: str) -> str:
+        """For the peers, which would start a relative path at the account's real home."""
+        return f"board:{self.sshd.home}/{name}"
+
+    def push(self, *arguments: object) -> None:
+        self.cli("devices", "push", "board", *arguments)
+
+    def clear(self, *names: str) -> None:
+        """Removes these from the device."""
+        self.run("rm", "-rf", *(self.sshd.home / name for name in names))
+
+    def helper_pid(self) -> int:
+        return int(self.haul.post("/api/devices/board/exec", command="echo $PPID")["result"]["stdout"])

@@ -1,0 +1,36 @@
+"""How soon a command answers, and what a flood of output costs."""
+
+from collections.abc import Iterator
+
+from bench.lab import GIB, MIB, Lab, compare, measure
+from bench.rows import Row
+from tests.support.programs import peak_memory
+
+
+def run(lab: Lab) -> Iterator[Row]:
+    shared = [*lab.ssh, "-S", lab.folder / "master"]
+    lab.run(*shared, "-MNf", "board")
+    try:
+        costs = compare(
+            {
+                "cli": lambda: lab.cli("devices", "exec", "board", "--", "true"),
+                "ssh": lambda: lab.run(*lab.ssh, "board", "true"),
+                "rest": lambda: lab.haul.post("/api/devices/board/exec", command="true"),
+                "shared": lambda: lab.run(*shared, "board", "true"),
+            },
+            rounds=25,
+        )
+    finally:
+        lab.run(*shared, "-q", "-O", "exit", "board")
+    yield Row("`devices exec D -- true`", costs["cli"].seconds, "ssh", costs["ssh"].seconds, at_most=0.8)
+    yield Row("The same over REST", costs["rest"].seconds, "ssh, shared connection", costs["shared"].seconds, at_most=3)
+
+    def memory_after(size: int) -> tuple[float, int]:
+        cost = measure(lambda: lab.cli("devices", "exec", "board", "--", f"head -c {size} /dev/zero"))
+        return cost.seconds, peak_memory(lab.haul.pid) + peak_memory(lab.helper_pid())
+
+    _, small = memory_after(100 * MIB)
+    seconds, large = memory_after(GIB)
+    by_ssh = measure(lambda: lab.run(*lab.ssh, "board", f"head -c {GIB} /dev/zero"))
+    yield Row("1 GiB of output", seconds, "ssh", by_ssh.seconds)
+    yield Row("1 GiB of output: daemon's and helper's memory", large, "at 100 MiB", small, "B", at_most=1.1)
