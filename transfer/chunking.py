@@ -29,24 +29,20 @@ class ChunkedReading(Reading):
     def __init__(self, catalog: Catalog, number: int, memory: ChunkMemory) -> None:
         super().__init__(catalog, number)
         self._memory = memory
-        self._cutter = FastCDC(chunk_size_for(catalog.tree.entries[number].size))
+        average = chunk_size_for(catalog.tree.entries[number].size)
+        self._cutter = FastCDC(average, min_size=min(average // 2, MIB))  # the cutter skips that much of each chunk
         self.chunks: ChunkList | None = ChunkList()  # None once the memory has them
 
-    def consume(self, blocks: Iterator[bytes]) -> None:
-        rest = b""
-        for block in blocks:
-            *whole, last = self._cutter.cut_buf(rest + block)
-            self._publish([chunk.data for chunk in whole])
-            rest = bytes(last.data)
-        self._publish([memoryview(rest)])
-
-    def _publish(self, pieces: list[memoryview]) -> None:
+    def consume(self, block: bytes, is_last: bool) -> int:
+        pieces = [chunk.data for chunk in self._cutter.cut_buf(block)]
+        unfinished = 0 if is_last else len(pieces.pop())
         hashes = [xxh3_64_intdigest(piece) for piece in pieces]
         with self.changed:
             assert self.chunks
             self.chunks.lengths.extend(map(len, pieces))
             self.chunks.hashes.extend(hashes)
             self.changed.notify_all()
+        return unfinished
 
     def conclude(self) -> None:
         assert self.chunks

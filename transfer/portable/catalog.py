@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import hashlib
+import os
 import threading
 from typing import Iterator, NamedTuple, Sequence
 
 from transfer.portable.cancel import Cancel
 from transfer.portable.delivery import Need
-from transfer.portable.disk import hash_file, read_blocks
+from transfer.portable.disk import BLOCK, hash_file
 from transfer.portable.errors import attempting
 from transfer.portable.index import ContentIndex
 from transfer.portable.listing import FILE, Entry
@@ -54,21 +55,26 @@ class Reading:
             raise self._error
         return self.sha256
 
-    def consume(self, blocks: Iterator[bytes]) -> None:
-        for _ in blocks:
-            pass
+    def consume(self, block: bytes, is_last: bool) -> int:
+        """Returns how many bytes from this block's end the next block must repeat."""
+        return 0
 
     def conclude(self) -> None:
         """Called once the file is known to have been read whole and unchanged."""
 
-    def _blocks(self, fd: int) -> Iterator[bytes]:
+    def _read(self, fd: int) -> None:
+        size = self._catalog.tree.entries[self._number].size
         digest = None if self.sha256 else hashlib.sha256()
-        for block in read_blocks(fd, 0, self._catalog.tree.entries[self._number].size):
+        repeated = 0  # reading a few bytes twice is cheaper than joining them to a block
+        while self.position < size:
             self._catalog.check_open()
+            block = os.pread(fd, repeated + min(BLOCK, size - self.position), self.position - repeated)
+            if len(block) <= repeated:
+                break
             if digest:
-                digest.update(block)
-            self.position += len(block)
-            yield block
+                digest.update(memoryview(block)[repeated:])
+            self.position += len(block) - repeated
+            repeated = self.consume(block, self.position == size)
         if digest:
             self.sha256 = digest.hexdigest()
 
@@ -76,7 +82,7 @@ class Reading:
         path = self._catalog.tree.paths[self._number]
         try:
             with attempting(f"read {path}"), open(path, "rb", buffering=0) as file:
-                self.consume(self._blocks(file.fileno()))
+                self._read(file.fileno())
             self._catalog.learn(self._number, self.sha256)
             self.conclude()
         except Exception as error:

@@ -87,7 +87,8 @@ class Delivery:
             raise
         finally:
             if self._writer:
-                self._writer.close()
+                with suppress(OSError):
+                    self._writer.close()
             self._staging.release(keep_partial)
 
     def _acquire(self) -> None:

@@ -21,6 +21,7 @@ Bytes = Union[bytes, bytearray, memoryview]
 
 BLOCK = MIB
 _WRITEBACK_EVERY = 16 * MIB
+_FLUSH_EVERY = 64 * MIB
 
 
 def write_all(fd: int, data: Bytes) -> None:
@@ -119,23 +120,34 @@ class Writeback:
     the main memory the cache does not crowd out the model.
     """
 
-    def __init__(self, fd: int) -> None:
+    def __init__(self, fd: int, flushes: bool = False) -> None:
+        """With `flushes`, the drive's own cache is emptied now and then too, and `join` raises what that met."""
         self._fd = fd
-        self._pending = 0
+        self._flush_at = _FLUSH_EVERY if flushes else float("inf")
+        self._written = self._advised = 0
         self._thread: threading.Thread | None = None
+        self._error: OSError | None = None
 
     def wrote(self, count: int) -> None:
-        self._pending += count
-        if self._pending >= _WRITEBACK_EVERY and not (self._thread and self._thread.is_alive()):
-            self._pending = 0
+        self._written += count
+        if self._written >= self._advised + _WRITEBACK_EVERY and not (self._thread and self._thread.is_alive()):
+            self._advised = self._written
             self._thread = threading.Thread(target=self._advise, name="writeback", daemon=True)
             self._thread.start()
 
     def join(self) -> None:
         if self._thread:
             self._thread.join()
+        if self._error:
+            raise self._error  # the kernel reports it only once, so a later fsync would pass
 
     def _advise(self) -> None:
+        if self._advised >= self._flush_at:
+            self._flush_at = self._advised + _FLUSH_EVERY
+            try:
+                os.fsync(self._fd)
+            except OSError as error:
+                self._error = error
         with suppress(OSError, AttributeError):  # only advice, and macOS lacks the call
             os.posix_fadvise(self._fd, 0, 0, os.POSIX_FADV_DONTNEED)
 
@@ -147,7 +159,7 @@ class HashingWriter:
         self.fd = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW | (0 if offset else os.O_TRUNC), 0o600)
         self.size = offset
         self.digest = digest or hashlib.sha256()
-        self._writeback = Writeback(self.fd)
+        self._writeback = Writeback(self.fd, flushes=True)
         if offset:
             os.lseek(self.fd, offset, os.SEEK_SET)
 
@@ -159,6 +171,8 @@ class HashingWriter:
 
     def close(self) -> None:
         if self.fd >= 0:
-            self._writeback.join()
             fd, self.fd = self.fd, -1
-            os.close(fd)
+            try:
+                self._writeback.join()
+            finally:
+                os.close(fd)
