@@ -41,7 +41,7 @@ class Process:
     def __init__(self, request: dict[str, Any]) -> None:
         command = request["command"]
         arguments = ["/bin/sh", "-c", command] if isinstance(command, str) else command
-        cwd = resolve(request["cwd"])
+        cwd = resolve(request["cwd"]).rstrip("/") or "/"
         if not os.path.isdir(cwd):
             raise NotFound("no_such_path", f"cannot run the command in {cwd}: there is no such folder", "Check `cwd`.")
         self.timed_out = False

@@ -7,6 +7,7 @@ import stat
 from pathlib import Path
 
 KIB, MIB = 1 << 10, 1 << 20
+ODD_NAMES = ["a b", 'it\'s "q"', "$(touch pwned)", "`touch pwned`", "line\nbreak", "-rf", "caf\udce9", "a\\b*?", "日本"]
 
 
 def noise(size, seed=None):

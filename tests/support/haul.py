@@ -105,6 +105,10 @@ class Haul:
             job = self.get(f"/api/jobs/{job['id']}", wait=25)
         return job
 
+    def await_progress(self, job, done):
+        while (job := self.get(f"/api/jobs/{job['id']}", wait=0.02))["progress"]["done"] < done:
+            assert not job["ended_at"], job
+
     @property
     def pid(self):
         return self.get("/api/admin/status")["pid"]

@@ -55,7 +55,7 @@ def _status_fields(pid):
 
 def is_alive(pid):
     fields = _status_fields(pid)
-    return bool(fields) and fields[0] != "Z"
+    return bool(fields) and (fields[0] != "Z" or fields[17] != "1")  # a zombie's other threads may still be ending
 
 
 def descendants(pid):

@@ -4,9 +4,7 @@ import os
 
 import pytest
 
-from tests.support.files import MIB, noise, sha256, write
-
-ODD_NAMES = ["a b", 'it\'s "q"', "$(touch pwned)", "`touch pwned`", "line\nbreak", "-rf", "caf\udce9", "a\\b*?", "日本"]
+from tests.support.files import MIB, ODD_NAMES, noise, sha256, write
 
 
 @pytest.mark.parametrize("size", [0, 1, 3 * MIB + 7])
@@ -114,8 +112,7 @@ def test_a_cancelled_push_leaves_the_old_file_and_is_continued(any_board, tmp_pa
     haul, target = any_board.haul, write(any_board.home / "model.bin", "old")
     source = write(tmp_path / "model.bin", data := noise(6 * MIB))
     job = haul.post(f"{any_board.route}/push", local_path=str(source), path="model.bin", limit_rate="2M", wait=0)
-    while haul.get(f"/api/jobs/{job['id']}", wait=0.05)["progress"]["done"] < 2 * MIB:
-        pass
+    haul.await_progress(job, 2 * MIB)
 
     assert haul.post(f"/api/jobs/{job['id']}/cancel")["state"] == "cancelled"
     assert target.read_text() == "old"
@@ -145,8 +142,7 @@ def test_a_source_that_changes_midway_fails_clearly_or_arrives_whole(any_board, 
     haul, source = any_board.haul, write(tmp_path / "model.bin", first := noise(4 * MIB))
     target = write(any_board.home / "model.bin", "old")
     job = haul.post(f"{any_board.route}/push", local_path=str(source), path="model.bin", limit_rate="4M", wait=0)
-    while not haul.get(f"/api/jobs/{job['id']}", wait=0.02)["progress"]["done"]:
-        pass
+    haul.await_progress(job, 1)
     with source.open("r+b") as file:
         file.write(second := noise(4 * MIB))
 

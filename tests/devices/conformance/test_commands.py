@@ -1,0 +1,106 @@
+"""Exec, on every kind of link."""
+
+import base64
+import signal
+
+from tests.support.files import MIB, noise, write
+from tests.support.programs import is_alive, wait_until
+
+# Leaves the ids of a child and of a grandchild that ignores SIGTERM.
+FAMILY = "sleep 300 & echo $! >pids; sh -c 'trap \"\" TERM; echo $$ >>pids; while :; do sleep 1; done' & wait"
+
+
+def family_of(board):
+    pids = board.home / "pids"
+    wait_until(lambda: pids.exists() and pids.read_text().count("\n") == 2)
+    return [int(pid) for pid in pids.read_text().split()]
+
+
+def test_streams_and_status_come_back_apart(any_board):
+    result = any_board.exec("echo out; echo err >&2; exit 7")
+    assert (result["exit_code"], result["stdout"], result["stderr"]) == (7, "out\n", "err\n")
+    assert result["truncated"] is False
+
+
+def test_arguments_env_cwd_and_stdin_are_passed_exactly(any_board):
+    (any_board.home / "my dir").mkdir()
+    words = ["a b", "$(x)", "'\"", "", "-n", "line\nbreak", "*"]
+    assert any_board.exec(["printf", "[%s]", *words])["stdout"] == "".join(f"[{word}]" for word in words)
+    result = any_board.exec('pwd; printf %s "$A"; cat', cwd="~/my dir", env={"A": "$(x) '\n"}, stdin="in\n")
+    assert result["stdout"] == f"{any_board.home}/my dir\n$(x) '\nin\n"
+    assert any_board.exec("pwd; cat")["stdout"] == f"{any_board.home}\n"
+
+
+def test_a_command_that_cannot_run_says_why(any_board):
+    assert any_board.job("exec", command=["no-such-program", "x"])["error"]["code"] == "no_such_command"
+    assert any_board.job("exec", command="true", cwd="absent")["error"]["code"] == "no_such_path"
+    assert any_board.exec("no-such-program")["exit_code"] == 127
+
+
+def test_binary_data_passes_through_the_cli_exactly(any_board):
+    data = noise(3 * MIB)
+    done = any_board.haul.run("devices", "exec", any_board.name, "--", r"cat; printf '\222' >&2", input=data)
+    assert (done.stdout, done.stderr) == (data, b"\x92")
+
+
+def test_a_byte_that_is_not_text_is_valid_json_and_can_be_read_exactly(any_board):
+    job = any_board.job("exec", command=r"printf '\222'")
+    assert job["result"]["stdout"] == "\ufffd"
+    (item,) = any_board.haul.get(f"/api/jobs/{job['id']}/output")["items"]
+    assert (item["encoding"], base64.b64decode(item["data"])) == ("base64", b"\x92")
+
+
+def test_output_arrives_while_the_command_runs(any_board):
+    script = "echo first; until [ -e go ]; do sleep 0.1; done; echo second"
+    with any_board.haul.spawn("devices", "exec", any_board.name, "--", script) as process:
+        assert process.stdout.readline() == b"first\n"
+        write(any_board.home / "go", "")
+        assert process.communicate()[0] == b"second\n"
+
+
+def test_a_signal_gives_128_and_its_number(any_board):
+    any_board.haul.run("devices", "exec", any_board.name, "--", "kill -9 $$", status=137)
+
+
+def test_a_timeout_ends_the_whole_process_group(any_board):
+    done = any_board.haul.run("devices", "exec", any_board.name, "--timeout", "2", "--", FAMILY, status=124)
+    assert "timeout" in done.err
+    wait_until(lambda: not any(map(is_alive, family_of(any_board))))
+
+
+def test_cancelling_ends_the_whole_process_group(any_board):
+    job = any_board.haul.post(f"{any_board.route}/exec", command=FAMILY, wait=0)
+    pids = family_of(any_board)
+    assert any_board.haul.post(f"/api/jobs/{job['id']}/cancel")["state"] == "cancelled"
+    wait_until(lambda: not any(map(is_alive, pids)))
+
+
+def test_ctrl_c_ends_the_whole_process_group(any_board):
+    with any_board.haul.spawn("devices", "exec", any_board.name, "--", FAMILY) as process:
+        pids = family_of(any_board)
+        process.send_signal(signal.SIGINT)
+        assert process.wait() == 130
+    wait_until(lambda: not any(map(is_alive, pids)))
+
+
+def test_a_call_returns_with_its_command_and_a_server_it_started_lives_on(any_board):
+    script = "(until [ -e go ]; do sleep 0.1; done; echo a log line; touch lived) & echo started"
+    assert any_board.exec(script)["stdout"] == "started\n"
+    write(any_board.home / "go", "")
+    wait_until((any_board.home / "lived").exists)
+
+
+def test_fifteen_commands_run_at_once(any_board):
+    (any_board.home / "here").mkdir()
+    script = 'touch here/$N; until [ "$(ls here | wc -l)" -eq 15 ]; do sleep 0.2; done; echo $N'
+    route = f"{any_board.route}/exec"
+    jobs = [any_board.haul.post(route, command=script, env={"N": str(n)}, wait=0) for n in range(15)]
+    assert [int(any_board.haul.finish(job)["result"]["stdout"]) for job in jobs] == list(range(15))
+
+
+def test_a_command_runs_beside_a_push(any_board, tmp_path):
+    haul, source = any_board.haul, write(tmp_path / "big", noise(8 * MIB))
+    push = haul.post(f"{any_board.route}/push", local_path=str(source), path="big", limit_rate="100K", wait=0)
+    haul.await_progress(push, 1)
+    assert any_board.exec("echo hi")["stdout"] == "hi\n"
+    assert haul.post(f"/api/jobs/{push['id']}/cancel")["state"] == "cancelled"
