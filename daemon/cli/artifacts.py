@@ -1,16 +1,63 @@
 """`haul artifacts`."""
 
+import os
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
 import click
 
 from daemon.cli.base import Group, connect
 from daemon.cli.output import local_time, print_fields, print_line, print_table, say, show
-from daemon.cli.watching import describe_artifact
-from daemon.client.http import route
+from daemon.cli.watching import describe_artifact, report, run_job
+from daemon.client.http import Client, Json, route
 from transfer.portable.units import format_size
+from transfer.sources.environment import is_url, relevant
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 exclude_option = click.option(
     "--exclude", metavar="GLOB", multiple=True, help="Leave these out of a folder. Repeatable."
 )
+
+
+def _headers(context: click.Context, parameter: click.Parameter, lines: Sequence[str]) -> dict[str, str]:
+    """`@FILE` keeps a secret out of the process's arguments."""
+    headers = {}
+    for given in lines:
+        text = given
+        if given.startswith("@"):
+            with click.File(encoding="utf-8-sig", errors="replace").convert(given[1:], parameter, context) as file:
+                text = file.read()
+        for line in filter(str.strip, text.splitlines()):
+            name, colon, value = line.partition(":")
+            if not colon:
+                raise click.BadParameter("write a header as 'Name: value'")
+            headers[name] = value
+    return headers
+
+
+def fetch_options(command: F) -> F:
+    for option in (
+        click.option(
+            "--include", metavar="GLOB", multiple=True, help="Fetch only these of a repository or prefix. Repeatable."
+        ),
+        click.option(
+            "--header",
+            "headers",
+            metavar="'K: V'",
+            multiple=True,
+            callback=_headers,
+            help="Send this to the URL's own origin; @FILE reads headers from a file. Repeatable.",
+        ),
+        click.option("--sha256", metavar="H", help="Fail unless the URL's content has this digest."),
+    ):
+        command = option(command)
+    return command
+
+
+def url_source(client: Client, url: str) -> Json:
+    """This shell's tokens, proxy and endpoints count, whatever the daemon was started with."""
+    return {"url": url, "environment": relevant(os.environ) if client.is_local else {}}
 
 
 def artifact_route(reference: str) -> str:
@@ -33,12 +80,39 @@ def upload(path: str, name: str | None, exclude: tuple[str, ...]) -> None:
     """Store a file, a folder or stdin (-). An upload that was cut off continues where it stopped."""
     from daemon.cli.upload import upload_path, upload_stdin
 
+    if is_url(path):
+        raise click.UsageError("PATH is a URL. Use `haul artifacts fetch URL`.")
     artifact = (
         upload_stdin(connect(restart=True), name or "stdin")
         if path == "-"
         else upload_path(connect(restart=True), path, name, exclude)
     )
     show(artifact, lambda: print_line(describe_artifact(artifact)))
+
+
+@artifacts.command(
+    example="haul artifacts fetch https://example.com/engine.tar.gz\n"
+    "haul artifacts fetch hf://HuggingFaceTB/SmolLM2-135M-Instruct --include '*.json' --include '*.safetensors'"
+)
+@click.argument("url")
+@click.option("--name", help="The artifact's name; by default the file's or repository's own.")
+@fetch_options
+@exclude_option
+@click.option("--detach", is_flag=True, help="Print the job's id and return.")
+def fetch(url: str, detach: bool, **options: Any) -> int:
+    """Store what a URL holds: https://, hf://OWNER/REPO[@REVISION][/PATH] or s3://BUCKET/KEY.
+
+    A fetch that was cut off continues where it stopped, and known content is not fetched again.
+    """
+    client = connect()
+    job = run_job(client, "/api/artifacts/external", {**url_source(client, url), **options}, detach)
+    if detach or job["error"]:
+        return report(job)
+    for warning in job["result"]["warnings"]:
+        say(f"warning: {warning}")
+    artifact = job["result"]["artifact"]
+    show(artifact, lambda: print_line(describe_artifact(artifact)))
+    return 0
 
 
 @artifacts.command("list", example="haul artifacts list onnx")

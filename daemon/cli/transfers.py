@@ -6,12 +6,13 @@ from typing import Any, TypeVar
 
 import click
 
-from daemon.cli.artifacts import artifact_route, exclude_option
+from daemon.cli.artifacts import artifact_route, exclude_option, fetch_options, url_source
 from daemon.cli.base import Command, absolute, connect, is_fleet
 from daemon.cli.watching import report, run_job
 from daemon.client.http import Client, Json, route
 from transfer.portable.errors import Invalid
 from transfer.portable.units import parse_size
+from transfer.sources.environment import is_url
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -42,6 +43,8 @@ def _transfer_options(command: F) -> F:
 def _source(client: Client, source: str, exclude: tuple[str, ...]) -> Json:
     if source.startswith("artifact:"):
         return {"artifact_id": source}
+    if is_url(source):
+        return url_source(client, source)
     if client.is_local:
         return {"local_path": absolute(source)}
     from daemon.cli.upload import upload_path
@@ -52,16 +55,19 @@ def _source(client: Client, source: str, exclude: tuple[str, ...]) -> Json:
 @click.command(
     cls=Command,
     example="haul devices push orin model.onnx models/\n"
-    "haul devices push arch=aarch64 artifact:engine '~/engine' --delete",
+    "haul devices push arch=aarch64 artifact:engine '~/engine' --delete\n"
+    "haul devices push all hf://HuggingFaceTB/SmolLM2-135M-Instruct models/smol",
 )
 @click.argument("devices")
 @click.argument("source")
 @click.argument("dest")
 @_transfer_options
+@fetch_options
 def push(devices: str, source: str, dest: str, detach: bool, **options: Any) -> int:
     """Put a file or folder on devices, sending only what they lack.
 
-    DEVICES is a name, a,b,c, all, or a label such as arch=aarch64. SOURCE is a path or artifact:NAME.
+    DEVICES is a name, a,b,c, all, or a label such as arch=aarch64. SOURCE is a path, artifact:NAME, or a URL
+    (https://, hf://, s3://), which is fetched once for all devices.
     A file goes to DEST, or into it if DEST is a folder or ends in /. A folder's content becomes DEST's content.
     """
     client = connect()

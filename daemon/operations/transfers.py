@@ -5,6 +5,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from daemon.api.call import Call
+from daemon.api.fetch_request import FetchOptions, Url, plan_fetch
 from daemon.api.fields import (
     DEFAULT_WAIT,
     DEVICE_OPS,
@@ -56,8 +57,9 @@ class Transfer(Request):
         return self.model_dump(include={"path", "exclude", "delete", "dry_run", "limit_rate"})
 
 
-class Push(Transfer):
+class Push(Transfer, FetchOptions):
     artifact_id: ArtifactId | None = None
+    url: Url | None = None
     local_path: LocalPath | None = None
     text: Annotated[str, system_text(MAX_TEXT, allow_empty=True)] | None = Field(
         None, description="The file's content, up to 1 MiB."
@@ -66,7 +68,9 @@ class Push(Transfer):
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
-        self.one_of("artifact_id", "local_path", "text")
+        self.one_of("artifact_id", "url", "local_path", "text")
+        if not self.url and (self.sha256 or self.headers or self.include):
+            raise ValueError("sha256, headers and include go only with url")
         return self
 
 
@@ -82,13 +86,20 @@ class Pull(Transfer):
 
 async def _start_push(call: Call, devices: list[Device], body: Push) -> JobView:
     params = {**body.options(), "mode": body.mode, "fleet": isinstance(body, FleetPush)}
-    private, source = {}, "text"
+    private: dict[str, Any] = {}
+    source = "text"
     if body.local_path:
         source = params["local_path"] = call.local_path(body.local_path)
     elif body.artifact_id:
         call.require("artifacts:read")
         artifact = call.daemon.artifacts.find(body.artifact_id)
         source, params["artifact_id"] = artifact.name, artifact.id
+    elif body.url:
+        if body.delete and body.include:
+            message = "`delete` with `include` would remove all that the globs leave out"
+            raise Invalid("invalid_arguments", message, "Use `exclude`, or fetch first and push the artifact.")
+        params["fetch"], private["fetch"] = plan_fetch(call, body.url, body)
+        source = params["fetch"]["url"]
     else:
         private["text"] = body.text
     job = Job("push", f"{source} to {body.path}", params, private=private, idempotency_key=body.idempotency_key)
@@ -98,8 +109,8 @@ async def _start_push(call: Call, devices: list[Device], body: Push) -> JobView:
 @operation("POST", "/api/devices/{id}/push", "devices:files", toolsets=DEVICE_OPS, destructive=True)
 async def push(call: Call, id: DeviceId, body: Push) -> JobView:
     """Put a file or folder at `path` on a device: verified, atomic, and sending only what it lacks. Give one source:
-    `local_path` or `artifact_id` for anything large, `text` for a small file. A file goes into `path` if that is a
-    folder or ends in /; a folder's content becomes its content. If still running, follow with get_jobs_id."""
+    `url`, `local_path` or `artifact_id` for anything large, `text` for a small file. A file goes into `path` if that
+    is a folder or ends in /; a folder's content becomes its content. If still running, follow with get_jobs_id."""
     return await _start_push(call, [call.device(id)], body)
 
 

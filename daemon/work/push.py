@@ -7,12 +7,13 @@ from contextlib import closing, contextmanager
 
 from daemon.jobs.job import Job
 from daemon.state import Daemon
+from daemon.work.fetch import fetch_artifact, fetch_result
 from daemon.work.fleet import on_devices
 from daemon.work.kinds import job_kind
 from devices.inventory import Device
 from devices.retry import persist
 from devices.session import Json, Meter
-from transfer.artifacts import file_entry
+from transfer.artifacts import Artifact, file_entry
 from transfer.chunking import ChunkingCatalog
 from transfer.portable.errors import Interrupted
 from transfer.portable.listing import FILE, Entry, listing_digest, total_size
@@ -36,12 +37,12 @@ def transfer_result(entries: list[Entry], summary: Json, meter: Meter, started: 
 
 
 @contextmanager
-def _source(daemon: Daemon, job: Job) -> Iterator[Tree]:
+def _source(daemon: Daemon, job: Job, fetched: Artifact | None) -> Iterator[Tree]:
     params = job.params
     if params.get("local_path"):
         yield read_tree(params["local_path"], params["exclude"])
-    elif params.get("artifact_id"):
-        with daemon.artifacts.opened(daemon.artifacts.find(params["artifact_id"])) as tree:
+    elif fetched or params.get("artifact_id"):
+        with daemon.artifacts.opened(fetched or daemon.artifacts.find(params["artifact_id"])) as tree:
             yield tree.without(Exclusions(params["exclude"]))
     elif "text" in job.private:
         data = job.private["text"].encode("utf-8", "surrogateescape")
@@ -59,13 +60,15 @@ def _source(daemon: Daemon, job: Job) -> Iterator[Tree]:
 
 @job_kind("push")
 def push(daemon: Daemon, job: Job) -> Json:
+    fetched = fetch_artifact(daemon, job) if "fetch" in job.params else None
+    about_fetch = fetch_result(job, fetched) if fetched else {}
     params, started = job.params, time.monotonic()
     keep_mode = "text" in job.private and params["mode"] is None
     destination = Destination(
         params["path"], params["delete"], params["exclude"], dry_run=params["dry_run"], keep_mode=keep_mode
     )
     with (
-        _source(daemon, job) as tree,
+        _source(daemon, job, fetched) as tree,
         closing(ChunkingCatalog(tree, daemon.index, daemon.chunks, job.cancel)) as catalog,
     ):
         if params["mode"] is not None and tree.entries[0].kind == FILE:
@@ -85,12 +88,15 @@ def push(daemon: Daemon, job: Job) -> Json:
                 daemon.config.devices.retry_seconds,
             )
             result.update(transfer_result(tree.entries, summary, meter, started, params["dry_run"]))
+            if fetched and not params["fleet"]:
+                result.update(about_fetch, warnings=about_fetch["warnings"] + result["warnings"])
 
         def summarize(results: list[Json]) -> Json:
             return {
                 "sha256": next((result["sha256"] for result in results if "sha256" in result), None),
                 "size": size,
                 "bytes_sent": sum(meter.wire_bytes for name, meter in job.meters.items() if name),
+                **about_fetch,
             }
 
         return on_devices(daemon, job, deliver, summarize)

@@ -1,0 +1,73 @@
+"""A request to fetch a URL, checked and split into what a job may store and what it may not."""
+
+import os
+import re
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+from pydantic.json_schema import SkipJsonSchema
+
+from daemon.api.call import Call
+from daemon.api.fields import Globs, Name, Request, Sha256, system_text
+from devices.session import Json
+from transfer.portable.errors import Invalid
+from transfer.portable.units import KIB
+from transfer.sources.environment import is_secret, overlaid, relevant
+from transfer.sources.fetching import parse_source
+
+MAX_URL = 16 * KIB
+MAX_HEADERS = 32
+_MAX_HEADER = 8 * KIB
+_OWN_HEADERS = re.compile(r"host|range|if-.*|accept-encoding|content-length|transfer-encoding|connection|upgrade|te")
+
+
+def _headers(given: dict[str, str]) -> dict[str, str]:
+    """No message quotes a value, or a name that may be a misplaced value."""
+    headers = {name.strip(): value.strip() for name, value in given.items()}
+    for name, value in headers.items():
+        if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]{1,200}", name, re.ASCII):
+            raise ValueError("a header's name may hold only letters, digits and dashes")
+        if _OWN_HEADERS.fullmatch(name.lower()):
+            raise ValueError(f"haul sets the header {name} itself")
+        if not value.isprintable() or len(value) > _MAX_HEADER:
+            raise ValueError(f"the value of {name} must be one line of at most {_MAX_HEADER} characters")
+    return headers
+
+
+Url = Annotated[
+    str,
+    system_text(MAX_URL),
+    Field(description="https://..., hf://owner/repo[@revision][/path] or s3://bucket/key-or-prefix."),
+]
+Headers = Annotated[dict[str, str], Field(max_length=MAX_HEADERS), AfterValidator(_headers)]
+
+
+class FetchOptions(Request):
+    sha256: Sha256 | None = Field(None, description="Expected of what the URL holds.")
+    headers: Headers = Field({}, description="Sent only to the URL's own origin, and never stored.")
+    include: Globs = Field([], description="Globs: fetch only these files of a repository or prefix.")
+    exclude: Globs = Field([], description="Globs to leave out of a folder.")
+    # The owner's command line passes on its own tokens, proxy and endpoints, which the daemon may lack.
+    environment: SkipJsonSchema[dict[str, Annotated[str, system_text(MAX_URL)]]] = {}
+
+
+def plan_fetch(call: Call, url: str, options: FetchOptions, name: Name | None = None) -> tuple[Json, Json]:
+    """The job's `params["fetch"]`, whose `url` is fit to show, and its `private["fetch"]`."""
+    call.require("artifacts:fetch")
+    own = relevant(os.environ)
+    given = relevant(options.environment) if call.caller.is_owner else {}
+    environment = overlaid(own, given)
+    source = parse_source(url, environment)
+    if options.headers and source.shown.startswith("s3:"):
+        raise Invalid("invalid_arguments", "headers cannot be sent to S3", "Use AWS credentials, or a presigned URL.")
+    given = {} if environment == own else given
+    secrets = {key: value for key, value in given.items() if is_secret(key, value)}
+    params = {
+        **options.model_dump(include={"sha256", "include", "exclude"}),
+        "url": source.shown,
+        "name": name,
+        "by_owner": call.caller.is_owner,
+        "environment": {key: value for key, value in given.items() if key not in secrets},
+        "has_secrets": bool(source.has_secrets or options.headers or secrets),
+    }
+    return params, {"url": url, "headers": options.headers, "environment": secrets}

@@ -1,0 +1,29 @@
+"""Starting a fetch."""
+
+from pydantic import Field
+
+from daemon.api.call import Call
+from daemon.api.fetch_request import FetchOptions, Url, plan_fetch
+from daemon.api.fields import BOTH_TOOLSETS, DEFAULT_WAIT, IdempotencyKey, Name, Wait
+from daemon.api.table import operation
+from daemon.jobs.job import Job
+from daemon.views import JobView
+
+
+class NewFetch(FetchOptions):
+    url: Url
+    name: Name | None = Field(None, description="Default: the file's or repository's own name.")
+    idempotency_key: IdempotencyKey = None
+    wait: Wait = DEFAULT_WAIT
+
+
+@operation("POST", "/api/artifacts/external", "artifacts:fetch", toolsets=BOTH_TOOLSETS)
+async def fetch(call: Call, body: NewFetch) -> JobView:
+    """Fetch a URL into the store; the job's result holds the artifact. A Hugging Face repository or S3 prefix becomes
+    a folder: use `include` to take only the weights that you need. Known content is not fetched again. To put it on a
+    device, this is not needed: post_devices_id_push takes `url`. If still running, follow with get_jobs_id."""
+    params, secrets = plan_fetch(call, body.url, body, body.name)
+    job = Job(
+        "fetch", params["url"], {"fetch": params}, private={"fetch": secrets}, idempotency_key=body.idempotency_key
+    )
+    return await JobView.after(call.start(job), body.wait)

@@ -1,0 +1,255 @@
+"""One file over HTTP into a partial file: resumed, in parallel ranges, and never a splice of two versions.
+
+Each round opens with one request for all that follows the first missing byte. Its reply settles the version and is
+read for as long as no other connection has begun on the bytes ahead. So a server that refuses, ignores or never
+answers the other connections still delivers the file.
+"""
+
+import asyncio
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+from transfer.portable.errors import Conflict, HaulError
+from transfer.portable.units import MIB
+from transfer.ranges import covered
+from transfer.sources.failures import Progress, lost, persist
+from transfer.sources.link import file_name
+from transfer.sources.partial import Partial
+from transfer.sources.remote import RemoteFile
+from transfer.sources.web import Reply, Target, Web
+
+_MIN_PIECE = 4 * MIB
+_MAX_PIECE = 64 * MIB
+_BY_DIGEST = "digest"  # the version of a file whose digest is checked at the end
+
+
+class Span(NamedTuple):
+    start: int
+    end: int
+    size: int  # of the whole file
+
+
+def _span(reply: Reply) -> Span | None:
+    """Which bytes a reply holds, if it says so soundly."""
+    if reply.status == 200:
+        length = reply.content_length
+        return None if length is None or "Transfer-Encoding" in reply.headers else Span(0, length, length)
+    match = re.fullmatch(r"bytes[ =](\d{1,18})-(\d{1,18})/(\d{1,18})", reply.headers.get("Content-Range", "").strip())
+    if reply.status != 206 or not match:
+        return None
+    span = Span(int(match[1]), int(match[2]) + 1, int(match[3]))
+    sound = span.start < span.end <= span.size and reply.content_length in (None, span.end - span.start)
+    return span if sound else None
+
+
+def _encoding(reply: Reply) -> str:
+    return reply.headers.get("Content-Encoding", "").strip().lower().replace("identity", "")
+
+
+def _validator(reply: Reply) -> str:
+    """A weak ETag, or a date of this very second, can stay the same while the bytes change."""
+    etag, date = reply.headers.get("ETag", ""), reply.headers.get("Last-Modified", "")
+    if etag:
+        return f"etag {etag}" if etag.isascii() and not etag.startswith("W/") else ""
+    return f"date {date}" if date and date.isascii() and date != reply.headers.get("Date") else ""
+
+
+class Download:
+    """`known` is the version that the store holds already, if any."""
+
+    def __init__(
+        self,
+        web: Web,
+        file: RemoteFile,
+        partial: Partial,
+        known: str,
+        progress: Progress,
+        moved: Callable[[], None],
+        require_space: Callable[[int], None],
+    ) -> None:
+        self.unchanged = False  # the server still has the known version, and nothing was fetched
+        self.spliced = False  # the bytes came in more than one reply
+        self.ranges = True
+        self.name = self.encoding = self.content_type = self.validator = ""
+        self._web = web
+        self._file = file
+        self._partial = partial
+        self._known = known
+        self._progress = progress
+        self._moved = moved
+        self._require_space = require_space
+        self._connections = web.policy.connections
+        self._unread: dict[int, int] = {}  # the ends of the pieces that no connection is reading, by start
+        self._asked: set[int] = set()
+
+    async def run(self) -> None:
+        await persist(self._round, self._progress, self._web.policy.retry_seconds, lambda: covered(self._partial.held))
+
+    async def _round(self) -> None:
+        while not await self._lead():
+            pass
+
+    async def _lead(self) -> bool:
+        """False if the reply was of no use, and a plainer request must follow."""
+        partial, file = self._partial, self._file
+        resuming = self.ranges and bool(partial.version and partial.held)
+        # Of a whole file the last byte is asked for: a 416 would not say which version the server has.
+        start = (partial.missing or [((partial.size or 1) - 1, 0)])[0][0] if resuming else 0
+        headers = self._range(start) if resuming else {"Range": "bytes=0-"} if self.ranges else {}
+        kind, _, value = self._known.partition(" ")
+        if kind == "etag":
+            headers["If-None-Match"] = value
+        target = file.locate()
+        async with self._web.open(target, headers) as reply:
+            if reply.status == 304 and kind == "etag":
+                self.unchanged = True
+                return True
+            if reply.status not in (200, 206) and not (self.ranges and reply.status in (400, 416, 501)):
+                raise file.explain(file.label, reply.status, reply.headers)
+            span, version = _span(reply), self._version(reply)
+            if reply.status != 200 and not (span and span.start == start and (version or span.end == span.size)):
+                if not self.ranges:
+                    message = f"cannot fetch {file.label}: the server sends a part when asked for the whole"
+                    raise Conflict("bad_reply", message, "Try another server.")
+                self.ranges = False
+                return False
+            self._describe(reply, span)
+            if kind == "date" and self._known == self.validator:
+                self.unchanged = True
+                return True
+            if not span:
+                self._restart("", None)
+                await self._read_to_end(reply)
+                return True
+            if not (resuming and reply.status == 206 and (version, span.size) == (partial.version, partial.size)):
+                self._restart(version, span.size)
+                if span.start:
+                    return False
+            await self._read_pieces(target.at(reply.url), reply, span)
+        return True
+
+    def _range(self, start: int, end: int | None = None) -> dict[str, str]:
+        kind, _, value = self._partial.version.partition(" ")
+        headers = {"Range": f"bytes={start}-{end - 1 if end else ''}"}
+        return {**headers, "If-Range": value} if kind in ("etag", "date") else headers
+
+    def _version(self, reply: Reply) -> str:
+        file = self._file
+        if _encoding(reply) and not file.verbatim:
+            return ""  # a server that compresses as it goes need not do so the same way twice
+        if file.size is not None and (file.sha256 or file.git_sha1):
+            return _BY_DIGEST  # the ETags of a source's mirrors need not agree
+        return _validator(reply) or (_BY_DIGEST if file.sha256 else "")
+
+    def _describe(self, reply: Reply, span: Span | None) -> None:
+        file, disposition = self._file, reply.content_disposition
+        self.name = file_name((disposition and disposition.filename) or "")
+        self.encoding, self.content_type = "" if file.verbatim else _encoding(reply), reply.content_type
+        self.validator = _validator(reply)
+        if self.validator.startswith("date") and span:
+            self.validator += f" {span.size}"
+        other_size = span and not self.encoding and file.size not in (None, span.size)
+        if other_size or (file.etag and reply.headers.get("ETag", file.etag).strip('"') != file.etag.strip('"')):
+            message = f"cannot fetch {file.label}: the server sends another version than it listed"
+            raise Conflict("source_changed", message, "If it was being replaced, fetch it again.")
+
+    def _restart(self, version: str, size: int | None) -> None:
+        if self._partial.held and self.spliced:
+            self._connections = 1  # the servers behind one name may never agree
+        self._partial.restart(version, size)
+        self.spliced = False
+        self._moved()
+
+    def _write(self, offset: int, data: bytes) -> None:
+        self._partial.write(offset, data)
+        self._progress.wire_bytes += len(data)
+        self._progress.reached = True
+        self._moved()
+
+    async def _read_to_end(self, reply: Reply) -> None:
+        if "Transfer-Encoding" not in reply.headers and not (self._file.sha256 or self._file.git_sha1):
+            self._web.warnings.add(f"{reply.url.host} gave no length, so a file cut short would look whole")
+        offset = 0
+        while data := await reply.content.readany():
+            if offset // _MAX_PIECE != (offset + len(data)) // _MAX_PIECE:
+                self._require_space(_MAX_PIECE)
+            self._write(offset, data)
+            offset += len(data)
+        self._partial.size = offset
+
+    async def _read_pieces(self, target: Target, reply: Reply, span: Span) -> None:
+        partial = self._partial
+        self._require_space(covered(partial.missing))
+        self.spliced |= bool(partial.held)
+        piece = min(max(-(-covered(partial.missing) // (4 * self._connections)), _MIN_PIECE), _MAX_PIECE)
+        self._unread = {at: min(at + piece, end) for low, end in partial.missing for at in range(low, end, piece)}
+        self._asked = {span.start}
+        in_ranges = reply.status == 206 and bool(partial.version)
+
+        async def lead() -> None:
+            try:
+                await self._read(reply, span)
+            finally:
+                self._asked.discard(span.start)
+                reply.release()
+            if in_ranges:
+                await self._take_pieces(target)
+
+        others = min(self._connections, len(self._unread)) - 1 if in_ranges else 0
+        work = [lead(), *(self._take_pieces(target) for _ in range(others))]
+        await self._until_whole(list(map(asyncio.create_task, work)))
+
+    async def _until_whole(self, tasks: list[asyncio.Task[None]]) -> None:
+        """A connection that fails leaves its piece to the others. The next round tells whether the cause lasts."""
+        failure = lost(f"{self._file.label} did not arrive whole")
+        try:
+            for task in asyncio.as_completed(tasks):
+                try:
+                    await task
+                except HaulError as error:
+                    if not failure.details.get("retry_after"):
+                        failure = lost(error.message)
+                        failure.details = error.details
+                if not self._partial.missing:
+                    return
+            raise failure
+        finally:
+            for pending in tasks:
+                pending.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _take_pieces(self, target: Target) -> None:
+        partial = self._partial
+        while (start := min(self._unread.keys() - self._asked, default=None)) is not None:
+            self._asked.add(start)
+            try:
+                async with self._web.open(target, self._range(start, self._unread[start])) as reply:
+                    if reply.status >= 300:
+                        raise self._file.explain(self._file.label, reply.status, reply.headers)
+                    span = _span(reply)
+                    if not span or (span.start, span.size, self._version(reply)) != (
+                        start,
+                        partial.size,
+                        partial.version,
+                    ):
+                        raise lost(f"{self._file.label} changed during the fetch")
+                    self.spliced = True
+                    await self._read(reply, span)
+            finally:
+                self._asked.discard(start)
+
+    async def _read(self, reply: Reply, span: Span) -> None:
+        """Takes piece after piece from one reply, until it meets one that another connection has begun."""
+        offset = span.start
+        while offset < span.end and (end := self._unread.pop(offset, None)):
+            try:
+                while wanted := min(end, span.end) - offset:
+                    data = await reply.content.read(min(wanted, MIB))
+                    if not data:
+                        raise lost(f"the reply of {reply.url.host} broke off")
+                    self._write(offset, data)
+                    offset += len(data)
+            finally:
+                if offset < end:
+                    self._unread[offset] = end

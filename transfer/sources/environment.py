@@ -1,0 +1,37 @@
+"""The environment variables that bear on a fetch. The CLI imports this, so it stays light."""
+
+import re
+from collections.abc import Mapping
+
+Environment = Mapping[str, str]
+
+# Each group is taken whole from one environment, so that one account's key never meets another's endpoint.
+_GROUPS = (
+    re.compile(r"HF_(TOKEN|TOKEN_PATH|HOME|ENDPOINT)|HUGGING_FACE_HUB_TOKEN"),
+    re.compile(r"AWS_(?!CA_BUNDLE)\w+"),
+    re.compile(r"(https?|all|no)_proxy", re.IGNORECASE),
+    re.compile(r"SSL_CERT_(FILE|DIR)|(REQUESTS|CURL|AWS)_CA_BUNDLE"),
+)
+
+
+def relevant(environment: Environment) -> dict[str, str]:
+    return {
+        name: value.strip()
+        for name, value in environment.items()
+        if value.strip() and any(group.fullmatch(name) for group in _GROUPS)
+    }
+
+
+def overlaid(base: Environment, top: Environment) -> dict[str, str]:
+    replaced = [group for group in _GROUPS if any(map(group.fullmatch, top))]
+    kept = {name: value for name, value in base.items() if not any(group.fullmatch(name) for group in replaced)}
+    return {**kept, **top}
+
+
+def is_secret(name: str, value: str) -> bool:
+    return name.endswith(("_TOKEN", "_KEY", "_KEY_ID", "_BASE64")) or "@" in value
+
+
+def is_url(text: str) -> bool:
+    """Whether a command-line argument is meant as a URL, of any scheme, and not as a path."""
+    return bool(re.match(r"\s*<?[a-z][a-z0-9+.-]*://", text, re.IGNORECASE))

@@ -1,0 +1,207 @@
+"""Gets remote files into the store, verified, unless it has them already or another fetch is bringing them."""
+
+import asyncio
+import gzip
+import hashlib
+import zlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from transfer.database import Database
+from transfer.portable.disk import BLOCK
+from transfer.portable.errors import Conflict
+from transfer.ranges import covered
+from transfer.records import timestamp
+from transfer.sources.download import Download
+from transfer.sources.failures import Progress
+from transfer.sources.partial import Partial, bytes_in, claimed
+from transfer.sources.remote import RemoteFile
+from transfer.sources.web import Web
+from transfer.store import Store
+
+# A file that is compressed by its nature is often labelled with that encoding too.
+_SUFFIXES = {
+    "gzip": (".gz", ".tgz", ".svgz"),
+    "x-gzip": (".gz", ".tgz"),
+    "br": (".br",),
+    "zstd": (".zst", ".tzst"),
+    "deflate": (".zz",),
+}
+
+
+class Stored(NamedTuple):
+    sha256: str
+    size: int
+    name: str = ""  # as the server gave it
+    version: str = ""
+    fetched_at: str = ""
+
+
+def _key(file: RemoteFile) -> str:
+    return hashlib.sha256((file.sha256 or file.identity).encode(errors="surrogateescape")).hexdigest()[:32]
+
+
+def _git_sha1(path: str | Path, size: int) -> str:
+    with open(path, "rb") as content:
+        return hashlib.file_digest(content, lambda: hashlib.sha1(b"blob %d\0" % size)).hexdigest()
+
+
+class Files:
+    """`pin` keeps a blob for as long as the caller needs it."""
+
+    def __init__(self, web: Web, store: Store, db: Database, pin: Callable[[str], None], progress: Progress) -> None:
+        self._web = web
+        self._store = store
+        self._db = db
+        self._pin = pin
+        self._progress = progress
+        self._started_at = timestamp()
+
+    def at_hand(self, file: RemoteFile) -> Stored | None:
+        """The file's content, if no request is needed to know that the store has it."""
+        last = self._last(file)
+        if file.sha256:
+            size = self._held(file.sha256)
+            return None if size is None else last or Stored(file.sha256, size)
+        return last if last and file.version and file.version == last.version else None
+
+    def space_needed(self, file: RemoteFile) -> int:
+        return max(0, (file.size or 0) - bytes_in(self._folder(file)))
+
+    async def get(self, file: RemoteFile) -> Stored:
+        progress, folder = self._progress, self._folder(file)
+        counted, waited = 0, False
+
+        def count(done: int, size: int | None) -> None:
+            nonlocal counted
+            progress.done += done - counted
+            counted = done
+            if file.size is None:
+                progress.total = size
+
+        def waiting() -> None:
+            nonlocal waited
+            waited, progress.note = True, "sharing another job's fetch"
+            count(bytes_in(folder), None)
+
+        async with claimed(folder, waiting) as partial:
+            progress.note = ""
+            stored, last = self.at_hand(file), self._last(file)
+            if waited and last and not file.version and last.fetched_at >= self._started_at:
+                stored = last
+            if stored:
+                partial.restart()
+            else:
+                stored = await self._fetch(file, partial, last, lambda: count(covered(partial.held), partial.size))
+        count(stored.size, stored.size)
+        return stored
+
+    def _folder(self, file: RemoteFile) -> Path:
+        return self._store.incoming / f"fetch-{_key(file)}"
+
+    def _held(self, sha256: str) -> int | None:
+        self._pin(sha256)
+        return self._store.size(sha256)
+
+    def _last(self, file: RemoteFile) -> Stored | None:
+        row = self._db.row("SELECT * FROM fetched WHERE key = ?", _key(file))
+        size = self._held(row["sha256"]) if row else None
+        if not row or size is None:
+            return None
+        return Stored(row["sha256"], size, row["name"], row["version"], row["fetched_at"])
+
+    async def _fetch(
+        self, file: RemoteFile, partial: Partial, last: Stored | None, moved: Callable[[], None]
+    ) -> Stored:
+        def require_space(needed: int) -> None:
+            self._store.require_space(needed, f"store {file.label}")
+
+        known = last.version if last and not file.version else ""
+        download = Download(self._web, file, partial, known, self._progress, moved, require_space)
+        while True:
+            await download.run()
+            if last and download.unchanged:
+                partial.restart()
+                return last
+            try:
+                sha256, size = await self._keep(file, partial, download)
+                break
+            except Conflict:
+                partial.restart()
+                if not download.spliced:
+                    raise
+                download.ranges = False  # once more in one piece, in case the ranges were at fault
+        stored = Stored(sha256, size, download.name, file.version or download.validator, timestamp())
+        self._db.run(
+            "INSERT OR REPLACE INTO fetched VALUES (?, ?, ?, ?, ?)",
+            *(_key(file), stored.version, sha256, stored.name, stored.fetched_at),
+        )
+        return stored
+
+    async def _keep(self, file: RemoteFile, partial: Partial, download: Download) -> tuple[str, int]:
+        sha256, size = await partial.sha256(), partial.size or 0
+        if sha256 != file.sha256 and _is_wrapped(file, download):
+            return await asyncio.to_thread(self._keep_unwrapped, file, partial.path)
+
+        def adopt() -> None:
+            _verify(file, partial.path, sha256, size)
+            self._pin(sha256)
+            self._store.adopt({sha256: str(partial.path)})
+
+        await _to_the_end(adopt)
+        return sha256, size
+
+    def _keep_unwrapped(self, file: RemoteFile, path: Path) -> tuple[str, int]:
+        def blocks() -> Iterator[bytes]:
+            try:
+                with gzip.open(path) as content:
+                    while block := content.read(BLOCK):
+                        self._store.require_space(2 * BLOCK, f"store {file.label}")
+                        yield block
+            except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+                message = f"cannot fetch {file.label}: the server says that it sends gzip, but: {error}"
+                raise Conflict("bad_reply", message, _AS_SENT) from error
+
+        with self._store.batch() as batch:
+            sha256, size = batch.add(blocks())
+            self._pin(sha256)
+            batch.commit()
+        path.unlink()
+        _verify(file, self._store.path(sha256), sha256, size)
+        return sha256, size
+
+
+_AS_SENT = "To store the bytes as they are sent, give their SHA-256."
+
+
+async def _to_the_end(work: Callable[[], None]) -> None:
+    """A cancelled fetch must keep its lock until the thread has left the folder."""
+    running = asyncio.ensure_future(asyncio.to_thread(work))
+    try:
+        await asyncio.shield(running)
+    finally:
+        await asyncio.wait([running])
+
+
+def _is_wrapped(file: RemoteFile, download: Download) -> bool:
+    """Whether the server compressed the file for the journey, though it was asked not to."""
+    suffixes = _SUFFIXES.get(download.encoding)
+    names = (download.name.lower(), file.label.partition("?")[0].lower())
+    if not suffixes or (not file.sha256 and any(name.endswith(suffixes) for name in names)):
+        return False
+    if not download.encoding.endswith("gzip"):
+        message = f"cannot fetch {file.label}: the server encodes it as {download.encoding}, though asked not to"
+        raise Conflict("bad_reply", message, _AS_SENT)
+    return bool(file.sha256) or "gzip" not in download.content_type
+
+
+def _verify(file: RemoteFile, path: str | Path, sha256: str, size: int) -> None:
+    if file.sha256 not in ("", sha256):
+        found = f"SHA-256 {sha256}, not {file.sha256}"
+    elif file.git_sha1 and (sha1 := _git_sha1(path, size)) != file.git_sha1:
+        found = f"the Git id {sha1}, not {file.git_sha1}"
+    else:
+        return
+    hint = "Check the URL and the digest. The server may have sent a login page, or a newer version."
+    raise Conflict("digest_mismatch", f"{file.label} has {found}: no artifact was made", hint)

@@ -1,0 +1,240 @@
+"""A file, folder or whole repository on the Hugging Face Hub, at one commit."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Self, TypeVar
+from urllib.parse import quote, unquote
+
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
+from yarl import URL
+
+from transfer.portable.errors import Conflict, Denied, HaulError, Invalid, NotFound
+from transfer.portable.listing import SHA256, require_entry_count
+from transfer.portable.units import MIB
+from transfer.sources.environment import Environment
+from transfer.sources.failures import Progress, persist, status_error
+from transfer.sources.remote import Offer, RemoteFile
+from transfer.sources.urls import bad_url, web_url
+from transfer.sources.web import Target, Web, has_authorization
+
+T = TypeVar("T")
+_HOSTS = ("huggingface.co", "www.huggingface.co", "hf.co")
+_NOT_OWNERS = ("api", "blog", "buckets", "collections", "docs", "front", "learn", "papers", "settings")
+_NAME = r"\w[\w.-]{0,95}"
+_REPOSITORY = rf"(?:(?P<kind>models|datasets|spaces)/)?(?P<id>{_NAME}(?:/{_NAME})??)"
+_REVISION = r"(?P<revision>refs/(?:pr|convert)/[^/]+|[^/]+)"
+_PAGE = re.compile(rf"/{_REPOSITORY}(?:/(?:tree|blob|resolve|raw|commit)/{_REVISION}(?:/(?P<path>.*))?)?/?", re.ASCII)
+_ADDRESS = re.compile(rf"{_REPOSITORY.replace('??', '?')}(?:@{_REVISION})?(?:/(?P<path>.*))?", re.ASCII)
+_MAX_PAGE = 64 * MIB
+_MAX_PAGES = 20_000
+
+
+class _Revision(BaseModel):
+    sha: Annotated[str, Field(pattern="^[0-9a-f]{40}$")]
+    modified: datetime | None = Field(None, alias="lastModified")
+
+
+class _Large(BaseModel):
+    oid: str
+
+
+class _Item(BaseModel):
+    type: str
+    path: str
+    oid: str
+    size: int = Field(0, ge=0)
+    lfs: _Large | None = None
+
+
+def _endpoint(environment: Environment) -> str:
+    try:
+        return str(web_url(environment.get("HF_ENDPOINT", "https://huggingface.co"))).rstrip("/")
+    except Invalid:
+        raise Invalid("bad_endpoint", "HF_ENDPOINT is not a URL", "Write it like https://hub.example.com.") from None
+
+
+def _token(environment: Environment) -> str:
+    """Where the Hub's own client looks."""
+    home = environment.get("HF_HOME") or os.path.join(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "huggingface")
+    saved = Path(environment.get("HF_TOKEN_PATH") or os.path.join(home, "token")).expanduser()
+    token = environment.get("HF_TOKEN") or environment.get("HUGGING_FACE_HUB_TOKEN")
+    if not token and saved.is_file():
+        token = saved.read_text("utf-8-sig", "replace").strip()
+    if token and not (token.isascii() and token.isprintable()):
+        raise Invalid("bad_token", "the Hugging Face token is not one line of text", f"Check HF_TOKEN and {saved}.")
+    return token or ""
+
+
+@dataclass(frozen=True)
+class Repository:
+    kind: str
+    id: str
+    revision: str
+    path: str
+    has_secrets = False
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """From what follows `hf://`."""
+        match = _ADDRESS.fullmatch(text)
+        if not match:
+            raise bad_url("it is not of the form hf://[datasets/]OWNER/REPO[@REVISION][/PATH]")
+        return cls._of(match, match["path"] or "")
+
+    @classmethod
+    def of_page(cls, url: URL, environment: Environment) -> Self | None:
+        """From a URL as a browser shows it, if that is a repository's."""
+        on_hub = url.host in _HOSTS
+        on_mirror = "HF_ENDPOINT" in environment and url.origin() == URL(_endpoint(environment)).origin()
+        match = _PAGE.fullmatch(url.raw_path)
+        if (
+            not match
+            or match["id"].partition("/")[0] in _NOT_OWNERS
+            or not (on_hub or (on_mirror and match["revision"]))
+        ):
+            return None
+        return cls._of(match, unquote(match["path"] or ""))
+
+    @classmethod
+    def _of(cls, match: re.Match[str], path: str) -> Self:
+        revision, path = unquote(match["revision"] or "main"), path.strip("/")
+        if {".", ".."} & {revision, *path.split("/")}:
+            raise bad_url("its path holds . or ..")
+        return cls(match["kind"] or "models", match["id"], revision, path)
+
+    @property
+    def prefixed(self) -> str:
+        return self.id if self.kind == "models" else f"{self.kind}/{self.id}"
+
+    @property
+    def shown(self) -> str:
+        revision = "" if self.revision == "main" and "/" in self.id else f"@{quote(self.revision, safe='')}"
+        return f"hf://{self.prefixed}{revision}/{self.path}".rstrip("/")
+
+    async def offer(self, web: Web, headers: Mapping[str, str], progress: Progress) -> Offer:
+        hub = _Hub(self, web, headers, progress)
+        revision = await hub.revision()
+        pinned = replace(self, revision=revision.sha)
+        mtime_ns = int(revision.modified.timestamp()) * 10**9 if revision.modified else 0
+        offer = Offer((self.path or self.id).rpartition("/")[2], pinned.shown, mtime_ns)
+        for item in await hub.items(revision.sha):
+            if item.type == "file" and (not self.path or f"{item.path}/".startswith(f"{self.path}/")):
+                location = hub.target(f"{self.prefixed}/resolve/{revision.sha}/{quote(item.path)}")
+                # The listing hides the digests of a gated repository from those who may not have its files.
+                sha256 = item.lfs.oid if item.lfs and SHA256.fullmatch(item.lfs.oid) else ""
+                file = RemoteFile(
+                    label=replace(self, path=item.path).shown,
+                    identity=str(location.url) if item.lfs else f"git {item.oid}",
+                    locate=partial(replace, location),
+                    size=item.size,
+                    sha256=sha256,
+                    git_sha1="" if item.lfs else item.oid,
+                    version=item.oid,
+                    explain=hub.explain,
+                )
+                offer.add(item.path.removeprefix(self.path).removeprefix("/" if self.path else ""), file, mtime_ns)
+        if self.path and not offer.files:
+            raise hub.explain(self.shown, 404, {"X-Error-Code": "EntryNotFound"})
+        return offer
+
+
+class _Hub:
+    """The Hub's API, for one repository."""
+
+    def __init__(self, repository: Repository, web: Web, headers: Mapping[str, str], progress: Progress) -> None:
+        policy = web.policy
+        self._repository = repository
+        self._web = web
+        self._progress = progress
+        self._endpoint = _endpoint(policy.environment)
+        self._api = f"api/{repository.kind}/{repository.id}"
+        self._headers = dict(headers)
+        if policy.owners_credentials and not has_authorization(headers) and (token := _token(policy.environment)):
+            self._headers["Authorization"] = f"Bearer {token}"
+
+    def target(self, path: str) -> Target:
+        return Target.of(URL(f"{self._endpoint}/{path}", encoded=True), self._headers)
+
+    async def revision(self) -> _Revision:
+        target = self.target(f"{self._api}/revision/{quote(self._repository.revision, safe='')}")
+        return (await self._page(target, TypeAdapter(_Revision)))[0]
+
+    async def items(self, commit: str) -> list[_Item]:
+        """All below the nearest folder. Only a folder can be listed, and a path does not say whether it is one."""
+        folder = self._repository.path
+        while True:
+            try:
+                return await self._list(f"{self._api}/tree/{commit}/{quote(folder, safe='')}".rstrip("/"))
+            except NotFound:
+                if not folder:
+                    raise
+                folder = folder.rpartition("/")[0]
+
+    async def _list(self, path: str) -> list[_Item]:
+        first = target = self.target(f"{path}?recursive=true&expand=false")
+        items: list[_Item] = []
+        for _ in range(_MAX_PAGES):
+            page, following = await self._page(target, TypeAdapter(list[_Item]))
+            items += page
+            require_entry_count(len(items))
+            if not following:
+                return items
+            # A mirror passes on the Hub's own link, of which only the cursor is good here.
+            target = first.at(first.url.with_query(following.query))
+        raise self._not_the_hub()
+
+    async def _page(self, target: Target, shape: TypeAdapter[T]) -> tuple[T, URL | None]:
+        async def ask() -> tuple[T, URL | None]:
+            async with self._web.open(target) as reply:
+                if reply.status != 200:
+                    raise self.explain(self._repository.shown, reply.status, reply.headers)
+                body = bytearray()
+                while len(body) < _MAX_PAGE and (data := await reply.content.readany()):
+                    body += data
+                following = reply.links.get("next")
+                return shape.validate_json(body), URL(following["url"]) if following else None
+
+        try:
+            return await persist(ask, self._progress, self._web.policy.retry_seconds)
+        except ValidationError:
+            raise self._not_the_hub() from None
+
+    def _not_the_hub(self) -> Conflict:
+        message = f"{URL(self._endpoint).host} does not answer as the Hugging Face Hub does"
+        return Conflict("bad_reply", message, "Check HF_ENDPOINT, and whether the network wants a login first.")
+
+    def explain(self, label: str, status: int, headers: Mapping[str, str]) -> HaulError:
+        repository, code = self._repository, headers.get("X-Error-Code")
+        page = f"{URL(self._endpoint).with_user(None)}".rstrip("/") + f"/{repository.prefixed}"
+        if has_authorization(self._headers):
+            access = "check that the token's account has access, and that the token may read it."
+        elif self._web.policy.owners_credentials:
+            access = "run `hf auth login`, or set HF_TOKEN."
+        else:
+            access = (
+                "give a token as the header `Authorization: Bearer ...`, or have the daemon's owner add"
+                f' "hf://{repository.prefixed}" to allow_credentials under [fetch] in config.toml.'
+            )
+        if code == "GatedRepo":
+            return Denied("gated_repository", f"{repository.id} is gated", f"Accept its terms at {page}, then {access}")
+        if code == "RevisionNotFound":
+            message = f"{repository.id} has no branch, tag or commit {repository.revision!r}"
+            return NotFound("no_such_revision", message, "Write a / in a branch's name as %2F.")
+        if code == "EntryNotFound":
+            return NotFound("no_such_source", f"there is no {label}", f"{page}/tree/main lists the files.")
+        if headers.get("X-Error-Message") == "Invalid credentials in Authorization header":
+            return Denied("bad_token", "the Hub does not accept the token", "Run `hf auth login`, or renew HF_TOKEN.")
+        if code == "RepoNotFound" or status in (401, 404):
+            hint = f"Check the spelling; a data set is hf://datasets/OWNER/NAME. If it is private, {access}"
+            return NotFound("no_such_repository", f"{repository.id} does not exist, or is private", hint)
+        error = status_error(label, status, headers)
+        if status == 403:
+            error.hint = f"If it is not public, {access}"
+        if said := headers.get("X-Error-Message"):
+            error.message += f" ({said[:200]})"
+        return error

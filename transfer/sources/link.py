@@ -1,0 +1,40 @@
+"""A plain http or https link to one file."""
+
+import json
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from yarl import URL
+
+from transfer.portable.listing import last_part
+from transfer.sources.failures import Progress
+from transfer.sources.remote import Offer, RemoteFile
+from transfer.sources.urls import without_secrets, without_signature
+from transfer.sources.web import Target, Web
+
+
+@dataclass(frozen=True)
+class Link:
+    url: URL
+
+    @property
+    def shown(self) -> str:
+        return without_secrets(self.url)
+
+    @property
+    def has_secrets(self) -> bool:
+        return self.shown != str(self.url)
+
+    async def offer(self, web: Web, headers: Mapping[str, str], progress: Progress) -> Offer:
+        # A guarded caller must not be handed what the owner's fetch of the same URL brought.
+        identity = json.dumps([without_signature(self.url), sorted(headers.items()), bool(web.policy.guard)])
+        offer = Offer(file_name(self.url.path) or self.url.host or "", self.shown)
+        offer.add("", RemoteFile(self.shown, identity, lambda: Target.of(self.url, headers)), time.time_ns())
+        return offer
+
+
+def file_name(text: str) -> str:
+    """A server's text as one harmless name, or nothing."""
+    name = last_part("".join(filter(str.isprintable, text)).replace("\\", "/").strip(), "")
+    return name.encode()[:255].decode(errors="ignore")

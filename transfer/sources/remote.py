@@ -1,0 +1,82 @@
+"""What a source offers: one file or a folder of them, and how that becomes a listing."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from transfer.portable.errors import HaulError, NotFound
+from transfer.portable.listing import FILE, FOLDER, Entry, check_listing
+from transfer.portable.tree import Exclusions
+from transfer.sources.failures import Progress, status_error
+from transfer.sources.web import Target, Web
+
+FOLDER_MODE = 0o755
+_MAX_NAMED = 8
+
+
+@dataclass(frozen=True)
+class RemoteFile:
+    label: str  # for messages; holds no secret
+    identity: str  # the same for all requests that may share the file's download; only its hash is stored
+    locate: Callable[[], Target]  # asked again for each try, since a signature expires
+    size: int | None = None
+    sha256: str = ""
+    git_sha1: str = ""
+    version: str = ""  # from a listing: content that was fetched under it before needs no request
+    etag: str = ""  # that every reply must carry
+    verbatim: bool = False  # a Content-Encoding is a label on the stored bytes, and is not to be undone
+    explain: Callable[[str, int, Mapping[str, str]], HaulError] = status_error
+
+
+@dataclass
+class Offer:
+    """The entry of a single file has the empty path. The folders above an entry need none of their own."""
+
+    name: str
+    source: str  # without secrets, and pinned to this version where the source allows
+    mtime_ns: int = 0
+    entries: list[Entry] = field(default_factory=list)
+    files: dict[str, RemoteFile] = field(default_factory=dict)  # by path
+
+    def add(self, path: str, file: RemoteFile, mtime_ns: int, mode: int = 0o644) -> None:
+        self.entries.append(Entry(path, FILE, file.size or 0, mode, mtime_ns))
+        self.files[path] = file
+
+    def listing(self, include: Sequence[str], exclude: Sequence[str]) -> list[Entry]:
+        """Checked, so that no name from the server can lead outside the folder. Files have no digests yet."""
+        if "" in self.files:
+            return self.entries
+        wanted, unwanted = Exclusions(include), Exclusions(exclude)
+        offered = {entry.path: entry for entry in self.entries}
+        chosen = {}
+        for entry in self.entries:
+            if (not include or _matches(wanted, entry)) and not _matches(unwanted, entry):
+                for path in ["", *_folders_above(entry.path), entry.path]:
+                    chosen[path] = offered.get(path) or Entry(path, FOLDER, 0, FOLDER_MODE, self.mtime_ns)
+        if not any(chosen) and (include or exclude):
+            names = ", ".join(list(self.files)[:_MAX_NAMED]) + (", ..." if len(self.files) > _MAX_NAMED else "")
+            raise NotFound("nothing_matches", f"the globs leave no file of {self.source}", f"It holds: {names}")
+        return check_listing(sorted(chosen.values()) or [Entry("", FOLDER, 0, FOLDER_MODE, self.mtime_ns)])
+
+
+class Source(Protocol):
+    @property
+    def shown(self) -> str:
+        """The URL without its secrets."""
+
+    @property
+    def has_secrets(self) -> bool: ...
+
+    async def offer(self, web: Web, headers: Mapping[str, str], progress: Progress) -> Offer: ...
+
+
+def _folders_above(path: str) -> list[str]:
+    return [path[:place] for place, character in enumerate(path) if character == "/"]
+
+
+def _matches(globs: Exclusions, entry: Entry) -> bool:
+    return any(
+        globs.match(path, path.rpartition("/")[2], path != entry.path or entry.kind == FOLDER)
+        for path in [*_folders_above(entry.path), entry.path]
+        if path
+    )

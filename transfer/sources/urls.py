@@ -1,0 +1,67 @@
+"""Reading a URL as people paste it, and showing it without its secrets."""
+
+import re
+from urllib.parse import quote, urlsplit
+
+from yarl import URL
+
+from transfer.portable.errors import Invalid
+
+WEB_SCHEMES = ("http", "https")
+_FORMS = "Give https://HOST/PATH, hf://OWNER/REPO[@REVISION][/PATH] or s3://BUCKET/KEY."
+# Any other query parameter may be a credential.
+_HARMLESS = frozenset({"dl", "download", "format", "inline", "raw", "ref", "version", "versionid"})
+_SIGNING = re.compile(r"x-(amz|goog)-[\w-]+|signature|expires|policy|key-pair-id|awsaccesskeyid|sig|se|st")
+
+
+def bad_url(why: str, hint: str = _FORMS) -> Invalid:
+    """The URL is not quoted: one that cannot be read cannot be cleared of its secrets."""
+    return Invalid("invalid_url", f"cannot use that URL: {why}", hint)
+
+
+def split_scheme(text: str) -> tuple[str, str]:
+    text = text.strip("\ufeff \t\r\n")
+    if text.startswith("<") and text.endswith(">"):
+        text = text[1:-1]
+    if text.lower().startswith(("file:", "/", "~")):
+        raise bad_url("it names a local file", "Use `haul artifacts upload PATH` (post_artifacts_local) for that.")
+    scheme, separator, rest = text.partition("://")
+    if not separator and re.match(r"(www\.)?(huggingface|hf)\.co/", text, re.IGNORECASE):
+        return "https", text
+    if not separator or scheme.lower() not in (*WEB_SCHEMES, "hf", "s3"):
+        raise bad_url("it does not start with https://, http://, hf:// or s3://")
+    if not rest.isprintable():
+        raise bad_url("it holds a line break or another control character")
+    return scheme.lower(), rest
+
+
+def web_url(text: str) -> URL:
+    """The path and query keep their spelling, which a signature may cover."""
+    try:
+        parts = urlsplit(text)
+        origin = URL(f"{parts.scheme}://{parts.netloc}")
+        if origin.scheme not in WEB_SCHEMES or not re.fullmatch(r"[\w.:-]+", origin.raw_host or ""):
+            raise ValueError
+        (origin.raw_host or "").encode("idna")
+        target = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
+        target = quote(target, safe="%/?:@!$&'()*+,;=[]", errors="surrogateescape")
+        return URL(str(origin) + target, encoded=True)
+    except ValueError:
+        raise bad_url("it is not an http or https URL with a valid host and port") from None
+
+
+def _with_parameters(url: URL, parameters: list[str]) -> str:
+    return str(url.with_query(None)) + ("?" + "&".join(parameters) if parameters else "")
+
+
+def _parameters(url: URL) -> list[tuple[str, str]]:
+    return [(pair.partition("=")[0].lower(), pair) for pair in url.raw_query_string.split("&") if pair]
+
+
+def without_secrets(url: URL) -> str:
+    return _with_parameters(url.with_user(None), [pair for name, pair in _parameters(url) if name in _HARMLESS])
+
+
+def without_signature(url: URL) -> str:
+    """What stays the same when a link to one object is signed anew."""
+    return _with_parameters(url, [pair for name, pair in _parameters(url) if not _SIGNING.fullmatch(name)])
