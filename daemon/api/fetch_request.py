@@ -54,6 +54,8 @@ class FetchOptions(Request):
 def plan_fetch(call: Call, url: str, options: FetchOptions, name: Name | None = None) -> tuple[Json, Json]:
     """The job's `params["fetch"]`, whose `url` is fit to show, and its `private["fetch"]`."""
     call.require("artifacts:fetch")
+    if call.caller.is_owner:
+        call.use_owners_rights()
     own = relevant(os.environ)
     given = relevant(options.environment) if call.caller.is_owner else {}
     environment = overlaid(own, given)

@@ -12,7 +12,7 @@ from devices.session import Json
 from transfer.artifacts import Artifact
 from transfer.portable.errors import Interrupted, NotFound
 from transfer.sources.environment import overlaid, relevant
-from transfer.sources.fetching import Fetch, Order
+from transfer.sources.fetching import Chooser, Fetch, Order
 from transfer.sources.guard import Guard
 from transfer.sources.web import Policy
 
@@ -27,7 +27,7 @@ def _policy(daemon: Daemon, params: Json, secrets: Json) -> Policy:
     )
 
 
-def fetch_artifact(daemon: Daemon, job: Job) -> Artifact:
+def fetch_artifact(daemon: Daemon, job: Job, choose: Chooser | None = None) -> Artifact:
     """Carries out what `plan_fetch` planned. After a restart it goes on with the same version, or is done already."""
     params, secrets = job.params["fetch"], job.private.get("fetch", {})
     if "fetched" in job.checkpoint:
@@ -48,6 +48,7 @@ def fetch_artifact(daemon: Daemon, job: Job) -> Artifact:
         secrets.get("url") or job.checkpoint.get("fetch_url", params["url"]),
         secrets.get("headers", {}),
         **{name: params[name] for name in ("name", "sha256", "include", "exclude")},
+        choose=choose,
     )
     policy = _policy(daemon, params, secrets)
     fetch = Fetch(order, policy, daemon.store, daemon.db, job.meter(), lambda url: remember(fetch_url=url))

@@ -1,7 +1,7 @@
 """A fetch from start to end: read the URL, ask the source what it offers, get the files, record the artifact."""
 
 import asyncio
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field, replace
 
@@ -19,6 +19,9 @@ from transfer.sources.remote import Offer, RemoteFile, Source
 from transfer.sources.urls import split_scheme, web_url
 from transfer.sources.web import Policy, Web
 from transfer.store import Store
+
+# Is given the size of each file on offer, by path, and returns the paths to fetch.
+Chooser = Callable[[dict[str, int]], Collection[str]]
 
 
 def parse_source(text: str, environment: Environment) -> Source:
@@ -41,6 +44,7 @@ class Order:
     sha256: str | None = None
     include: Sequence[str] = ()
     exclude: Sequence[str] = ()
+    choose: Chooser | None = None
 
 
 @dataclass(frozen=True)
@@ -83,6 +87,9 @@ class Fetch:
                 message = f"{offer.source} is one file, and `include` chooses among a folder's"
                 raise Invalid("not_a_folder", message, "Leave out the globs, or name a repository or prefix.")
             offer.files[""] = replace(single, sha256=single.sha256 or order.sha256 or "")
+        elif order.choose:
+            paths = set(order.choose({path: file.size or 0 for path, file in offer.files.items()}))
+            offer.entries = [entry for entry in offer.entries if entry.path in paths]
         entries = offer.listing(order.include, order.exclude)
         wanted = {entry.path: offer.files[entry.path] for entry in entries if entry.kind == FILE}
         stored = await self._get_all(Files(web, self.store, self.db, pin, self.progress), wanted, offer.source)

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from obstore import ObjectMeta
 
 T = TypeVar("T")
-# What S3 does not keep, for an artifact that haul published: a file's is metadata, a folder's an object beside its files.
+# What S3 does not keep of a published artifact: a file has it as metadata, a folder as an object among its files.
 DIGEST_KEY, MODE_KEY = "haul-sha256", "haul-mode"
 MANIFEST = ".haul-manifest"
 _MAX_MANIFEST = 256 * MIB
