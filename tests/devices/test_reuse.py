@@ -1,0 +1,126 @@
+"""What the device already holds is not sent."""
+
+import os
+import random
+import struct
+import time
+
+import pytest
+
+from tests.support.files import KIB, MIB, make_tree, noise, snapshot, write
+from tests.support.programs import ROOT
+
+SIZE = 8 * MIB
+
+
+def edited(data):
+    return data[:MIB] + noise(1000) + data[MIB : 5 * MIB] + data[5 * MIB + 333 :]
+
+
+@pytest.fixture
+def delivered(board, tmp_path):
+    data = noise(SIZE)
+    board.push(write(tmp_path / "v1", data), "v1")
+    return data
+
+
+def test_content_under_another_path_is_copied_there(board, delivered, tmp_path):
+    result = board.push(write(tmp_path / "same", delivered), "elsewhere/same")
+    assert result["bytes_sent"] < 2 * KIB
+    assert result["bytes_reused"] == SIZE
+    assert (board.home / "elsewhere/same").read_bytes() == delivered
+
+
+@pytest.mark.parametrize("name", ["v1", "v2"])
+def test_an_edit_sends_only_new_chunks_also_to_a_new_name(board, delivered, tmp_path, name):
+    source = write(tmp_path / "v2", data := edited(delivered))
+    assert board.push(source, name)["bytes_sent"] < 400 * KIB
+    assert (board.home / name).read_bytes() == data
+
+
+def test_an_old_file_that_haul_never_saw_is_a_basis_in_both_directions(board, tmp_path):
+    old = noise(SIZE)
+    write(board.home / "m", old)
+    source = write(tmp_path / "new", data := edited(old))
+    assert board.push(source, "m")["bytes_sent"] < 600 * KIB
+    assert (board.home / "m").read_bytes() == data
+
+    write(board.home / "m", data := edited(data))
+    assert board.pull("m", tmp_path / "new")["bytes_sent"] < 600 * KIB
+    assert (tmp_path / "new").read_bytes() == data
+
+
+@pytest.mark.parametrize("meddle", [lambda path: path.unlink(), lambda path: path.write_bytes(noise(SIZE))])
+def test_a_basis_that_was_removed_or_changed_is_not_trusted(board, delivered, tmp_path, meddle):
+    meddle(board.home / "v1")
+    assert board.push(tmp_path / "v1", "copy")["bytes_sent"] > SIZE
+    assert (board.home / "copy").read_bytes() == delivered
+
+
+def test_a_basis_that_changes_during_the_push_falls_back_to_sending(board, delivered, tmp_path):
+    source = write(tmp_path / "v2", data := noise(2 * MIB) + delivered)
+    job = board.haul.post(f"{board.route}/push", local_path=str(source), path="v2", limit_rate="3M", wait=0)
+    board.haul.await_progress(job, 1)
+    write(board.home / "v1", noise(SIZE))
+
+    assert board.haul.finish(job)["state"] == "succeeded"
+    assert (board.home / "v2").read_bytes() == data
+
+
+def test_an_unchanged_source_is_not_read_again(own_haul, tmp_path):
+    def bytes_read():
+        with open(f"/proc/{own_haul.pid}/io") as counters:
+            return int(counters.readline().split()[1])
+
+    source = write(tmp_path / "model", noise(SIZE))
+    own_haul.run("devices", "add", "d", f"local:{tmp_path}")
+    own_haul.run("devices", "push", "d", source, "copy")
+    before = bytes_read()
+    own_haul.run("devices", "push", "d", source, "copy")
+    assert bytes_read() - before < SIZE / 4
+
+
+def test_twins_in_a_folder_are_sent_once(board, tmp_path):
+    source = make_tree(tmp_path / "src", dict.fromkeys("abcdef", noise(50 * KIB)))
+    assert board.push(source, "dst")["bytes_sent"] < 60 * KIB
+    assert snapshot(board.home / "dst") == snapshot(source)
+
+
+def weights(count, width):
+    """Normally distributed numbers as BF16 or FP32, behind a header of odd length."""
+    rng = random.Random()
+    return b"hdr" + b"".join(struct.pack("<f", rng.gauss(0, 0.02))[-width:] for _ in range(count))
+
+
+@pytest.mark.parametrize(
+    ("make", "most"),
+    [
+        (lambda: weights(MIB // 2, 2), 0.72),
+        (lambda: weights(MIB // 4, 4), 0.87),
+        (lambda: b"".join(path.read_bytes() for path in (ROOT / "daemon").rglob("*.py")), 0.40),
+        (lambda: noise(MIB), 1.005),
+    ],
+    ids=["bf16", "fp32", "code", "noise"],
+)
+def test_compression_suits_the_content_on_a_slow_link(board, tmp_path, make, most):
+    source = write(tmp_path / "no-telling-name", data := make())
+    assert board.push(source, "f", limit_rate="2M")["bytes_sent"] < most * len(data)
+    source.unlink()
+    assert board.pull("f", source, limit_rate="2M")["bytes_sent"] < most * len(data)
+    assert source.read_bytes() == data
+
+
+def test_stale_partial_data_expires_when_the_helper_next_starts(own_haul, tmp_path):
+    own_haul.run("devices", "add", "d", f"local:{make_tree(tmp_path / 'd', {})}")
+    source = write(tmp_path / "model", noise(4 * MIB))
+    for name in ("stale", "fresh"):
+        job = own_haul.post("/api/devices/d/push", local_path=str(source), path=f"{name}/m", limit_rate="1M", wait=0)
+        own_haul.await_progress(job, 1)
+        own_haul.post(f"/api/jobs/{job['id']}/cancel")
+    own_haul.stop()
+    for path in (tmp_path / "d/stale").rglob("*"):
+        os.utime(path, (time.time() - 8 * 24 * 3600,) * 2)
+
+    own_haul.run("devices", "exec", "d", "--", 'while [ "$(ls -A stale)" ]; do sleep 0.1; done')
+
+    assert list((tmp_path / "d/fresh").glob(".haul-*/*"))
