@@ -1,10 +1,234 @@
 """`haul benchmarks`."""
 
+import json
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import islice
+from typing import IO, Any, TypeVar
+
 import click
 
-from daemon.cli.base import Group
+from daemon.cli.base import Group, connect, key_values, settings
+from daemon.cli.benchmark_report import print_comparison, write_csv, write_samples
+from daemon.cli.output import local_time, print_line, print_table, say, show
+from daemon.cli.progress import Bars
+from daemon.cli.watching import wait_for
+from daemon.client.http import Client, Json, route
+from transfer.portable.errors import HaulError, Invalid
+from transfer.portable.units import format_size
+
+F = TypeVar("F", bound=Callable[..., Any])
+_ACTIVE = ("queued", "running")
+_GROUP = "/api/benchmark-groups/{}"
 
 
-@click.group(cls=Group, example="haul benchmarks types")
+@click.group(cls=Group, example="haul benchmarks run onnx-latency hf://Xenova/all-MiniLM-L6-v2 all")
 def benchmarks() -> None:
     """Measure how models run on devices."""
+
+
+@benchmarks.command(example="haul benchmarks types\nhaul benchmarks types onnx-latency")
+@click.argument("type", required=False)
+def types(type: str | None) -> None:
+    """List the benchmark types, or one type's parameters."""
+    if type:
+        found = connect().get(route("/api/job-definitions/{}", type))
+        parameters = ((name, one["default"], one["description"]) for name, one in found["parameters"].items())
+        show(found, lambda: print_table(("PARAMETER", "DEFAULT", "MEANING"), parameters, "It has no parameters."))
+        return
+    items = list(connect().items("/api/benchmark-types"))
+    rows = ((one["name"], one["formats"], one["description"]) for one in items)
+    show({"items": items, "next_cursor": None}, lambda: print_table(("TYPE", "FORMATS", "MEASURES"), rows))
+
+
+@benchmarks.command(example="haul benchmarks define tensorrt.json")
+@click.argument("file", type=click.File("rb"))
+def define(file: IO[bytes]) -> None:
+    """Add a benchmark type of your own from a job definition in JSON, or replace it."""
+    try:
+        definition = json.load(file)
+    except (ValueError, RecursionError) as error:
+        raise Invalid("invalid_json", f"{file.name} is not JSON: {error}", "Correct it and try again.") from error
+    added = connect().request("POST", "/api/job-definitions", body=definition)
+    show(added, lambda: print_line(f"{added['name']} is defined."))
+
+
+@benchmarks.command(example="haul benchmarks models")
+def models() -> None:
+    """List the registered models, newest first."""
+    items = list(connect().items("/api/models"))
+    rows = ((m["id"], m["name"], m["format"], format_size(m["size"]), m["file"]) for m in items)
+    empty = "No models. `haul benchmarks run` registers the one that it is given."
+    show(
+        {"items": items, "next_cursor": None},
+        lambda: print_table(("ID", "NAME", "FORMAT", "SIZE", "FILE"), rows, empty),
+    )
+
+
+def _choice_options(command: F) -> F:
+    for option in (
+        click.option("--file", help="Which of the model's variants: a path, or a piece of its name such as Q8_0."),
+        click.option("--engine-path", metavar="PATH", help="Where the engine is on the devices."),
+        click.option(
+            "--engine",
+            multiple=True,
+            help="A local folder or an artifact to push; one per architecture.",
+        ),
+        click.option(
+            "-p", "--param", "parameters", metavar="K=V", multiple=True, callback=key_values, help="Repeatable."
+        ),
+        click.argument("devices"),
+        click.argument("model"),
+        click.argument("type"),
+    ):
+        command = option(command)
+    return command
+
+
+def _artifact(client: Client, source: str) -> str:
+    """A path that exists is uploaded; anything else names an artifact."""
+    if not os.path.exists(source):
+        return source
+    from daemon.cli.upload import upload_path
+
+    return str(upload_path(client, source, None, ())["id"])
+
+
+def _model(client: Client, source: str, file: str | None) -> str:
+    if source.startswith("artifact:") or os.path.exists(source):
+        model = client.post("/api/models", artifact_id=_artifact(client, source), file=file)
+    elif "://" in source or source.startswith(("huggingface.co/", "hf.co/")):
+        model = client.post("/api/models", huggingface_url=source, file=file, wait=0)
+        wait_for(client, client.get(route("/api/jobs/{}", model["id"])))
+        model = client.get(route("/api/models/{}", model["id"]))
+        if model["error"]:
+            raise HaulError(**model["error"])
+    elif file:
+        raise click.UsageError("--file goes with a path, artifact:NAME or a URL. A registered model has its file.")
+    else:
+        return source
+    if model["variants"] and not file:
+        say(f"Using {model['file']}; --file chooses another: {', '.join(model['variants'])}")
+    return str(model["id"])
+
+
+def _choice(client: Client, model: str, file: str | None, engine: tuple[str, ...], **options: Any) -> Json:
+    client.get(route("/api/job-definitions/{}", options["type"]))  # a typo should not cost a download
+    return {**options, "model": _model(client, model, file), "engine": [_artifact(client, one) for one in engine]}
+
+
+@benchmarks.command(example="haul benchmarks check llm-performance model.gguf all")
+@_choice_options
+def check(**options: Any) -> int:
+    """Say whether a benchmark can run on each device, and if not, what to do. The arguments are those of `run`."""
+    client = connect()
+    body = _choice(client, **options)
+    answer = page = client.post("/api/compatibility", **body)
+    while page["next_cursor"]:
+        page = client.post("/api/compatibility", **body, cursor=page["next_cursor"])
+        answer = {**page, "devices": answer["devices"] + page["devices"]}
+
+    def as_text() -> None:
+        checks = [(verdict["device"], one) for verdict in answer["devices"] for one in verdict["checks"]]
+        rows = ((device, one["name"], "ok" if one["ok"] else "FAILED", one["reason"]) for device, one in checks)
+        print_table(("DEVICE", "CHECK", "RESULT", "REASON"), rows)
+        for name, remedy in dict.fromkeys((one["name"], one["remedy"]) for _, one in checks if one["remedy"]):
+            say(f"{name}: {remedy}")
+
+    show(answer, as_text)
+    return 0 if all(verdict["compatible"] for verdict in answer["devices"]) else 1
+
+
+def _follow(client: Client, group: Json) -> None:
+    with Bars() as bars:
+        while group["state"] in _ACTIVE:
+            group = client.get(route(_GROUP, group["id"]), wait=0.3 if bars.visible else 25, limit=1000)
+            for job in group["jobs"]:
+                progress = job["progress"] or {"done": 0, "total": None, "note": ""}
+                bars.show(job["device"], progress["done"], progress["total"], progress["note"] or job["state"])
+
+
+def _with_results(client: Client, reference: str) -> Json:
+    """The group, with each job's results in full."""
+    group = page = client.get(route(_GROUP, reference), limit=1000)
+    while page["next_cursor"]:
+        page = client.get(route(_GROUP, reference), limit=1000, cursor=page["next_cursor"])
+        group["jobs"] += page["jobs"]
+    jobs = [client.get(route("/api/jobs/{}/benchmark-results", job["id"])) for job in group["jobs"]]
+    return {**group, "jobs": jobs, "next_cursor": None}
+
+
+def _status(group: Json) -> int:
+    return 1 if any(job["error"] for job in group["jobs"]) else 0
+
+
+@benchmarks.command(
+    example="haul benchmarks run onnx-latency hf://Xenova/all-MiniLM-L6-v2 pi,orin -p sequence_length=64\n"
+    "haul benchmarks run llm-performance model.gguf arch=aarch64 --engine llama.cpp/build/bin"
+)
+@_choice_options
+@click.option("--timeout", type=float, metavar="S", help="Seconds that each device's run may take.")
+@click.option("--force", is_flag=True, help="Run even where a compatibility check fails.")
+@click.option("--detach", is_flag=True, help="Print the group's id and return.")
+def run(detach: bool, **options: Any) -> int:
+    """Benchmark a model on devices, and compare them.
+
+    MODEL is a local file or folder, artifact:NAME, hf://owner/repo or a Hugging Face URL, or a registered model.
+    DEVICES is a name, a,b,c, all, or a label such as arch=aarch64.
+    """
+    client = connect()
+    group = client.post("/api/benchmark-groups", **_choice(client, **options), wait=0)
+    if detach:
+        show(group, lambda: print_line(group["id"]))
+        say(f"It goes on in the daemon; follow it with `haul benchmarks results {group['id']} --wait`.")
+        return 0
+    try:
+        _follow(client, group)
+    except KeyboardInterrupt:
+        with suppress(HaulError):
+            say(f"benchmark {group['id']} {client.post(route(_GROUP + '/cancel', group['id']))['state']}")
+        raise
+    group = _with_results(client, group["id"])
+    show(group, lambda: print_comparison(group))
+    return _status(group)
+
+
+@benchmarks.command(example="haul benchmarks results 3fa9\nhaul benchmarks results 3fa9 --csv > results.csv")
+@click.argument("group")
+@click.option("--csv", "as_csv", is_flag=True, help="Write CSV, a row for each device.")
+@click.option("--samples", is_flag=True, help="Write CSV, a row for each measurement.")
+@click.option("--wait", is_flag=True, help="First wait for the group to end. Ctrl-C leaves it running.")
+def results(group: str, as_csv: bool, samples: bool, wait: bool) -> int:
+    """Compare a group's devices in a table, or write CSV or JSON. Exits 1 if any device failed."""
+    if settings.json and (as_csv or samples):
+        raise click.UsageError("--json does not go with --csv or --samples, which write CSV.")
+    client = connect()
+    if wait:
+        _follow(client, client.get(route(_GROUP, group)))
+    found = _with_results(client, group)
+    if samples:
+        write_samples(client, found)
+    elif as_csv:
+        write_csv(found)
+    else:
+        show(found, lambda: print_comparison(found))
+    return _status(found)
+
+
+@benchmarks.command("list", example="haul benchmarks list")
+@click.option("--limit", type=click.IntRange(1), default=50, show_default=True)
+def list_groups(limit: int) -> None:
+    """List the newest groups. A group is one run across devices."""
+    items = list(islice(connect().items("/api/benchmark-groups", limit=min(limit, 1000)), limit))
+    header = ("GROUP", "TYPE", "MODEL", "STATE", "JOBS", "STARTED")
+    rows = ((g["id"], g["type"], g["model"], g["state"], g["counts"], local_time(g["created_at"])) for g in items)
+    show({"items": items, "next_cursor": None}, lambda: print_table(header, rows, "No benchmarks."))
+
+
+@benchmarks.command(example="haul benchmarks cancel 3fa9")
+@click.argument("group")
+def cancel(group: str) -> None:
+    """Stop a group on all its devices."""
+    ended = connect().post(route(_GROUP + "/cancel", group))
+    show(ended, lambda: print_line(f"benchmark {ended['id']} {ended['state']}"))

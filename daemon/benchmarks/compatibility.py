@@ -1,0 +1,131 @@
+"""Whether a benchmark can run on a device: five checks, each with its reason and, if it fails, a remedy."""
+
+import posixpath
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import BaseModel
+
+from daemon.benchmarks.definitions import types_for
+from daemon.benchmarks.plan import DEVICE_FOLDER, Cargo, Engine, Plan
+from daemon.state import Daemon
+from devices.benchmarks.engines import common_arch
+from devices.benchmarks.shell import run_script
+from devices.probe import read_health
+from devices.session import Json, Meter, Session
+from transfer.portable.cancel import Cancel
+from transfer.portable.listing import FOLDER
+from transfer.portable.units import format_size
+
+# Says which of the device's interpreters has the version $WANTED, or else what it has.
+_HAS_PYTHON = """for python in "python$WANTED" python3; do
+case $("$python" -V 2>&1) in "Python $WANTED".*) exit 0;; esac; done
+python3 -V 2>/dev/null || echo "no Python"; exit 1"""
+
+
+class Check(BaseModel):
+    name: Literal["connection", "format", "architecture", "engine", "memory", "disk"]
+    ok: bool
+    reason: str
+    remedy: str | None = None
+
+    def unless_ok(self, remedy: str) -> "Check":
+        self.remedy = None if self.ok else remedy
+        return self
+
+
+def check_format(daemon: Daemon, plan: Plan) -> Check:
+    model, definition = plan.model, plan.definition
+    if model.format in definition.formats:
+        return Check(name="format", ok=True, reason=f"{definition.name} runs {model.format}")
+    suited = types_for(daemon.db, model.format)
+    return Check(
+        name="format",
+        ok=False,
+        reason=f"{model.name} is {model.format}, and {definition.name} runs {' or '.join(definition.formats)}",
+        remedy=f"Use the type {' or '.join(suited[:5])}."
+        if suited
+        else f"Register a {definition.formats[0]} export of the model, or add a job definition for {model.format}.",
+    )
+
+
+@dataclass
+class Inspection:
+    daemon: Daemon
+    cargo: Cargo
+    session: Session
+    facts: Json
+    cancel: Cancel
+    busy: bool = False  # another benchmark is running, which must not be disturbed and will free its memory
+
+    def run(self) -> list[Check]:
+        health = read_health(self.session, self.cancel)
+        return [
+            check_format(self.daemon, self.cargo.plan),
+            self._architecture(),
+            self._engine(),
+            self._memory(health),
+            self._disk(health),
+        ]
+
+    def _architecture(self) -> Check:
+        arch, allowed = self.facts["arch"] or "unknown", self.cargo.plan.definition.requirements.arch
+        reason = f"the device is {arch}"
+        if allowed and common_arch(arch) not in map(common_arch, allowed):
+            reason += f", and the type needs {' or '.join(allowed)}"
+            return Check(name="architecture", ok=False, reason=reason, remedy="Choose another device or type.")
+        if self.cargo.engines and not self.cargo.engine_for(self.facts):
+            reason += "".join(f", {one.artifact.name} is for {one.build.arch}" for one in self.cargo.engines)
+            remedy = f"Add a build for {arch} to `engine`, which takes one artifact for each architecture."
+            return Check(name="architecture", ok=False, reason=reason, remedy=remedy)
+        return Check(name="architecture", ok=True, reason=reason)
+
+    def _engine(self) -> Check:
+        requirements = self.cargo.plan.definition.requirements
+        if self.cargo.engines:
+            ok, reason = self._engine_artifact(self.cargo.engine_for(self.facts) or self.cargo.engines[0])
+        elif not requirements.engine_check:
+            ok, reason = True, "the type names no engine"
+        elif self.busy:
+            ok, reason = True, "not checked until the running benchmark has ended"
+        else:
+            ok, said = run_script(self.session, requirements.engine_check, self.cargo.settings(self.facts), self.cancel)
+            reason = said or ("the engine is on the device" if ok else "the type's engine check failed")
+        remedy = requirements.engine_remedy or "Install the engine on the device, or pass an artifact as `engine`."
+        return Check(name="engine", ok=ok, reason=reason).unless_ok(remedy)
+
+    def _engine_artifact(self, engine: Engine) -> tuple[bool, str]:
+        name, needed = engine.artifact.name, self.cargo.plan.definition.requirements.engine_file
+        held = {posixpath.basename(entry.path) for entry in engine.tree.entries}
+        if needed and engine.artifact.kind == FOLDER and needed not in held:
+            return False, f"the artifact {name} is not this type's engine: it holds no {needed}"
+        if engine.build.python and "python3" not in held:  # some bring their own
+            ok, has = run_script(self.session, _HAS_PYTHON, {"WANTED": engine.build.python}, self.cancel)
+            if not ok:
+                return False, f"the artifact {name} is built for Python {engine.build.python}; the device has {has}"
+        return True, f"haul pushes the artifact {name}"
+
+    def _memory(self, health: Json) -> Check:
+        plan = self.cargo.plan
+        requirements = plan.definition.requirements
+        needed = plan.model.size * requirements.memory_factor + requirements.memory_bytes
+        free = health["memory"]["total_bytes" if self.busy else "available_bytes"]
+        if free is None:
+            return Check(name="memory", ok=True, reason="the device does not say how much is free")
+        free += sum((gpu["memory_total_bytes"] or 0) - (gpu["memory_used_bytes"] or 0) for gpu in health["gpus"])
+        reason = f"about {format_size(needed)} of memory is needed, and {format_size(free)} is free"
+        return Check(name="memory", ok=needed <= free, reason=reason).unless_ok(
+            "Stop other programs, or register a smaller or quantized variant. To try anyway, run with `force`."
+        )
+
+    def _disk(self, health: Json) -> Check:
+        pieces, extra = self.cargo.pieces_for(self.facts), self.cargo.plan.definition.requirements.disk_bytes
+        needed = extra + sum(piece.size for piece in pieces)
+        free = health["disks"][0]["free_bytes"] if health["disks"] else 0
+        if needed > free:  # some of it may be there already
+            trials = [piece.push(self.daemon, self.session, self.facts, Meter(), self.cancel, True) for piece in pieces]
+            needed, free = extra + sum(trial["space_needed"] for trial in trials), trials[0]["space_free"]
+        reason = f"up to {format_size(needed)} of disk is needed, and {format_size(free)} is free"
+        return Check(name="disk", ok=needed <= free, reason=reason).unless_ok(
+            f"Free some space. Earlier models and engines lie in ~/{DEVICE_FOLDER}, which is safe to delete."
+        )

@@ -1,0 +1,120 @@
+"""Models: a file within an artifact, and its format. A model goes when its artifact does."""
+
+import json
+import posixpath
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from pydantic import BaseModel
+
+from daemon.state import Daemon
+from devices.benchmarks.formats import HEAD_SIZE, Format, detect_format
+from devices.benchmarks.variants import Variant, choose_variant, find_variants, other_parts
+from transfer.artifacts import Artifact
+from transfer.database import Database
+from transfer.portable.errors import Invalid
+from transfer.portable.listing import FILE, LINK
+from transfer.portable.tree import Tree
+from transfer.records import find_by_prefix, new_id, storable, timestamp
+
+_MAX_VARIANTS = 40
+
+
+class Model(BaseModel):
+    id: str
+    name: str
+    artifact_id: str
+    source: str
+    file: str
+    format: Format
+    size: int  # with its shards and external data
+    sha256: str  # of `file`
+    variants: dict[str, int]  # the sizes of the source's other model files
+    created_at: str
+
+    @classmethod
+    def from_row(cls, row: sqlite3.Row) -> "Model":
+        return cls.model_validate({**row, "file": json.loads(row["file"]), "variants": json.loads(row["variants"])})
+
+
+def _variants_in(tree: Tree) -> list[Variant]:
+    if tree.entries[0].kind == FILE:
+        return [Variant(tree.name, ("",), tree.entries[0].size)]
+    return find_variants({entry.path: entry.size for entry in tree.entries if entry.kind == FILE})
+
+
+def variant_name(name: str, variants: Sequence[Variant], chosen: Variant) -> str:
+    """The default variant gets the plain name, so that registering another does not take it over."""
+    return name if chosen == variants[0] else f"{name}:{posixpath.splitext(chosen.file)[0]}"
+
+
+def register_model(
+    daemon: Daemon, artifact: Artifact, file: str | None, name: str | None, offered: Sequence[Variant] = ()
+) -> Model:
+    """`offered` is all that the artifact's source has, if only a part of that was fetched."""
+    with daemon.artifacts.opened(artifact) as tree:
+        variants = _variants_in(tree)
+        if not variants and find_variants({entry.path: 0 for entry in tree.entries if entry.kind == LINK}):
+            hint = "Upload a copy that was made with `cp -rL`."
+            raise Invalid("not_a_model", f"the model files in {artifact.name} are only symbolic links", hint)
+        chosen = choose_variant(variants, file if artifact.kind != FILE else None, artifact.name)
+        number = [entry.path for entry in tree.entries].index(chosen.parts[0])
+        with open(tree.paths[number], "rb") as content:
+            format = detect_format(content.read(HEAD_SIZE), chosen.file)
+    others = [variant for variant in offered or variants if variant.file != chosen.file]
+    model = Model(
+        id=new_id(),
+        name=storable(name or variant_name(artifact.name, variants, chosen)).strip(),
+        artifact_id=artifact.id,
+        source=artifact.source,
+        file=chosen.file,
+        format=format,
+        size=chosen.size,
+        sha256=tree.entries[number].sha256,
+        variants={variant.file: variant.size for variant in others[:_MAX_VARIANTS]},
+        created_at=timestamp(),
+    )
+    return _save(daemon.db, model)
+
+
+def _save(db: Database, model: Model) -> Model:
+    """The same model again keeps its id, and becomes the newest of its name."""
+    file = json.dumps(model.file)
+    with db.transaction():
+        query = "DELETE FROM models WHERE name = ? AND artifact_id = ? AND file = ? RETURNING id"
+        model.id = db.value(query, model.name, model.artifact_id, file) or model.id
+        db.insert("models", **{**dict(model), "file": file, "variants": json.dumps(model.variants)})
+    db.sync()
+    return model
+
+
+def find_model(db: Database, reference: str) -> Model:
+    """By name, where the newest counts, or by id."""
+    row = db.row("SELECT * FROM models WHERE name = ? ORDER BY position DESC LIMIT 1", storable(reference).strip())
+    hint = "`haul benchmarks models` (get_models) shows the models; post_models registers one."
+    return Model.from_row(row or find_by_prefix(db, "models", reference, hint))
+
+
+def page_of_models(db: Database, before: int, limit: int) -> tuple[list[Model], str | None]:
+    query = "SELECT * FROM models WHERE position < ? ORDER BY position DESC LIMIT ?"
+    rows = db.rows(query, before or 1 << 62, limit + 1)
+    return [Model.from_row(row) for row in rows[:limit]], str(rows[limit - 1]["position"]) if rows[limit:] else None
+
+
+def delete_model(db: Database, model: Model) -> None:
+    db.run("DELETE FROM models WHERE id = ?", model.id)
+    db.sync()
+
+
+@contextmanager
+def opened_model(daemon: Daemon, model: Model) -> Iterator[Tree]:
+    """The model's artifact, without its other variants."""
+    with daemon.artifacts.opened(daemon.artifacts.find(model.artifact_id)) as whole:
+        variants = _variants_in(whole)
+        unwanted = other_parts(variants, next(variant for variant in variants if variant.file == model.file))
+        tree = Tree(whole.name)
+        for entry, path in zip(whole.entries, whole.paths, strict=True):
+            if entry.path not in unwanted:
+                tree.add(entry, path)
+        yield tree

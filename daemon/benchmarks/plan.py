@@ -1,0 +1,125 @@
+"""One benchmark as it was asked for, and the files that it needs on a device."""
+
+import hashlib
+import posixpath
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from daemon.benchmarks.definition import Definition, Value
+from daemon.benchmarks.models import Model, opened_model
+from daemon.state import Daemon
+from devices.benchmarks.engines import Build, common_arch, read_build
+from devices.session import Json, Meter, Session
+from transfer.artifacts import Artifact
+from transfer.chunking import ChunkingCatalog
+from transfer.portable.cancel import Cancel
+from transfer.portable.listing import FILE, FOLDER, Entry, listing_digest, total_size
+from transfer.portable.survey import Destination
+from transfer.portable.tree import Tree
+
+# Under the device's home. Each thing lies in a folder named by its content, so a second run finds it there.
+DEVICE_FOLDER = ".cache/haul-benchmarks"
+_SCRIPT_MODE = 0o755
+_SCRIPT_TIME_NS = 10**18  # fixed, so that the same scripts have the same digest
+
+
+class Plan(BaseModel):
+    """Stored with the job, so that it is safe from later changes to the definition."""
+
+    definition: Definition
+    model: Model
+    parameters: dict[str, Value]
+    engine_path: str | None
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A file or folder to stage, and the variable that tells the command where it is."""
+
+    variable: str
+    tree: Tree
+    inside: str = ""  # the variable names this file within the folder
+
+    @property
+    def size(self) -> int:
+        return total_size(self.tree.entries)
+
+    def path(self, facts: Json) -> str:
+        folder = device_path(facts, f"{DEVICE_FOLDER}/staged/{listing_digest(self.tree.entries)[:16]}")
+        return f"{folder}/{self.tree.name}" if self.tree.entries[0].kind == FILE else folder
+
+    def value(self, facts: Json) -> str:
+        return f"{self.path(facts)}/{self.inside}" if self.inside else self.path(facts)
+
+    def push(
+        self, daemon: Daemon, session: Session, facts: Json, meter: Meter, cancel: Cancel, dry_run: bool = False
+    ) -> Json:
+        with closing(ChunkingCatalog(self.tree, daemon.index, daemon.chunks, cancel)) as catalog:
+            return session.push(catalog, Destination(self.path(facts), dry_run=dry_run), None, meter)
+
+
+@dataclass(frozen=True)
+class Engine:
+    artifact: Artifact
+    tree: Tree
+    build: Build
+
+
+@dataclass(frozen=True)
+class Cargo:
+    """A plan with its artifacts opened."""
+
+    plan: Plan
+    engines: list[Engine]
+    common: list[Piece]
+
+    def engine_for(self, facts: Json) -> Engine | None:
+        arch = common_arch(facts["arch"] or "")
+        return next((engine for engine in self.engines if engine.build.arch in (None, arch)), None)
+
+    def pieces_for(self, facts: Json) -> list[Piece]:
+        engine = self.engine_for(facts)
+        return [*self.common, *([Piece("HAUL_ENGINE", engine.tree)] if engine else [])]
+
+    def settings(self, facts: Json) -> dict[str, str]:
+        """The variables that do not depend on staging."""
+        engine_path = self.plan.engine_path
+        values = {f"HAUL_PARAM_{name.upper()}": str(value) for name, value in self.plan.parameters.items()}
+        return {**values, "HAUL_ENGINE": device_path(facts, engine_path) if engine_path else ""}
+
+
+def device_path(facts: Json, path: str) -> str:
+    return posixpath.join(facts["home"] or "/", "" if path == "~" else path.removeprefix("~/"))
+
+
+@contextmanager
+def opened_cargo(daemon: Daemon, plan: Plan) -> Iterator[Cargo]:
+    with ExitStack() as stack:
+
+        def opened(id: str) -> tuple[Artifact, Tree]:
+            artifact = daemon.artifacts.find(id)
+            return artifact, stack.enter_context(daemon.artifacts.opened(artifact))
+
+        model = stack.enter_context(opened_model(daemon, plan.model))
+        common = [Piece("HAUL_MODEL", model, plan.model.file if model.entries[0].kind == FOLDER else "")]
+        for key, id in plan.definition.artifacts.items():
+            common.append(Piece(f"HAUL_ARTIFACT_{key.upper()}", opened(id)[1]))
+        engines = [Engine(artifact, tree, read_build(tree)) for artifact, tree in map(opened, plan.definition.engine)]
+        yield Cargo(plan, engines, common)
+
+
+def scripts_piece(definition: Definition, folder: Path) -> Piece:
+    """Writes the definition's `files` into a folder, from which they can be pushed."""
+    folder.mkdir(parents=True, exist_ok=True)
+    tree = Tree(folder.name)
+    tree.add(Entry("", FOLDER, 0, _SCRIPT_MODE, _SCRIPT_TIME_NS), str(folder))
+    for name, text in definition.files.items():
+        data = text.encode("utf-8", "surrogateescape")
+        (folder / name).write_bytes(data)
+        entry = Entry(name, FILE, len(data), _SCRIPT_MODE, _SCRIPT_TIME_NS, hashlib.sha256(data).hexdigest())
+        tree.add(entry, str(folder / name))
+    return Piece("HAUL_FILES", tree)

@@ -1,0 +1,107 @@
+"""The result file that a benchmark's command writes, and where its samples and texts are kept."""
+
+import json
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+
+from daemon.api.fields import Request, Sha256
+from daemon.validation import describe_problems
+from devices.session import Json
+from transfer.database import Database
+from transfer.portable.errors import Invalid
+from transfer.portable.units import KIB, MIB
+
+MAX_RESULT = 16 * MIB
+MAX_SAMPLES = 100_000
+MAX_TEXTS = 10_000
+_MAX_DEPTH = 8
+_PAGE_BYTES = 10 * KIB
+
+ListName = Literal["samples", "io"]
+Number = Annotated[int, Field(strict=True, ge=-(1 << 63), le=1 << 63)] | Annotated[float, Field(strict=True)]
+Label = Annotated[str, Field(min_length=1, max_length=100)]
+
+
+def _depth(value: Any) -> int:
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else None
+    return 0 if inner is None else 1 + max(map(_depth, inner), default=0)
+
+
+def _at_most(limit: int) -> AfterValidator:
+    def check(value: Any) -> Any:
+        if _depth(dict(value)) > _MAX_DEPTH:
+            raise ValueError(f"may be nested at most {_MAX_DEPTH} deep")
+        if len(json.dumps(dict(value), allow_nan=False)) > limit:
+            raise ValueError(f"may be at most {limit // KIB} KiB of JSON")
+        return value
+
+    return AfterValidator(check)
+
+
+class Sample(BaseModel):
+    """A type may add fields of its own."""
+
+    model_config = ConfigDict(extra="allow", allow_inf_nan=False)
+    index: int | None = None
+    latency_ms: float | None = Field(ge=0, strict=True)
+    status: Label = "ok"
+
+
+class Exchange(Request):
+    index: int | None = None
+    input: str = Field("", max_length=64 * KIB)
+    output: str = Field("", max_length=64 * KIB)
+
+
+class EngineReport(Request):
+    name: Label | None = None
+    version: Label | None = None
+    sha256: Sha256 | None = None
+
+
+class Report(Request):
+    summary: dict[Label, Number] = Field(min_length=1, max_length=32)
+    samples: list[Annotated[Sample, _at_most(KIB)]] = Field([], max_length=MAX_SAMPLES, fail_fast=True)
+    io: list[Exchange] = Field([], max_length=MAX_TEXTS, fail_fast=True)
+    engine: EngineReport = EngineReport()
+    details: Annotated[dict[str, Any], _at_most(4 * KIB)] = {}
+
+
+def malformed(why: str) -> Invalid:
+    hint = 'The command must write JSON such as {"summary": {"latency_ms": 1.5}} to $HAUL_RESULT.'
+    return Invalid("malformed_result", f"cannot accept the benchmark's result: {why}", hint)
+
+
+def read_report(data: bytes) -> Report:
+    try:
+        # Raw line breaks in strings are allowed, since that is what a shell script can write.
+        return Report.model_validate(json.loads(data.decode("utf-8-sig", "replace"), strict=False))
+    except ValidationError as error:
+        raise malformed(describe_problems(error, Report)) from error
+    except (ValueError, RecursionError) as error:
+        raise malformed(f"it is not JSON ({error})") from error
+
+
+def save_items(db: Database, job_id: str, report: Report) -> None:
+    lists: dict[ListName, list[Sample] | list[Exchange]] = {"samples": report.samples, "io": report.io}
+    rows = [
+        (job_id, name, number, json.dumps({**dict(item), "index": number if item.index is None else item.index}))
+        for name, items in lists.items()
+        for number, item in enumerate[Sample | Exchange](items)
+    ]
+    with db.transaction():
+        db.run_many("INSERT OR REPLACE INTO benchmark_items VALUES (?, ?, ?, ?)", rows)
+
+
+def page_of_items(db: Database, job_id: str, name: ListName, start: int, limit: int) -> tuple[list[Json], str | None]:
+    """A page of texts also ends once it is large."""
+    query = "SELECT item FROM benchmark_items WHERE job_id = ? AND list = ? AND number = ?"
+    items: list[Json] = []
+    size = 0
+    while item := db.value(query, job_id, name, start + len(items)):
+        size += len(item)
+        if len(items) == limit or (items and name == "io" and size > _PAGE_BYTES):
+            return items, str(start + len(items))
+        items.append(json.loads(item))
+    return items, None

@@ -1,0 +1,91 @@
+"""A benchmark group's results as a table for people, and as CSV."""
+
+import csv
+import sys
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from daemon.cli.output import print_error, print_line, print_table, printable, say
+from daemon.client.http import Client, Json, route
+from transfer.portable.units import format_size
+
+_FIGURES_SHOWN = 4  # a type puts its chief figures first
+
+
+def _keys(records: Iterable[Json]) -> list[str]:
+    return list(dict.fromkeys(key for record in records for key in record))
+
+
+def _figure(name: str, value: float | None) -> str | None:
+    if value is None:
+        return None
+    return format_size(value) if name.endswith("_bytes") else f"{value:.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+
+
+def _heading(name: str) -> str:
+    return printable(name.removesuffix("_bytes").replace("_per_second", "/s").replace("_", " ").upper())
+
+
+def _warming(job: Json) -> str | None:
+    before, after = ((job[when] or {}).get("celsius") for when in ("before", "after"))
+    return None if before is None or after is None else f"{before:.0f} to {after:.0f}"
+
+
+def print_comparison(group: Json) -> None:
+    jobs = group["jobs"]
+    names = [name for name in _keys(job["summary"] for job in jobs) if not name.endswith("_stddev")][:_FIGURES_SHOWN]
+    print_line(f"{group['type']} of {group['model']} ({jobs[0]['model']['file']}), group {group['id']}")
+    rows = [
+        (
+            job["device"],
+            job["state"],
+            *(_figure(name, job["summary"].get(name)) for name in names),
+            _warming(job),
+            " ".join(filter(None, (job["engine"]["name"], job["engine"]["version"]))),
+        )
+        for job in jobs
+    ]
+    print_table(("DEVICE", "STATE", *map(_heading, names), "CELSIUS", "ENGINE"), rows)
+    sys.stdout.flush()
+    for job in jobs:
+        for warning in job["warnings"]:
+            say(f"{job['device']}: warning: {warning}")
+        if job["error"]:
+            print_error(job["error"], job["device"])
+
+
+def _cell(value: Any) -> Any:
+    """A spreadsheet must not take text for a formula."""
+    if not isinstance(value, str):
+        return value
+    return printable(f"'{value}" if value.startswith(("=", "+", "-", "@")) else value)
+
+
+def _write(columns: list[str], records: Iterable[Json]) -> None:
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(map(_cell, columns))
+    writer.writerows([_cell(record.get(column)) for column in columns] for record in records)
+
+
+def _flat(job: Json) -> Json:
+    record = {name: job[name] for name in ("id", "group", "type", "ended_at")}
+    for part in ("parameters", "model", "engine", "hardware", "before", "after"):
+        record |= {f"{part}.{name}": value for name, value in (job[part] or {}).items()}
+    error = job["error"] and job["error"]["message"]
+    own = {"device": job["device"], "state": job["state"]}
+    return {**job["summary"], **own, **record, "warnings": "; ".join(job["warnings"]), "error": error}
+
+
+def write_csv(group: Json) -> None:
+    records = [_flat(job) for job in group["jobs"]]
+    _write(_keys([{"device": "", "state": ""}, *(job["summary"] for job in group["jobs"]), *records]), records)
+
+
+def write_samples(client: Client, group: Json) -> None:
+    def samples() -> Iterator[Json]:
+        for job in group["jobs"]:
+            for sample in client.items(route("/api/jobs/{}/samples", job["id"])):
+                yield {**sample, "device": job["device"]}
+
+    # Read twice, so that the columns are known without holding every sample.
+    _write(list(dict.fromkeys(["device", "index", "latency_ms", "status", *_keys(samples())])), samples())

@@ -1,0 +1,131 @@
+"""Reading what one benchmark job measured."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from daemon.api.call import Call
+from daemon.api.fields import BENCHMARK_OPS, Cursor, Page, PollWait, Reference, page_limit
+from daemon.api.paging import cursor_number
+from daemon.api.table import operation
+from daemon.benchmarks.definition import Value
+from daemon.benchmarks.groups import KIND
+from daemon.benchmarks.results import page_of_items
+from daemon.jobs.job import SUCCEEDED, Job
+from daemon.views import JobState
+from transfer.portable.errors import Invalid
+
+BenchmarkJobId = Annotated[Reference, Field(description="The id of one of a benchmark group's jobs.")]
+
+
+class MeasuredModel(BaseModel):
+    id: str
+    name: str
+    file: str
+    format: str
+    size: int
+    sha256: str
+    artifact_id: str
+
+
+class MeasuredEngine(BaseModel):
+    name: str | None = None
+    version: str | None = None
+    sha256: str | None = Field(default=None, description="Of the pushed artifact, or else as the command reports it.")
+    artifact_id: str | None = None
+
+
+class Conditions(BaseModel):
+    celsius: float | None = Field(description="The hottest sensor.")
+    throttled: bool | None
+    load: float | None
+    memory_available_bytes: int | None
+
+
+class Results(BaseModel):
+    id: str
+    group: str
+    device: str
+    state: JobState
+    type: str
+    summary: dict[str, int | float] = {}
+    warnings: list[str] = []
+    error: dict[str, Any] | None
+    parameters: dict[str, Value]
+    details: dict[str, Any] = {}
+    model: MeasuredModel
+    engine: MeasuredEngine = MeasuredEngine()
+    hardware: dict[str, Any] = {}
+    before: Conditions | None = None
+    after: Conditions | None = None
+    sample_count: int = 0
+    io_count: int = 0
+    bytes_sent: int = Field(0, description="To stage the model and engine, with the lists of their files.")
+    bytes_new: int = Field(0, description="Of their content, what the device lacked.")
+    stdout: str = Field("", description="Its start and end, if the job failed.")
+    stderr: str = ""
+    created_at: str
+    ended_at: str | None
+
+
+class SampleView(BaseModel):
+    model_config = ConfigDict(extra="allow")
+    index: int
+    latency_ms: float | None
+    status: str
+
+
+class ExchangeView(BaseModel):
+    index: int
+    input: str
+    output: str
+
+
+def _benchmark_job(call: Call, id: str) -> Job:
+    job = call.job(id)
+    if job.kind != KIND:
+        hint = "get_benchmark_groups_id (`haul benchmarks results GROUP`) lists a benchmark's jobs."
+        raise Invalid("not_a_benchmark", f"job {job.id} is of the kind {job.kind}, not a benchmark", hint)
+    return job
+
+
+@operation("GET", "/api/jobs/{id}/benchmark-results", "benchmarks:run", toolsets=BENCHMARK_OPS)
+async def get_results(call: Call, id: BenchmarkJobId, wait: PollWait = 0) -> Results:
+    """Read one device's figures with what backs them: parameters, model and engine digests, and temperature and
+    throttling before and after. Mention any `warnings` when you report them. A failed job has its error and output.
+    get_jobs_id_samples has each measurement, and get_jobs_id_io any text."""
+    job = _benchmark_job(call, id)
+    await job.wait(wait)
+    plan = job.params["plan"]
+    return Results.model_validate(
+        {
+            **vars(job),
+            "summary": {},
+            "group": job.params["group"],
+            "device": next(iter(job.devices.values())),
+            "type": plan["definition"]["name"],
+            "parameters": plan["parameters"],
+            "model": plan["model"],
+            **((job.result or {}) if job.ended else {}),
+            **({"stdout": "", "stderr": ""} if job.state == SUCCEEDED else {}),
+        }
+    )
+
+
+@operation("GET", "/api/jobs/{id}/samples", "benchmarks:run", toolsets=BENCHMARK_OPS)
+async def list_samples(
+    call: Call, id: BenchmarkJobId, cursor: Cursor = None, limit: Annotated[int, page_limit(100)] = 100
+) -> Page[SampleView]:
+    """List an ended benchmark job's single measurements in order, to look for outliers or drift."""
+    items, after = page_of_items(call.daemon.db, _benchmark_job(call, id).id, "samples", cursor_number(cursor), limit)
+    return Page(items=[SampleView(**item) for item in items], next_cursor=after)
+
+
+@operation("GET", "/api/jobs/{id}/io", "benchmarks:run", toolsets=BENCHMARK_OPS)
+async def list_texts(
+    call: Call, id: BenchmarkJobId, cursor: Cursor = None, limit: Annotated[int, page_limit(20)] = 20
+) -> Page[ExchangeView]:
+    """List the text that went into and came out of the model in an ended benchmark job, to see whether it made
+    sense. The list is empty for a type without text."""
+    items, after = page_of_items(call.daemon.db, _benchmark_job(call, id).id, "io", cursor_number(cursor), limit)
+    return Page(items=[ExchangeView(**item) for item in items], next_cursor=after)

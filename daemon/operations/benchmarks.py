@@ -1,0 +1,243 @@
+"""Checking, starting, watching and cancelling benchmarks."""
+
+import asyncio
+from collections import Counter
+from contextlib import ExitStack
+from itertools import islice
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, Field, model_validator
+
+from daemon.api.call import Call
+from daemon.api.fields import (
+    BENCHMARK_OPS,
+    DEFAULT_WAIT,
+    Cursor,
+    IdempotencyKey,
+    Page,
+    Path,
+    PollWait,
+    Reference,
+    Request,
+    Selector,
+    Wait,
+    page_limit,
+)
+from daemon.api.paging import cursor_number, page_of
+from daemon.api.table import operation
+from daemon.benchmarks.built_in import BUILT_IN
+from daemon.benchmarks.compatibility import Check, Inspection, check_format
+from daemon.benchmarks.definition import Engines, Timeout, Values
+from daemon.benchmarks.definitions import find_definition, types_for
+from daemon.benchmarks.groups import Group, find_group, is_benchmarking, newest_groups, start_group
+from daemon.benchmarks.plan import Cargo, Plan, opened_cargo
+from daemon.jobs.job import Job
+from daemon.operations.definitions import TypeName, pinned
+from daemon.operations.inspection import ask
+from daemon.operations.models import ModelId, ready_model
+from daemon.views import JobState
+from devices.inventory import Device
+from devices.session import Session
+from transfer.portable.cancel import Cancel
+from transfer.portable.errors import HaulError, Invalid
+
+GroupId = Annotated[Reference, Field(description="Benchmark group id.")]
+_DEVICES_A_PAGE = 12
+_CANCEL_WAIT = 10
+
+
+class Choice(Request):
+    model: ModelId
+    devices: Selector
+    type: TypeName | None = Field(None, description="Benchmark type. Default: the built-in one for the model's format.")
+    parameters: Values = Field({}, description="Values for the type's parameters.")
+    engine: Engines = Field([], description="Engine artifacts to push, one for each architecture.")
+    engine_path: Path | None = Field(None, description="The engine's place on the devices, if it is not on PATH.")
+
+    @model_validator(mode="after")
+    def _one_engine(self) -> Self:
+        if self.engine and self.engine_path:
+            self.one_of("engine", "engine_path")
+        return self
+
+
+class Question(Choice):
+    cursor: Cursor = None
+    limit: Annotated[int, page_limit(_DEVICES_A_PAGE)] = _DEVICES_A_PAGE
+
+
+class NewGroup(Choice):
+    timeout: Timeout | None = Field(None, description="Seconds for each device's run. Default: the type's, often 3600.")
+    force: bool = Field(False, description="Run even where a compatibility check fails.")
+    idempotency_key: IdempotencyKey = None
+    wait: Wait = DEFAULT_WAIT
+
+
+class Verdict(BaseModel):
+    device: str
+    compatible: bool
+    checks: list[Check]
+
+
+class Compatibility(BaseModel):
+    type: str
+    model: str
+    devices: list[Verdict]
+    next_cursor: str | None
+
+
+class Member(BaseModel):
+    id: str
+    device: str
+    state: JobState
+    progress: dict[str, Any] | None
+    summary: dict[str, int | float] | None
+    warnings: list[str]
+    error: dict[str, Any] | None
+
+    @classmethod
+    def of(cls, job: Job) -> "Member":
+        result = (job.result if job.ended else None) or {}
+        return cls.model_validate(
+            {
+                **vars(job),
+                "device": next(iter(job.devices.values())),
+                "progress": None if job.ended else job.read_progress(),
+                "summary": result.get("summary"),
+                "warnings": result.get("warnings", []),
+            }
+        )
+
+
+class GroupSummary(BaseModel):
+    id: str
+    type: str
+    model: str
+    state: JobState = Field(description="Once all its jobs have ended, `succeeded` only if they all did.")
+    counts: dict[str, int] = Field(description="Jobs by state.")
+    created_at: str
+
+    @classmethod
+    def of(cls, group: Group) -> "GroupSummary":
+        first = group.jobs[0]
+        return cls(
+            id=group.id,
+            type=first.params["plan"]["definition"]["name"],
+            model=first.params["plan"]["model"]["name"],
+            state=group.state,
+            counts=Counter(job.state for job in group.jobs),
+            created_at=first.created_at,
+        )
+
+
+class GroupView(GroupSummary):
+    jobs: list[Member]
+    next_cursor: str | None
+
+    @classmethod
+    async def after(
+        cls, group: Group, seconds: float, cursor: str | None = None, limit: int = _DEVICES_A_PAGE
+    ) -> "GroupView":
+        jobs, next_cursor = page_of(group.jobs, cursor, limit)
+        await group.wait(seconds)
+        return cls(**dict(GroupSummary.of(group)), jobs=[Member.of(job) for job in jobs], next_cursor=next_cursor)
+
+
+def _default_type(call: Call, format: str) -> str:
+    """Never a user's type: nobody's script should run unless it was named."""
+    suited = types_for(call.daemon.db, format)
+    if not (suited and suited[0] in BUILT_IN):
+        hint = "Register an ONNX or GGUF export of the model, or add a type with post_job_definitions."
+        hint = f"Give `type`: {', '.join(suited[:10])}." if suited else hint
+        raise Invalid("no_such_type", f"no built-in benchmark type runs {format}", hint)
+    return suited[0]
+
+
+def _plan(call: Call, choice: Choice, timeout: float | None = None) -> Plan:
+    model = ready_model(call, choice.model)
+    definition = find_definition(call.daemon.db, choice.type or _default_type(call, model.format))
+    changes: dict[str, Any] = {"timeout": timeout or definition.timeout}
+    if choice.engine or choice.engine_path:
+        call.require("devices:exec")  # whoever chooses the engine chooses the program that runs
+        changes["engine"] = pinned(call, choice.engine)
+    return Plan(
+        definition=definition.model_copy(update=changes),
+        model=model.model_copy(update={"variants": {}}),
+        parameters=definition.read_parameters(choice.parameters),
+        engine_path=choice.engine_path,
+    )
+
+
+async def _verdict(call: Call, cargo: Cargo, device: Device) -> Verdict:
+    daemon, busy = call.daemon, is_benchmarking(call, device)
+
+    def inspect(session: Session, cancel: Cancel) -> list[Check]:
+        return Inspection(daemon, cargo, session, daemon.pool.facts(device), cancel, busy).run()
+
+    try:
+        checks = await ask(call, device.id, inspect)
+    except HaulError as error:
+        checks = [Check(name="connection", ok=False, reason=error.message, remedy=error.hint)]
+    return Verdict(device=device.name, compatible=all(check.ok for check in checks), checks=checks)
+
+
+@operation("POST", "/api/compatibility", "benchmarks:run", toolsets=BENCHMARK_OPS, read_only=True)
+async def check_compatibility(call: Call, body: Question) -> Compatibility:
+    """Check, pushing nothing, whether a registered model can be benchmarked on each device: format, architecture,
+    engine, memory and disk. A failed check has its remedy. Next, give post_benchmark_groups the same arguments and
+    the devices that are compatible."""
+    plan = _plan(call, body)
+    devices, next_cursor = page_of(call.devices(body.devices), body.cursor, body.limit)
+    with ExitStack() as stack:
+        cargo = await asyncio.to_thread(stack.enter_context, opened_cargo(call.daemon, plan))
+        verdicts = await asyncio.gather(*(_verdict(call, cargo, device) for device in devices))
+    return Compatibility(type=plan.definition.name, model=plan.model.name, devices=verdicts, next_cursor=next_cursor)
+
+
+@operation("POST", "/api/benchmark-groups", "benchmarks:run", toolsets=BENCHMARK_OPS)
+async def run_benchmark(call: Call, body: NewGroup) -> GroupView:
+    """Benchmark a registered model on devices. haul checks each device, pushes what it lacks and runs one job there,
+    queued behind any other benchmark on it. Each job that succeeded has its figures in `summary`. While the state
+    is queued or running, call get_benchmark_groups_id with `wait`, and do not start it again."""
+    plan = _plan(call, body, body.timeout)
+    format = check_format(call.daemon, plan)
+    if not (format.ok or body.force):
+        raise Invalid("incompatible", format.reason, format.remedy or "")
+    group = start_group(call, plan, call.devices(body.devices), body.force, body.idempotency_key)
+    return await GroupView.after(group, body.wait)
+
+
+@operation("GET", "/api/benchmark-groups", "benchmarks:run", toolsets=BENCHMARK_OPS)
+async def list_groups(
+    call: Call, cursor: Cursor = None, limit: Annotated[int, page_limit(20)] = 20
+) -> Page[GroupSummary]:
+    """List earlier and running benchmarks, newest first. get_benchmark_groups_id gives one's figures."""
+    groups = newest_groups(call, cursor_number(cursor))
+    found = await asyncio.to_thread(lambda: list(islice(groups, limit + 1)))
+    return Page(
+        items=[GroupSummary.of(group) for _, group in found[:limit]],
+        next_cursor=str(found[limit - 1][0]) if found[limit:] else None,
+    )
+
+
+@operation("GET", "/api/benchmark-groups/{id}", "benchmarks:run", toolsets=BENCHMARK_OPS)
+async def get_group(
+    call: Call,
+    id: GroupId,
+    wait: PollWait = 0,
+    cursor: Cursor = None,
+    limit: Annotated[int, page_limit(_DEVICES_A_PAGE)] = _DEVICES_A_PAGE,
+) -> GroupView:
+    """Show a benchmark's job on each device, with its figures or its error. Pass `wait` to wait until all have ended,
+    and call again while it is queued or running. get_jobs_id_benchmark_results has the rest of one job's results."""
+    return await GroupView.after(find_group(call, id), wait, cursor, limit)
+
+
+@operation("POST", "/api/benchmark-groups/{id}/cancel", "benchmarks:run", toolsets=BENCHMARK_OPS, destructive=True)
+async def cancel_group(call: Call, id: GroupId) -> GroupView:
+    """Stop a benchmark on all its devices. Jobs that have ended keep their results. For one device, use
+    post_jobs_id_cancel."""
+    group = find_group(call, id)
+    for job in group.jobs:
+        call.daemon.jobs.cancel(job)
+    return await GroupView.after(group, _CANCEL_WAIT)

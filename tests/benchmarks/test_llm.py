@@ -1,0 +1,55 @@
+from pathlib import Path
+from statistics import mean
+
+import pytest
+
+from tests.support.benchmarks import bare_board, checks, measure, register, run, store
+from tests.support.engines import language_model, llama_folder
+from tests.support.files import write
+from tests.support.programs import program
+
+BRIEF = {"prompt_tokens": 16, "generated_tokens": 8, "runs": 3, "threads": 1}
+
+
+@pytest.fixture(scope="module")
+def llama(haul, tmp_path_factory):
+    return register(haul, language_model(tmp_path_factory.mktemp("llama") / "tiny.gguf"))
+
+
+def assert_summary_follows_from_samples(haul, results):
+    samples = haul.get(f"/api/jobs/{results['id']}/samples")["items"]
+    assert [(one["phase"], one["tokens"]) for one in samples] == [("prompt", 16)] * 3 + [("generation", 8)] * 3
+    summary, rates = results["summary"], [one["tokens"] * 1000 / one["latency_ms"] for one in samples]
+    assert summary["time_to_first_token_ms"] == pytest.approx(mean(one["latency_ms"] for one in samples[:3]), abs=0.01)
+    assert summary["prompt_tokens_per_second"] == pytest.approx(mean(rates[:3]), rel=0.02)
+    assert summary["generation_tokens_per_second"] == pytest.approx(mean(rates[3:]), rel=0.02)
+
+
+def test_an_engine_on_the_device(haul, board, llama):
+    (board.home / "llama.cpp").mkdir()
+    (board.home / "llama.cpp/build").symlink_to(Path(program("llama-bench")).parents[1])
+    prompt = 'Say "é"\tor \\n,\nthen $(stop)'
+    results = measure(board, llama, parameters={**BRIEF, "prompt": prompt})
+    assert_summary_follows_from_samples(haul, results)
+    assert (results["engine"]["name"], len(results["engine"]["sha256"])) == ("llama.cpp", 64)
+    (text,) = haul.get(f"/api/jobs/{results['id']}/io")["items"]
+    assert text["input"] == prompt
+    assert text["output"]
+    assert "pp16" in haul.run("jobs", "logs", results["id"]).err
+
+
+def test_an_engine_that_haul_pushes(haul, llama, tmp_path):
+    engine = store(haul, llama_folder(tmp_path / "engine"))
+    with bare_board(haul, tmp_path / "bare", program("python3.8")) as board:
+        assert "no llama-bench" in checks(board, llama)["engine"]["reason"]
+        first, second = (measure(board, llama, engine=engine["id"], parameters=BRIEF) for _ in range(2))
+    assert_summary_follows_from_samples(haul, second)
+    assert first["bytes_new"] > engine["size"]
+    assert (second["bytes_new"], second["engine"]["sha256"], second["io_count"]) == (0, engine["sha256"], 0)
+    assert second["bytes_sent"] < 10_000
+
+
+def test_a_damaged_model_fails_with_the_engines_reason(haul, board, tmp_path):
+    model = register(haul, write(tmp_path / "cut.gguf", language_model(tmp_path / "m.gguf").read_bytes()[:-9000]))
+    error = run(board, model, engine_path=program("llama-bench"))["error"]
+    assert "corrupted or incomplete" in error["message"]
