@@ -12,7 +12,7 @@ from transfer.portable.commit import FEW_SYNCS
 from transfer.portable.errors import Conflict
 from transfer.portable.listing import FILE, FOLDER, LINK, MODE_BITS, Entry
 from transfer.portable.staging import Staging
-from transfer.portable.survey import Destination, Survey, _meet_other_kind
+from transfer.portable.survey import Destination, Survey, meet_other_kind
 from transfer.portable.tree import Exclusions
 
 _LAST_TIME = 253402300799  # the end of the year 9999
@@ -43,7 +43,7 @@ class Plan:
             if status and status.kind == entry.kind:
                 self.present[number] = status
             elif status:
-                _meet_other_kind(self.found, entry, status.kind, destination)
+                meet_other_kind(self.found, entry, status.kind, destination)
         if destination.keep_mode and 0 in self.present:
             entries[0] = entries[0]._replace(mode=self.present[0].mode & MODE_BITS)
         listed = {entry.path for entry in entries}

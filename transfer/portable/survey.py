@@ -71,7 +71,7 @@ def survey(
             continue
         kind = _kind_of(status)
         if kind != entry.kind:
-            _meet_other_kind(found, entry, kind, destination)
+            meet_other_kind(found, entry, kind, destination)
             continue
         found.present[number] = status
         if kind == FOLDER:
@@ -94,7 +94,7 @@ def _kind_of(status: os.stat_result) -> str:
     return kinds.get(stat.S_IFMT(status.st_mode), "special file")
 
 
-def _meet_other_kind(found: Survey, entry: Entry, kind: str, destination: Destination) -> None:
+def meet_other_kind(found: Survey, entry: Entry, kind: str, destination: Destination) -> None:
     target = found.targets[-1]
     if not destination.overwrite:
         raise exists_error(target)
