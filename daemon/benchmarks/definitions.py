@@ -33,7 +33,7 @@ def _require_own(db: Database, name: str, caller: Caller) -> None:
     if name in BUILT_IN:
         raise Conflict("built_in", f"{name} is built in, and cannot be changed", "Add your own, `based_on` it.")
     author = db.value("SELECT created_by FROM job_definitions WHERE name = ?", name)
-    if author not in (None, caller.id) and not caller.is_owner:
+    if not caller.is_owner and author not in (None, caller.id):
         raise Denied("not_yours", f"the job definition {name} was added by someone else", "Choose another name.")
 
 

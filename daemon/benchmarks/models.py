@@ -18,6 +18,7 @@ from transfer.portable.listing import FILE, LINK
 from transfer.portable.tree import Tree
 from transfer.records import find_by_prefix, new_id, storable, timestamp
 
+KIND = "model"  # of the job that fetches one
 _MAX_VARIANTS = 40
 
 
@@ -50,7 +51,12 @@ def variant_name(name: str, variants: Sequence[Variant], chosen: Variant) -> str
 
 
 def register_model(
-    daemon: Daemon, artifact: Artifact, file: str | None, name: str | None, offered: Sequence[Variant] = ()
+    daemon: Daemon,
+    artifact: Artifact,
+    file: str | None,
+    name: str | None,
+    offered: Sequence[Variant] = (),
+    id: str = "",
 ) -> Model:
     """`offered` is all that the artifact's source has, if only a part of that was fetched."""
     with daemon.artifacts.opened(artifact) as tree:
@@ -64,7 +70,7 @@ def register_model(
             format = detect_format(content.read(HEAD_SIZE), chosen.file)
     others = [variant for variant in offered or variants if variant.file != chosen.file]
     model = Model(
-        id=new_id(),
+        id=id or new_id(),
         name=storable(name or variant_name(artifact.name, variants, chosen)).strip(),
         artifact_id=artifact.id,
         source=artifact.source,
@@ -92,7 +98,7 @@ def _save(db: Database, model: Model) -> Model:
 def find_model(db: Database, reference: str) -> Model:
     """By name, where the newest counts, or by id."""
     row = db.row("SELECT * FROM models WHERE name = ? ORDER BY position DESC LIMIT 1", storable(reference).strip())
-    hint = "`haul benchmarks models` (get_models) shows the models; post_models registers one."
+    hint = "`haul benchmarks models` (get_models) lists them. A path or hf:// URL (post_models) adds one."
     return Model.from_row(row or find_by_prefix(db, "models", reference, hint))
 
 

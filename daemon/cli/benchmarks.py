@@ -9,11 +9,12 @@ from typing import IO, Any, TypeVar
 
 import click
 
+from daemon.cli.artifacts import url_source
 from daemon.cli.base import Group, connect, key_values, settings
 from daemon.cli.benchmark_report import print_comparison, write_csv, write_samples
 from daemon.cli.output import local_time, print_line, print_table, say, show
 from daemon.cli.progress import Bars
-from daemon.cli.watching import wait_for
+from daemon.cli.watching import owned_job, wait_for
 from daemon.client.http import Client, Json, route
 from transfer.portable.errors import HaulError, Invalid
 from transfer.portable.units import format_size
@@ -95,20 +96,25 @@ def _artifact(client: Client, source: str) -> str:
     return str(upload_path(client, source, None, ())["id"])
 
 
+def _fetch_model(client: Client, url: str, file: str | None) -> Json:
+    body = {"huggingface_url": url, "file": file, "environment": url_source(client, url)["environment"], "wait": 0}
+    with owned_job(client, lambda: client.post("/api/models", **body)) as model:
+        job = wait_for(client, client.get(route("/api/jobs/{}", model["id"])))
+    if job["error"]:
+        raise HaulError(**job["error"])
+    return client.get(route("/api/models/{}", job["id"]))
+
+
 def _model(client: Client, source: str, file: str | None) -> str:
     if source.startswith("artifact:") or os.path.exists(source):
         model = client.post("/api/models", artifact_id=_artifact(client, source), file=file)
     elif "://" in source or source.startswith(("huggingface.co/", "hf.co/")):
-        model = client.post("/api/models", huggingface_url=source, file=file, wait=0)
-        wait_for(client, client.get(route("/api/jobs/{}", model["id"])))
-        model = client.get(route("/api/models/{}", model["id"]))
-        if model["error"]:
-            raise HaulError(**model["error"])
+        model = _fetch_model(client, source, file)
     elif file:
         raise click.UsageError("--file goes with a path, artifact:NAME or a URL. A registered model has its file.")
     else:
         return source
-    if model["variants"] and not file:
+    if model["variants"] and not file and model["file"] not in source:
         say(f"Using {model['file']}; --file chooses another: {', '.join(model['variants'])}")
     return str(model["id"])
 

@@ -181,7 +181,7 @@ async def _verdict(call: Call, cargo: Cargo, device: Device) -> Verdict:
     return Verdict(device=device.name, compatible=all(check.ok for check in checks), checks=checks)
 
 
-@operation("POST", "/api/compatibility", "benchmarks:run", toolsets=BENCHMARK_OPS, read_only=True)
+@operation("POST", "/api/compatibility", "benchmarks:run", toolsets=BENCHMARK_OPS)
 async def check_compatibility(call: Call, body: Question) -> Compatibility:
     """Check, pushing nothing, whether a registered model can be benchmarked on each device: format, architecture,
     engine, memory and disk. A failed check has its remedy. Next, give post_benchmark_groups the same arguments and

@@ -1,43 +1,143 @@
 """Registering and listing models."""
 
 import asyncio
-from typing import Annotated
+import os
+import re
+from dataclasses import replace
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import BaseModel, Field, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from daemon.api.call import Call
-from daemon.api.fields import BENCHMARK_OPS, ArtifactId, Cursor, Name, Page, Path, Reference, Request, page_limit
+from daemon.api.fetch_request import MAX_URL, FetchOptions, Headers, Url, plan_fetch
+from daemon.api.fields import (
+    BENCHMARK_OPS,
+    DEFAULT_WAIT,
+    ArtifactId,
+    Cursor,
+    Name,
+    Page,
+    Path,
+    PollWait,
+    Reference,
+    Request,
+    Wait,
+    page_limit,
+    system_text,
+)
 from daemon.api.paging import cursor_number
 from daemon.api.table import operation
 from daemon.benchmarks.definitions import types_for
-from daemon.benchmarks.models import Model, delete_model, find_model, page_of_models, register_model
+from daemon.benchmarks.models import KIND, Model, delete_model, find_model, page_of_models, register_model
+from daemon.jobs.job import SUCCEEDED, Job
+from devices.benchmarks.variants import find_variants
+from transfer.portable.errors import Conflict, Invalid, NotFound
+from transfer.records import storable
+from transfer.sources.environment import overlaid, relevant
+from transfer.sources.fetching import parse_source
+from transfer.sources.hub import Repository
 
 ModelId = Annotated[Reference, Field(description="Model name or id, from post_models or get_models.")]
 
 
 class NewModel(Request):
-    artifact_id: ArtifactId
+    huggingface_url: Url | None = Field(None, description="owner/repo, hf://owner/repo[@revision], or a page's URL.")
+    artifact_id: ArtifactId | None = None
     file: Path | None = Field(None, description="Which variant: a path, a piece of its name such as Q8_0, or a format.")
-    name: Name | None = None
+    name: Name | None = Field(None, description="Default: the repository's or artifact's.")
+    headers: Headers = Field({}, description="Authorization, for a gated repository.")
+    environment: SkipJsonSchema[dict[str, Annotated[str, system_text(MAX_URL)]]] = {}
+    wait: Wait = DEFAULT_WAIT
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        self.one_of("huggingface_url", "artifact_id")
+        return self
 
 
-class ModelView(Model):
-    benchmark_types: list[str] = Field(description="Those that suit its format.")
+class ModelView(BaseModel):
+    id: str
+    name: str
+    state: Literal["ready", "fetching", "failed"]
+    source: str
+    format: str | None = None
+    file: str | None = None
+    size: int | None = None
+    sha256: str | None = Field(default=None, description="Of `file`.")
+    artifact_id: str | None = None
+    benchmark_types: list[str] = Field(default=[], description="Those that suit its format.")
+    variants: dict[str, int] = Field(default={}, description="The source's other model files, with their sizes.")
+    progress: dict[str, Any] | None = None
+    error: dict[str, Any] | None = None
+    created_at: str
 
     @classmethod
-    def of(cls, call: Call, model: Model) -> "ModelView":
-        return cls(**dict(model), benchmark_types=types_for(call.daemon.db, model.format))
+    def of(cls, call: Call, found: Model | Job) -> "ModelView":
+        if isinstance(found, Model):
+            return cls(**dict(found), state="ready", benchmark_types=types_for(call.daemon.db, found.format))
+        return cls(
+            id=found.id,
+            name=found.params["name"] or found.params["fetch"]["name"],
+            state="failed" if found.ended else "fetching",
+            source=found.params["fetch"]["url"],
+            progress=None if found.ended else found.read_progress(),
+            error=found.error,
+            created_at=found.created_at,
+        )
+
+
+def _outcome(call: Call, job: Job) -> Model | Job:
+    return find_model(call.daemon.db, job.result["model_id"]) if job.state == SUCCEEDED and job.result else job
+
+
+def _find(call: Call, reference: str) -> Model | Job:
+    """Until its fetch has succeeded, a model is only a job, whose id it shares."""
+    try:
+        return find_model(call.daemon.db, reference)
+    except NotFound:
+        if not call.daemon.db.value("SELECT 1 FROM jobs WHERE id = ? AND kind = ?", storable(reference), KIND):
+            raise
+    return _outcome(call, call.job(reference))
 
 
 def ready_model(call: Call, reference: str) -> Model:
-    return find_model(call.daemon.db, reference)
+    found = _find(call, reference)
+    if isinstance(found, Model):
+        return found
+    if found.error:
+        raise Conflict("model_not_ready", f"the model was not fetched: {found.error['message']}", found.error["hint"])
+    hint = "Call get_models_id with `wait` until it is ready."
+    raise Conflict("model_not_ready", f"the model {found.id} is still being fetched", hint)
+
+
+def _start_fetch(call: Call, url: str, body: NewModel) -> Job:
+    is_bare_id = re.fullmatch(r"\s*(?!(www\.)?(huggingface|hf)\.co/)\w[^:]*", url, re.IGNORECASE)
+    environment = overlaid(relevant(os.environ), relevant(body.environment) if call.caller.is_owner else {})
+    repository, file = parse_source(f"hf://{url.strip()}" if is_bare_id else url, environment), body.file
+    if not isinstance(repository, Repository):
+        hint = "Fetch it with `haul artifacts fetch` (post_artifacts_external), and register that artifact."
+        raise Invalid("invalid_url", f"{repository.shown} is not on Hugging Face", hint)
+    if find_variants({repository.path: 0}):  # the file's shards or external data must come with it
+        repository, file = replace(repository, path=""), repository.path
+    options = FetchOptions.model_validate(body.model_dump(include={"headers", "environment"}))
+    fetch, secrets = plan_fetch(call, repository.shown, options, f"{repository.id}/{repository.path}".rstrip("/"))
+    params = {"fetch": fetch, "file": file, "name": body.name}
+    return call.start(Job(KIND, fetch["url"], params, private={"fetch": secrets}))
 
 
 @operation("POST", "/api/models", "benchmarks:run", toolsets=BENCHMARK_OPS)
 async def add_model(call: Call, body: NewModel) -> ModelView:
-    """Register a model."""
+    """Register an ONNX, GGUF or safetensors model for benchmarks, from Hugging Face or from an artifact (for a
+    workstation path, call post_artifacts_local first). Of several variants, only one is fetched: `file`, or else the
+    usual one (Q4_K_M, model.onnx); `variants` lists the others. While `state` is fetching, call get_models_id with
+    `wait`. Next, call post_compatibility."""
     call.require("artifacts:read")
-    artifact = call.daemon.artifacts.find(body.artifact_id)
+    if body.huggingface_url:
+        job = _start_fetch(call, body.huggingface_url, body)
+        await job.wait(body.wait)
+        return ModelView.of(call, _outcome(call, job))
+    artifact = call.daemon.artifacts.find(body.artifact_id or "")
     return ModelView.of(call, await asyncio.to_thread(register_model, call.daemon, artifact, body.file, body.name))
 
 
@@ -50,14 +150,19 @@ async def list_models(call: Call, cursor: Cursor = None, limit: Annotated[int, p
 
 
 @operation("GET", "/api/models/{id}", "artifacts:read", toolsets=BENCHMARK_OPS)
-async def get_model(call: Call, id: ModelId) -> ModelView:
-    """Show a model, the benchmark types that suit it, and its source's other variants."""
-    return ModelView.of(call, ready_model(call, id))
+async def get_model(call: Call, id: ModelId, wait: PollWait = 0) -> ModelView:
+    """Show a model, the benchmark types that suit it, and its source's other variants. Pass `wait` to wait while it
+    is fetching; post_jobs_id_cancel with the same id stops that."""
+    found = _find(call, id)
+    if isinstance(found, Job):
+        await found.wait(wait)
+        found = _outcome(call, found)
+    return ModelView.of(call, found)
 
 
 @operation("DELETE", "/api/models/{id}", "artifacts:write", destructive=True)
 async def remove_model(call: Call, id: ModelId) -> ModelView:
     """Forget a model. Its artifact and its results stay."""
-    model = find_model(call.daemon.db, id)
+    model = ready_model(call, id)
     delete_model(call.daemon.db, model)
     return ModelView.of(call, model)
