@@ -13,35 +13,48 @@ MAX_BODY = 16 * MIB
 MAX_NESTING = 32
 
 
-def _too_deep(value: Any) -> bool:
+def _too_deep() -> Invalid:
+    return Invalid("invalid_json", f"JSON may be nested at most {MAX_NESTING} deep", "Flatten the body.")
+
+
+def _not_json(error: Exception) -> Invalid:
+    return Invalid("invalid_json", f"the body is not JSON: {error}", "Send one JSON object.")
+
+
+def require_shallow(value: Any) -> None:
     level = [value]
     for _ in range(MAX_NESTING + 1):
         containers = [
             item.values() if isinstance(item, dict) else item for item in level if isinstance(item, dict | list)
         ]
         if not containers:
-            return False
+            return
         level = [item for container in containers for item in container]
-    return True
+    raise _too_deep()
 
 
-async def read_json(request: web.Request) -> Any:
+async def read_body(request: web.Request) -> bytes:
     too_large = TooLarge(
         "body_too_large",
         f"a JSON body may be at most {format_size(MAX_BODY)}",
         "Send a file in smaller chunks, or by its path or URL.",
     )
-    too_deep = Invalid("invalid_json", f"JSON may be nested at most {MAX_NESTING} deep", "Flatten the body.")
     if (request.content_length or 0) > MAX_BODY:
         raise too_large
     try:
-        value = json.loads(await request.read() or b"{}")
+        return await request.read()
     except web.HTTPRequestEntityTooLarge as error:
         raise too_large from error
+    except (OSError, HttpProcessingError, web.RequestPayloadError) as error:
+        raise _not_json(error) from error
+
+
+async def read_json(request: web.Request) -> Any:
+    try:
+        value = json.loads(await read_body(request) or b"{}")
     except RecursionError as error:
-        raise too_deep from error
-    except (ValueError, OSError, HttpProcessingError, web.RequestPayloadError) as error:
-        raise Invalid("invalid_json", f"the body is not JSON: {error}", "Send one JSON object.") from error
-    if _too_deep(value):
-        raise too_deep
+        raise _too_deep() from error
+    except ValueError as error:
+        raise _not_json(error) from error
+    require_shallow(value)
     return value

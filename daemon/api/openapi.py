@@ -73,6 +73,7 @@ def _describe(operation: Operation, replies: dict[Any, Schema]) -> Schema:
             for name, schema in arguments["properties"].items()
         ],
         **({"requestBody": {"required": True, "content": body_content}} if body_content else {}),
+        **({"security": []} if operation.public else {}),
         "responses": {
             "200": {"description": "Done.", "content": reply},
             "default": {"description": "Refused or failed.", "content": _as_json(replies[ErrorReply])},
@@ -104,7 +105,8 @@ def describe_api(operations: Sequence[Operation]) -> Schema:
         "openapi": "3.1.0",
         "info": {"title": "haul", "version": __version__},
         "paths": paths,
-        "components": {"schemas": shared["$defs"]},
+        "security": [{"key": []}],
+        "components": {"schemas": shared["$defs"], "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}}},
     }
 
 

@@ -3,6 +3,7 @@
 import inspect
 import re
 from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, TypeVar, get_type_hints
@@ -41,6 +42,7 @@ class Operation:
     destructive: bool = False
     read_only: bool = False
     public: bool = False  # takes no key: it holds nothing secret, or checks a credential of its own
+    audited: bool = True  # false where it only carries or describes other calls
 
     @property
     def name(self) -> str:
@@ -95,7 +97,7 @@ class Operation:
 
     async def invoke(self, call: Call, arguments: dict[str, Any]) -> dict[str, Any] | web.StreamResponse:
         """The one way in, for every door. Raises only HaulError."""
-        with call.audited(self.name, arguments, self.read_only):
+        with call.audited(self.name, arguments, self.read_only) if self.audited else nullcontext():
             self.authorize(call)
             if self.form != "json" and not call.http:
                 raise Invalid("not_a_tool", f"{self.name} cannot be called with JSON", self.not_a_tool)
@@ -130,6 +132,7 @@ def operation(
     destructive: bool = False,
     read_only: bool = False,
     public: bool = False,
+    audited: bool = True,
 ) -> Callable[[Handler], Handler]:
     """Add the decorated function to the table. Its docstring is what a model reads."""
 
@@ -146,6 +149,7 @@ def operation(
                 destructive,
                 read_only or method == "GET",
                 public,
+                audited,
             )
         )
         return handler

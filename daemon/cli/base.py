@@ -7,41 +7,79 @@ from typing import Any
 import click
 
 from daemon.client.http import Client
+from daemon.client.profiles import CLEANERS, resolve
 from daemon.home import Home
 
 
 class Settings:
     """The global flags, wherever on the command line they stood."""
 
-    json = False
-    failure_status = 1
+    def __init__(self) -> None:
+        self.json = False
+        self.failure_status = 1
+        self.connection: dict[str, Any] = {}
 
 
 settings = Settings()
+# For each global flag but --json, the name of its value and its help.
+_CONNECTION_FLAGS = {
+    "--profile": ("NAME", "Use what `haul login` saved under this name. Or HAUL_PROFILE."),
+    "--api-key": ("KEY", "Act as this key. HAUL_API_KEY keeps it out of the process list."),
+    "--token": ("TOKEN", "Act as the owner, with a token from `haul token`. Or HAUL_TOKEN."),
+    "--base-url": ("URL", "Use the daemon at this URL, not the local one. Or HAUL_BASE_URL."),
+    "--tls-fingerprint": ("SHA256", "Trust only the certificate that has it. Or HAUL_TLS_FINGERPRINT."),
+    "--insecure-tls": (None, "Accept any certificate from that daemon."),
+}
 
 
 def connect(*, start: bool = True, restart: bool = False) -> Client:
-    return Client(Home(), start=start, restart=restart)
+    home = Home()
+    return Client(home, resolve(home, settings.connection), start=start, restart=restart)
 
 
 def _remember(context: click.Context, parameter: click.Parameter, value: Any) -> None:
-    if value and parameter.name:
-        setattr(settings, parameter.name, value)
+    if value is None or value is False or not parameter.name:
+        return
+    try:
+        if parameter.name == "json":
+            settings.json = True
+        else:
+            settings.connection[parameter.name] = CLEANERS.get(parameter.name, bool)(value)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from error
 
 
-def _global_options() -> list[click.Option]:
-    return [
-        click.Option(["--json"], is_flag=True, expose_value=False, callback=_remember, help="Print one JSON value.")
-    ]
+class GlobalOption(click.Option):
+    """Every command takes it, and only `haul --help` explains it."""
+
+    def __init__(self, flag: str, metavar: str | None, help: str) -> None:
+        super().__init__(
+            [flag], metavar=metavar, is_flag=not metavar, expose_value=False, callback=_remember, help=help
+        )
+
+    def get_help_record(self, ctx: click.Context) -> tuple[str, str] | None:
+        return None if ctx.parent and self.name != "json" else super().get_help_record(ctx)
+
+
+GLOBAL_FLAGS = {"--json": (None, "Print one JSON value."), **_CONNECTION_FLAGS}
 
 
 class Command(click.Command):
     def __init__(self, *arguments: Any, example: str, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self.example = example
-        self.params += _global_options()
+        self.params += [GlobalOption(flag, *about) for flag, about in GLOBAL_FLAGS.items()]
+
+    def make_context(self, *arguments: Any, **options: Any) -> click.Context:
+        if options.get("resilient_parsing"):  # the shell asks for completions
+            from daemon.cli.completion import complete_arguments
+
+            complete_arguments(self)
+        return super().make_context(*arguments, **options)
 
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        if ctx.parent:
+            formatter.write("\n`haul --help` has the flags for another daemon or credential.\n")
         formatter.write("\nExample:\n" + "".join(f"  {line}\n" for line in self.example.splitlines()))
 
 

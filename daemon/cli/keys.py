@@ -1,6 +1,8 @@
 """`haul keys`, `haul token` and `haul audit`: the owner's commands for access."""
 
+from collections.abc import Callable
 from itertools import islice
+from typing import Any, TypeVar
 
 import click
 
@@ -8,6 +10,31 @@ from daemon.access import CAPABILITIES, TEMPLATES
 from daemon.cli.base import Command, Group, connect
 from daemon.cli.output import local_time, print_line, print_table, say, show
 from daemon.client.http import Json, route
+
+F = TypeVar("F", bound=Callable[..., Any])
+_KEY_OPTIONS = (
+    click.option(
+        "--template",
+        type=click.Choice(list(TEMPLATES), case_sensitive=False),
+        help="viewer reads; worker (the default) does all but change the device list; admin has every capability.",
+    ),
+    click.option(
+        "--capability",
+        "capabilities",
+        type=click.Choice(CAPABILITIES, case_sensitive=False),
+        metavar="C",
+        multiple=True,
+        help=f"Grant this, alone or on top of --template. Repeatable. One of {', '.join(CAPABILITIES)}.",
+    ),
+    click.option("--devices", metavar="DEVICES", help="Limit it to a,b,c or to a label such as room=b2."),
+    click.option("--days", type=click.FloatRange(0), help="Days until it expires: 90 by default, 0 for never."),
+)
+
+
+def key_options(command: F) -> F:
+    for option in reversed(_KEY_OPTIONS):
+        command = option(command)
+    return command
 
 
 def describe_rights(capabilities: list[str]) -> str:
@@ -31,21 +58,7 @@ def keys() -> None:
     "haul keys create monitor --capability devices:read --days 365"
 )
 @click.argument("name")
-@click.option(
-    "--template",
-    type=click.Choice(list(TEMPLATES), case_sensitive=False),
-    help="viewer reads; worker (the default) does all but change the device list; admin has every capability.",
-)
-@click.option(
-    "--capability",
-    "capabilities",
-    type=click.Choice(CAPABILITIES, case_sensitive=False),
-    metavar="C",
-    multiple=True,
-    help=f"Grant this, alone or on top of --template. Repeatable. One of {', '.join(CAPABILITIES)}.",
-)
-@click.option("--devices", metavar="DEVICES", help="Limit it to a,b,c or to a label such as room=b2.")
-@click.option("--days", type=click.FloatRange(0), help="Days until it expires: 90 by default, 0 for never.")
+@key_options
 def create(name: str, **options: object) -> None:
     """Make an API key and print it, this once."""
     key = connect().post("/api/admin/keys", name=name, **options)

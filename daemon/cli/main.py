@@ -15,18 +15,23 @@ INTERRUPTED = 130
 _BROKEN_PIPE = 141
 # Each command's module under daemon.cli, and its name there.
 COMMANDS = {
+    "api": "generated:api",
     "artifacts": "artifacts:artifacts",
     "audit": "keys:audit",
     "benchmarks": "benchmarks:benchmarks",
     "call": "tools:call",
+    "completion": "completion:completion",
     "daemon": "process:daemon",
     "demo": "demo:demo",
     "devices": "devices:devices",
     "jobs": "jobs:jobs",
     "keys": "keys:keys",
+    "login": "login:login",
+    "logout": "login:logout",
     "mcp": "mcp:mcp",
     "token": "keys:token",
     "tools": "tools:tools",
+    "whoami": "login:whoami",
 }
 
 

@@ -1,15 +1,154 @@
-"""`haul mcp`."""
+"""`haul mcp`: serving tools over stdio, and setting an assistant up to run that."""
+
+import os
+import re
+import socket
+import sys
+from contextlib import suppress
 
 import click
 
-from daemon.cli.base import Command, connect
+from daemon.cli.base import Group, connect
+from daemon.cli.keys import describe_rights, key_options, warn_about
+from daemon.cli.login import to_keep
+from daemon.cli.output import say, show
+from daemon.client.http import Client, Json, route
+from daemon.client.profiles import Profile
+from daemon.client.toolsets import DEFAULT_TOOLSET, PURPOSES, require_servable
+from daemon.home import Home
+from daemon.mcp.hosts import CLIENTS, HostConfig
+from transfer.portable.errors import HaulError, NotFound
+
+# Hosts start a server with a bare environment, in which haul would look for another home.
+_INHERITED = ("HAUL_LISTEN", "XDG_CONFIG_HOME", "XDG_STATE_HOME")
+
+client_argument = click.argument("client", type=click.Choice(CLIENTS, case_sensitive=False))
+toolset_option = click.option(
+    "--toolset",
+    metavar="NAME",
+    default=DEFAULT_TOOLSET,
+    callback=lambda context, parameter, name: name.strip().lower(),
+    help=f"Which tools to list: {', '.join(PURPOSES)}. Default {DEFAULT_TOOLSET}.",
+)
+remote_option = click.option(
+    "--remote", is_flag=True, help="Pass every message to the daemon's own endpoint, which may be another version."
+)
 
 
-@click.command(cls=Command, example="haul mcp")
-def mcp() -> None:
-    """Serve haul's tools to an assistant over stdio."""
-    import anyio
+def _check_toolset(toolset: str, remote: bool) -> None:
+    """With --remote the daemon may know toolsets that this haul does not."""
+    try:
+        if not (remote and re.fullmatch(r"[a-z0-9-]+", toolset)):
+            require_servable(toolset)
+    except NotFound as error:
+        raise click.BadParameter(error.message, param_hint="--toolset") from error
 
-    from daemon.mcp.stdio import serve
 
-    anyio.run(serve, connect(restart=True))
+@click.group(
+    cls=Group, invoke_without_command=True, example="haul mcp install claude-code\nhaul mcp --toolset device-ops"
+)
+@toolset_option
+@remote_option
+@click.pass_context
+def mcp(context: click.Context, toolset: str, remote: bool) -> None:
+    """Serve haul's tools to an assistant over stdio, or set an assistant up to use them."""
+    if context.invoked_subcommand:
+        context.default_map = {"install": {"toolset": toolset, "remote": remote}}
+        return
+    _check_toolset(toolset, remote)
+    if remote:
+        from daemon.mcp.proxy import Proxy
+
+        Proxy(connect(restart=True), toolset).run()
+    else:
+        import anyio
+
+        from daemon.mcp.stdio import serve
+
+        anyio.run(serve, connect(restart=True), toolset)
+
+
+def _own_command() -> list[str]:
+    """Absolute, since a desktop host has another PATH."""
+    script = os.path.abspath(sys.argv[0])
+    return [script] if os.path.basename(script) == "haul" else [sys.executable, "-P", "-m", "daemon"]
+
+
+def _notes(profile: Profile) -> Json:
+    with suppress(HaulError):
+        return profile.load()
+    return {}
+
+
+def _assistants_key(client: Client, name: str, options: Json) -> Json:
+    """A new key, in place of the one from an earlier install. Who has only a key can but share it."""
+    who = client.get("/api/whoami")
+    if not who["is_owner"] and not any(value not in (None, ()) for value in options.values()):
+        warning = f"only the daemon's owner can make keys, so the assistant shares yours ({who['name']})"
+        return {**who, "id": None, "key": client.endpoint.credential, "warnings": [warning]}
+    if client.endpoint.base_url:
+        name = f"{name}@{socket.gethostname()}"[:63]
+    try:
+        return client.post("/api/admin/keys", name=name, **options)
+    except HaulError as error:
+        if error.code != "name_taken":
+            raise
+    client.delete(route("/api/admin/keys/{}", name))
+    return client.post("/api/admin/keys", name=name, **options)
+
+
+@mcp.command(
+    example="haul mcp install claude-code\nhaul mcp install cursor --toolset device-ops --devices room=b2 --days 30"
+)
+@client_argument
+@toolset_option
+@remote_option
+@key_options
+def install(client: str, toolset: str, remote: bool, **options: object) -> None:
+    """Add haul to an assistant's config, with a worker key that is kept out of that file. A repeat renews the key."""
+    _check_toolset(toolset, remote)
+    daemon, config = connect(), HostConfig(client)
+    profile = Profile(daemon.home, f"mcp-{client}")
+    command = [*_own_command(), "mcp", "--profile", profile.name, "--toolset", toolset, *["--remote"] * remote]
+    env = {name: os.environ[name] for name in _INHERITED if os.environ.get(name)}
+    text = config.with_entry(command, env | ({"HAUL_HOME": daemon.home.root} if daemon.home.root else {}))
+    had_table = _notes(profile).get("had_table", config.has_table)
+    key = _assistants_key(daemon, profile.name, options)
+    endpoint = to_keep(daemon.endpoint)._replace(api_key=key["key"], token=None)
+    profile.save(endpoint, key_id=key["id"], had_table=had_table)
+    config.write(text)
+    result = {
+        "client": client,
+        "file": config.path,
+        "profile": profile.name,
+        "key_name": key["name"],
+        "toolset": toolset,
+    }
+    message = f"Added haul to {config.path}, with the key {key['name']} ({describe_rights(key['capabilities'])})."
+    show(result, lambda: say(f'{message} Restart {client}, then ask it: "Which devices does haul have?"'))
+    warn_about(key)
+
+
+def _revoke(key_id: str) -> bool:
+    try:
+        connect().delete(route("/api/admin/keys/{}", key_id))
+    except HaulError as error:
+        say(f"warning: its key is still valid ({error.message}); the owner can run `haul keys revoke {key_id}`")
+        return False
+    return True
+
+
+@mcp.command(example="haul mcp uninstall claude-code")
+@client_argument
+def uninstall(client: str) -> None:
+    """Take haul out of an assistant's config, revoke its key and remove its profile."""
+    config, profile = HostConfig(client), Profile(Home(), f"mcp-{client}")
+    notes = _notes(profile)
+    if config.has_entry:
+        config.write(config.without_entry(keep_table=notes.get("had_table", True)))
+    revoked = bool(notes.get("key_id")) and _revoke(notes["key_id"])
+    if profile.exists:
+        profile.remove()
+    message = f"Removed haul from {config.path}." if config.has_entry else f"haul is not in {config.path}."
+    result = {"client": client, "file": config.path, "removed": config.has_entry, "key_revoked": revoked}
+    show(result, lambda: say(message + " Its key is revoked." * revoked))

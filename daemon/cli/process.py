@@ -39,7 +39,7 @@ def status() -> None:
 def stop() -> None:
     """Stop the daemon. Transfers and detached commands go on when it next starts."""
     client = connect(start=False)
-    if client.is_local and not client.answers():
+    if not (client.endpoint.base_url or client.answers()):
         show({"stopped": False}, lambda: say("The daemon is not running."))
         return
     stopping = client.post("/api/admin/shutdown")

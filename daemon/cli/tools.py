@@ -8,8 +8,8 @@ import click
 
 from daemon.cli.base import Command, connect, key_values
 from daemon.cli.output import print_error, print_json, print_table, show
-from daemon.client.description import Schema, Tool, all_tools
-from daemon.client.tool_call import call_tool, find_tool
+from daemon.client.description import Tool, all_tools, argument_rows, find_tool
+from daemon.client.tool_call import call_tool
 
 
 def _as_json(tool: Tool) -> dict[str, Any]:
@@ -17,24 +17,9 @@ def _as_json(tool: Tool) -> dict[str, Any]:
     return {**shown, "inputSchema": tool.input_schema}
 
 
-def _argument_rows(schema: Schema, prefix: str = "") -> list[tuple[str, str, str, str]]:
-    rows = []
-    for name, field in schema["properties"].items():
-        if name == "body" and "properties" in field:
-            rows += _argument_rows(field, "body.")
-        else:
-            kind = " or ".join(option.get("type", "any") for option in field.get("anyOf", [field]))
-            rows.append(
-                (prefix + name, kind, "yes" if name in schema.get("required", ()) else "", field.get("description", ""))
-            )
-    return rows
-
-
 def _print_tool(tool: Tool) -> None:
     print(f"{tool.name}: {tool.method} {tool.path}\n\n{textwrap.fill(tool.description, 100)}\n")
-    print_table(
-        ("ARGUMENT", "TYPE", "REQUIRED", "MEANING"), _argument_rows(tool.input_schema), "It takes no arguments."
-    )
+    print_table(("ARGUMENT", "TYPE", "REQUIRED", "MEANING"), argument_rows(tool.input_schema), "It takes no arguments.")
 
 
 @click.command(cls=Command, example="haul tools --tag devices\nhaul tools post_devices_id_exec")
@@ -51,7 +36,7 @@ def tools(name: str | None, tag: str | None) -> None:
         raise click.BadParameter(
             f"the tags are {', '.join(sorted({tool.tag for tool in all_tools().values()}))}", param_hint="--tag"
         )
-    rows = [(tool.name, tool.not_a_tool or tool.description.split(". ")[0].rstrip(".")) for tool in listed]
+    rows = [(tool.name, tool.not_a_tool or tool.summary) for tool in listed]
     show(
         {"items": [_as_json(tool) for tool in listed], "next_cursor": None},
         lambda: print_table(("TOOL", "WHAT IT DOES"), rows),

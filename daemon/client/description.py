@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+from transfer.portable.errors import NotFound
+
 DESCRIPTION_FILE = os.path.join(os.path.dirname(__file__), "openapi.json")
 Schema = dict[str, Any]
 
@@ -26,6 +28,14 @@ class Tool:
     toolsets: list[str]
     read_only: bool
     destructive: bool
+
+    @property
+    def summary(self) -> str:
+        return self.description.split(". ")[0].rstrip(".")
+
+    def failed(self, reply: Schema) -> bool:
+        """Work that was asked for and failed is an error too. Merely looking at a failed job is not."""
+        return self.returns_job and not self.read_only and reply.get("state") in ("failed", "interrupted")
 
 
 def _tool(method: str, path: str, operation: Schema) -> Tool:
@@ -58,3 +68,27 @@ def all_operations() -> dict[str, Tool]:
 
 def all_tools() -> dict[str, Tool]:
     return {name: tool for name, tool in all_operations().items() if not tool.owner_only and tool.form != "protocol"}
+
+
+def find_tool(name: str) -> Tool:
+    tools = all_tools()
+    if name not in tools:
+        import difflib
+
+        close = difflib.get_close_matches(name[:100], tools, 3)
+        hint = f"Did you mean {', '.join(close)}?" if close else "List the tools first."
+        raise NotFound("unknown_tool", f"unknown tool {name[:100]!r}", hint)
+    return tools[name]
+
+
+def argument_rows(schema: Schema, prefix: str = "") -> list[tuple[str, str, str, str]]:
+    """Each argument's name, its type, whether it is required, and its meaning."""
+    rows = []
+    for name, field in schema["properties"].items():
+        if name == "body" and "properties" in field:
+            rows += argument_rows(field, "body.")
+        else:
+            kinds = field.get("enum") or [option.get("type", "any") for option in field.get("anyOf", [field])]
+            required = "yes" if name in schema.get("required", ()) else ""
+            rows.append((prefix + name, " or ".join(map(str, kinds)), required, field.get("description", "")))
+    return rows

@@ -3,3 +3,4 @@
 VERSION_HEADER = "X-Haul-Version"
 # A daemon outlives the login that started it, so the owner's commands say where ssh-agent is now.
 SSH_AGENT_HEADER = "X-Haul-Ssh-Agent"
+MCP_VERSION_HEADER = "MCP-Protocol-Version"

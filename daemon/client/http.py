@@ -4,16 +4,20 @@ import http.client
 import json
 import os
 import socket
+import ssl
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
-from urllib.parse import quote, urlencode
+from urllib.parse import quote, urlencode, urlsplit
 
 from daemon.client.headers import SSH_AGENT_HEADER
+from daemon.client.profiles import Endpoint
 from daemon.home import Home
 from transfer.portable.errors import HaulError, Unreachable, attempting
 
 Json = dict[str, Any]
+_RESTART_SECONDS = 10
 
 
 class Refused(HaulError):
@@ -47,8 +51,11 @@ class Reply:
         return data
 
     def blocks(self, size: int = 1 << 20) -> Iterator[bytes]:
+        """Each as soon as it arrives."""
         try:
-            yield from iter(lambda: self._response.read(size), b"")
+            yield from iter(lambda: self._response.read1(size), b"")
+            if self._response.length:
+                raise _lost("the reply broke off")
         except (OSError, http.client.HTTPException) as error:
             raise _lost("the reply broke off") from error
 
@@ -59,15 +66,35 @@ class Reply:
             raise _lost("it stopped") from error
         return event
 
+    def json_message(self) -> Json:
+        """The whole body, or the next event if it is a stream of them."""
+        if self._response.headers.get_content_type() != "text/event-stream":
+            return _as_json(self.read())
+        try:
+            return _as_json(next(line for line in self._response if line.startswith(b"data: {"))[5:])
+        except (OSError, StopIteration, http.client.HTTPException) as error:
+            raise _lost("it stopped") from error
+
+
+def _as_json(body: bytes) -> Json:
+    try:
+        value: Json = json.loads(body)
+    except ValueError as error:
+        raise Refused("http_error", "the server's reply is not JSON", "Check that it is a haul daemon.") from error
+    return value
+
 
 class Client:
     """Starts the local daemon if need be. A daemon that stops later is not started again, unless `restart` is set."""
 
-    def __init__(self, home: Home, *, start: bool = True, restart: bool = False) -> None:
+    def __init__(self, home: Home, endpoint: Endpoint, *, start: bool = True, restart: bool = False) -> None:
         self.home = home
-        self.is_local = True  # the daemon sees the same files as this process
-        self._may_start = start
+        self.endpoint = endpoint
+        # Whether the daemon will use this process's files for it. For a key, they travel through the store.
+        self.is_local = not (endpoint.base_url or endpoint.api_key)
+        self._may_start = start and not endpoint.base_url
         self._restart = restart
+        self._reached = False
 
     def get(self, path: str, /, **query: Any) -> Json:
         return self.request("GET", path, query)
@@ -91,12 +118,17 @@ class Client:
         self, method: str, path: str, query: Json | None = None, body: Any = None, raw: Iterable[bytes] | None = None
     ) -> Json:
         with self.stream(method, path, query, body, raw) as reply:
-            value: Json = json.loads(reply.read())
-        return value
+            return _as_json(reply.read())
 
     @contextmanager
     def stream(
-        self, method: str, path: str, query: Json | None = None, body: Any = None, raw: Iterable[bytes] | None = None
+        self,
+        method: str,
+        path: str,
+        query: Json | None = None,
+        body: Any = None,
+        raw: Iterable[bytes] | None = None,
+        headers: dict[str, str] | None = None,
     ) -> Iterator[Reply]:
         """`body` is sent as JSON; `raw` is streamed instead."""
         pairs = {
@@ -104,18 +136,21 @@ class Client:
             for name, value in (query or {}).items()
             if value is not None
         }
+        path = urlsplit(self.endpoint.base_url or "").path + path
         url = f"{path}?{urlencode(pairs, errors='surrogateescape')}" if pairs else path
-        headers = self._headers()
+        headers = self._headers() | (headers or {})
         if body is not None or raw is not None:
-            headers["Content-Type"] = "application/json" if raw is None else "application/octet-stream"
+            headers.setdefault("Content-Type", "application/json" if raw is None else "application/octet-stream")
         connection = self._connect()
         try:
             try:
-                with suppress(BrokenPipeError):  # a refusal may come before the body is sent
+                # A refusal may come before the body is sent.
+                with suppress(BrokenPipeError, ConnectionResetError, ssl.SSLEOFError):
                     connection.request(method, url, raw if body is None else json.dumps(body).encode(), headers)
                 response = connection.getresponse()
             except (OSError, http.client.HTTPException) as error:
-                raise _lost(error) from error
+                raise self._unanswered(error) from error
+            self._reached = True
             with response:
                 if response.status >= 300:
                     raise _refusal(response.status, Reply(response).read())
@@ -135,9 +170,20 @@ class Client:
             connected.close()
         return bool(connected)
 
+    def _unanswered(self, error: Exception) -> Unreachable:
+        url = self.endpoint.base_url or ""
+        if url.startswith("http://") and not self._reached:
+            return Unreachable(
+                "daemon_lost", f"{url} hung up: {error}", "If it uses TLS, the URL starts with https://."
+            )
+        return _lost(error)
+
     def _headers(self) -> dict[str, str]:
-        agent = os.environ.get("SSH_AUTH_SOCK", "")
-        return {SSH_AGENT_HEADER: agent} if agent and agent.isascii() and agent.isprintable() else {}
+        credential, agent = self.endpoint.credential, os.environ.get("SSH_AUTH_SOCK", "")
+        headers = {"Authorization": f"Bearer {credential}"} if credential else {}
+        if self.is_local and agent and agent.isascii() and agent.isprintable():
+            headers[SSH_AGENT_HEADER] = agent
+        return headers
 
     def _socket(self) -> socket.socket | None:
         connected = socket.socket(socket.AF_UNIX)
@@ -151,6 +197,25 @@ class Client:
         return connected
 
     def _connect(self) -> http.client.HTTPConnection:
+        url = self.endpoint.base_url
+        connection = http.client.HTTPConnection(urlsplit(url).netloc if url else "localhost")
+        connection.sock = self._connect_remote(url) if url else self._connect_local()
+        return connection
+
+    def _connect_remote(self, url: str) -> socket.socket:
+        """With `restart`, a daemon that answered before gets a moment to come back."""
+        from daemon.client.remote import connect_remote
+
+        deadline = time.monotonic() + (_RESTART_SECONDS if self._restart and self._reached else 0)
+        while True:
+            try:
+                return connect_remote(url, self.endpoint)
+            except Unreachable:
+                if time.monotonic() >= deadline:
+                    raise
+                time.sleep(0.2)
+
+    def _connect_local(self) -> socket.socket:
         connected = self._socket()
         if not connected:
             self.ensure_running()
@@ -162,9 +227,7 @@ class Client:
                 "Any command that needs it starts it, and its jobs then go on.",
             )
         self._may_start = self._restart
-        connection = http.client.HTTPConnection("localhost")
-        connection.sock = connected
-        return connection
+        return connected
 
 
 def _refusal(status: int, body: bytes) -> HaulError:

@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Callable
 
+from daemon.client.profiles import CLEANERS
 from daemon.home import Home
 from transfer.portable.errors import Unreachable, attempting
 
@@ -47,11 +48,8 @@ def start_daemon(home: Home, answers: Callable[[], bool]) -> None:
 
 
 def _spawn(home: Home) -> "subprocess.Popen[bytes]":
-    env = {
-        name: value
-        for name, value in os.environ.items()
-        if name not in ("HAUL_API_KEY", "HAUL_TOKEN", "HAUL_BASE_URL", "HAUL_PROFILE")
-    }
+    clients_own = {f"HAUL_{name.upper()}" for name in CLEANERS}
+    env = {name: value for name, value in os.environ.items() if name not in clients_own}
     if home.root:
         env["HAUL_HOME"] = home.root
     with open(home.state("start.log"), "w") as log:

@@ -1,0 +1,126 @@
+"""Which daemon a command talks to, and as whom: from its flags, the environment and a saved profile."""
+
+import json
+import os
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from daemon.client.urls import clean_base_url, clean_fingerprint
+from daemon.home import Home
+from daemon.private_file import write_private
+from transfer.portable.errors import Invalid, NotFound, attempting
+
+DEFAULT_PROFILE = "default"
+
+
+def _clean_secret(text: str) -> str:
+    secret = re.sub(r"(?i)^bearer\s+", "", text.strip("\ufeff \t\r\n"))
+    if not re.fullmatch(r"[!-~]{1,200}", secret):
+        raise ValueError("that is not a key or token; one starts with haul_ and has no spaces")
+    return secret
+
+
+def _clean_profile_name(text: str) -> str:
+    if not re.fullmatch(r"\w[\w.-]{0,62}", text.strip()):
+        raise ValueError("a profile's name is up to 63 letters, digits, `.`, `_` and `-`")
+    return text.strip()
+
+
+# Each is a flag, a HAUL_ variable and, but for `profile`, a field of a profile. These raise ValueError.
+CLEANERS = {
+    "profile": _clean_profile_name,
+    "base_url": clean_base_url,
+    "api_key": _clean_secret,
+    "token": _clean_secret,
+    "tls_fingerprint": clean_fingerprint,
+}
+
+
+class Endpoint(NamedTuple):
+    base_url: str | None = None  # None for the local daemon's socket
+    api_key: str | None = None
+    token: str | None = None
+    tls_fingerprint: str | None = None
+    insecure_tls: bool = False
+
+    @property
+    def credential(self) -> str | None:
+        return self.api_key or self.token
+
+
+class Profile:
+    """A file that only its owner can read."""
+
+    def __init__(self, home: Home, name: str) -> None:
+        self._home = home
+        self.name = name
+        self.path = os.path.join(home.config_folder, "profiles", f"{name}.json")
+
+    @property
+    def exists(self) -> bool:
+        return os.path.exists(self.path)
+
+    def load(self) -> dict[str, Any]:
+        """Never empty-handed: a profile without its credential must not pass for the owner."""
+        if not self.exists:
+            hint = f"`haul login --profile {self.name}` or `haul mcp install` makes one."
+            raise NotFound("no_such_profile", f"there is no profile {self.name!r} ({self.path})", hint)
+        try:
+            with attempting(f"read {self.path}"), open(self.path, "rb") as file:
+                saved = json.load(file)
+            fields = {name: CLEANERS[name](value) if name in CLEANERS else value for name, value in saved.items()}
+            if ("api_key" in fields) == ("token" in fields):
+                raise ValueError("it must hold either api_key or token")
+        except (ValueError, AttributeError, RecursionError) as error:
+            hint = f"Run `haul logout --profile {self.name}`, then sign in again."
+            raise Invalid("bad_profile", f"cannot use the profile {self.path}: {error}", hint) from error
+        return fields
+
+    def save(self, endpoint: Endpoint, **notes: Any) -> None:
+        fields = {name: value for name, value in endpoint._asdict().items() if value and name in CLEANERS}
+        self._home.create()
+        write_private(self.path, json.dumps(fields | notes, indent=2).encode() + b"\n")
+
+    def remove(self) -> None:
+        with attempting(f"remove {self.path}"):
+            os.unlink(self.path)
+
+
+def _from_environment() -> dict[str, str]:
+    found = {}
+    for name, clean in CLEANERS.items():
+        variable = f"HAUL_{name.upper()}"
+        try:
+            if os.environ.get(variable):
+                found[name] = clean(os.environ[variable])
+        except ValueError as error:
+            raise Invalid("bad_environment", f"{variable}: {error}", "Correct or unset that variable.") from error
+    return found
+
+
+def _layered(upper: Mapping[str, Any], lower: Mapping[str, Any]) -> dict[str, Any]:
+    """A credential above hides both kinds below."""
+    hidden = ("api_key", "token") if "api_key" in upper or "token" in upper else ()
+    return {**{name: value for name, value in lower.items() if name not in hidden}, **upper}
+
+
+def given_settings(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """--profile shuts out the environment, so that an assistant does not inherit its user's token."""
+    given = _layered(flags, {} if "profile" in flags else _from_environment())
+    if "api_key" in given and "token" in given:
+        raise Invalid("two_credentials", "both an API key and a session token are given", "Leave out one of them.")
+    return given
+
+
+def as_endpoint(settings: Mapping[str, Any]) -> Endpoint:
+    return Endpoint(**{name: settings[name] for name in Endpoint._fields if name in settings})
+
+
+def resolve(home: Home, flags: Mapping[str, Any]) -> Endpoint:
+    given = given_settings(flags)
+    profile = Profile(home, given.get("profile", DEFAULT_PROFILE))
+    saved = profile.load() if "profile" in given or profile.exists else {}
+    if given.get("base_url", saved.get("base_url")) != saved.get("base_url"):
+        saved = {}  # a saved credential goes only to its own daemon
+    return as_endpoint(_layered(given, saved))

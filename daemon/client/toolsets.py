@@ -1,0 +1,49 @@
+"""Which tools each MCP endpoint lists. A toolset keeps a model's list short; only a key limits what it may do."""
+
+from collections.abc import Collection
+
+from daemon.client.description import Tool, all_tools
+from transfer.portable.errors import NotFound
+
+FULL, DEFAULT_TOOLSET = "full", "api-key"
+PURPOSES = {
+    FULL: "Every operation outside /api/admin, including those that JSON cannot carry.",
+    DEFAULT_TOOLSET: "Every operation that an API key can call as a tool.",
+    "device-ops": "A short list for moving files and running commands.",
+    "benchmark-ops": "A short list for running benchmarks and reading their results.",
+}
+# An operation says which curated toolsets hold it. Without these, a toolset would be of no use.
+_ESSENTIAL = {
+    "device-ops": "get_devices post_devices_id_push post_devices_id_pull post_devices_id_exec get_jobs_id",
+    "benchmark-ops": "get_benchmark_types get_models post_models get_job_definitions post_job_definitions"
+    " post_compatibility post_benchmark_groups get_benchmark_groups_id get_jobs_id_benchmark_results"
+    " get_jobs_id_samples get_jobs_id_io",
+}
+
+
+def endpoint_of(toolset: str) -> str:
+    return "/api/mcp" if toolset == FULL else f"/api/mcp/{toolset}"
+
+
+def servable() -> list[str]:
+    tools = all_tools()
+    return [name for name in PURPOSES if all(tool in tools for tool in _ESSENTIAL.get(name, "").split())]
+
+
+def require_servable(toolset: str) -> None:
+    if toolset not in servable():
+        message = f"there is no toolset {toolset[:100]!r}; the toolsets are {', '.join(servable())}"
+        raise NotFound("unknown_toolset", message, "Use one of them.")
+
+
+def holds(toolset: str, tool: Tool) -> bool:
+    return toolset == FULL or (tool.form == "json" and toolset in (DEFAULT_TOOLSET, *tool.toolsets))
+
+
+def tools_of(toolset: str, capabilities: Collection[str] | None = None) -> list[Tool]:
+    """With `capabilities`, only the tools that those allow."""
+    return [
+        tool
+        for tool in all_tools().values()
+        if holds(toolset, tool) and (capabilities is None or tool.capability in (None, *capabilities))
+    ]

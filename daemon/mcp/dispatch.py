@@ -1,0 +1,70 @@
+"""A tool call inside the daemon: the same way into the operation table as a REST request, with progress."""
+
+import asyncio
+from typing import Any
+
+from daemon.api.call import Call
+from daemon.api.json_body import require_shallow
+from daemon.api.table import TABLE
+from daemon.client.arguments import prepare
+from daemon.client.description import Tool, all_operations, find_tool
+from daemon.client.tool_call import Outcome
+from daemon.client.toolsets import DEFAULT_TOOLSET, FULL, endpoint_of, holds
+from daemon.jobs.job import Job
+from daemon.mcp.serving import Report
+from transfer.portable.errors import HaulError, Invalid
+from transfer.portable.units import format_size
+
+_PROGRESS_SECONDS = 0.5
+_under_way: set["asyncio.Task[Outcome]"] = set()  # the loop holds its tasks only weakly
+
+
+def _admitted_tool(call: Call, toolset: str, name: str) -> Tool:
+    known = all_operations().get(name)
+    if known and known.owner_only:
+        call.caller.require_owner(f"{known.method} {known.path}")
+    tool = find_tool(name)
+    if not holds(toolset, tool):
+        serving = DEFAULT_TOOLSET if holds(DEFAULT_TOOLSET, tool) else FULL
+        message = f"{name} is outside the toolset {toolset}; {endpoint_of(serving)} serves it"
+        hint = tool.not_a_tool or f"Connect to that endpoint, or run `haul mcp --toolset {serving}`."
+        raise Invalid("outside_toolset", message, hint)
+    return tool
+
+
+async def _run(call: Call, toolset: str, name: str, arguments: dict[str, Any]) -> Outcome:
+    try:
+        tool = _admitted_tool(call, toolset, name)
+        require_shallow(arguments)
+    except HaulError as error:
+        call.record(name if name in all_operations() else "unknown", "", error.code)
+        return Outcome.failure(error)
+    operation = next(operation for operation in TABLE if (operation.method, operation.path) == (tool.method, tool.path))
+    try:
+        reply = await operation.invoke(call, prepare(tool, arguments))
+    except HaulError as error:
+        return Outcome.failure(error)
+    assert isinstance(reply, dict)
+    return Outcome(reply, tool.failed(reply))
+
+
+async def _report(job: Job, report: Report, before: int) -> int:
+    """The protocol wants a number that always grows, even while no bytes move."""
+    progress = job.read_progress()
+    done, total = max(progress["done"], before + 1), progress["total"]
+    amount = f"{format_size(progress['done'])} of {format_size(total)}" if total else job.state
+    message = ", ".join(filter(None, (f"{job.kind} job {job.id}: {amount}", progress["note"])))
+    await report(done, max(total, done) if total else None, message)
+    return int(done)
+
+
+async def call_tool(call: Call, toolset: str, name: str, arguments: dict[str, Any], report: Report) -> Outcome:
+    """As over REST, an operation runs to its end even if the caller leaves."""
+    running = asyncio.create_task(_run(call, toolset, name, arguments))
+    _under_way.add(running)
+    running.add_done_callback(_under_way.discard)
+    reported = 0
+    while not (await asyncio.wait([running], timeout=_PROGRESS_SECONDS))[0]:
+        if call.watched:
+            reported = await _report(call.watched, report, reported)
+    return running.result()

@@ -1,0 +1,97 @@
+"""Edits one member of a JSON file and leaves every other character alone, comments and trailing commas included."""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+_STRING = r'"(?:[^"\\\n]|\\.)*+"'
+_STRING_OR_COMMENT = re.compile(rf"{_STRING}|//[^\r\n]*|/\*[\s\S]*?\*/|^\ufeff")
+_STRING_OR_LAST_COMMA = re.compile(rf"{_STRING}|,(?=\s*[}}\]])")
+_GAP = re.compile(r"[\s,:]*")
+_DECODER = json.JSONDecoder()
+
+
+class _Member(NamedTuple):
+    name: str
+    start: int
+    value_start: int
+    end: int
+
+
+def _blanked(pattern: re.Pattern[str], text: str) -> str:
+    """Spaces stand in for what is not a string, so that all positions stay."""
+    return pattern.sub(lambda found: found[0] if found[0][0] == '"' else re.sub(r"[^\r\n]", " ", found[0]), text)
+
+
+def _skip_gap(text: str, position: int) -> int:
+    gap = _GAP.match(text, position)
+    return gap.end() if gap else position
+
+
+class Document:
+    """Raises ValueError unless the text is an object."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._code = _blanked(_STRING_OR_COMMENT, text)
+        self._strict = _blanked(_STRING_OR_LAST_COMMA, self._code)
+        self._newline = "\r\n" if "\r\n" in text else "\n"
+        self.value = json.loads(self._strict)
+        if not isinstance(self.value, dict):
+            raise ValueError("it does not hold a JSON object")
+
+    def with_member(self, path: Sequence[str], value: Any) -> str:
+        """The member's parent must be there."""
+        text, (opening, members, closing) = self._text, self._object_at(path[:-1])
+        outer = self._indent_at(opening)
+        indent = self._indent_at(members[0].start) if members else outer
+        step = indent.removeprefix(outer) or "  "
+        line_break = self._newline + outer + step
+        rendered = json.dumps(value, indent=step).replace("\n", line_break)
+        if same := [member for member in members if member.name == path[-1]]:
+            return text[: same[-1].value_start] + rendered + text[same[-1].end :]
+        # As the first member, it needs no change to a line that is there. A comment after the brace stays with it.
+        rest = re.match(r"[ \t]*//[^\r\n]*", text[opening + 1 :])
+        place = opening + 1 + (rest.end() if rest else 0)
+        ending = "," if members else "" if "\n" in text[place:closing] else self._newline + outer
+        return f"{text[:place]}{line_break}{json.dumps(path[-1])}: {rendered}{ending}{text[place:]}"
+
+    def without_member(self, path: Sequence[str]) -> str:
+        text, (opening, members, closing) = self._text, self._object_at(path[:-1])
+        number = max(number for number, member in enumerate(members) if member.name == path[-1])
+        member = members[number]
+        comma = self._code.find(",", member.end, _skip_gap(self._code, member.end))
+        if comma < 0 and number:
+            comma = self._code.index(",", members[number - 1].end)
+        start = len(text[: member.start].rstrip(" \t"))
+        own_line = start - len(self._newline)
+        # Its line break goes too, unless a comment before it would then swallow what follows.
+        after_comment = self._code[own_line - 1] != text[own_line - 1] or "//" in text[:own_line].rpartition("\n")[2]
+        followed = text[member.end :].partition("\n")[0].strip(", \t\r")
+        if text.startswith(self._newline, own_line) and not (after_comment and followed):
+            start = own_line
+        if len(members) == 1 and not (text[opening + 1 : start] + text[member.end : closing]).strip(", \t\r\n"):
+            return text[: opening + 1] + text[closing:]
+        for first, last in sorted([(start, member.end), (comma, comma + 1)][: 1 + (comma >= 0)], reverse=True):
+            text = text[:first] + text[last:]
+        return text
+
+    def _indent_at(self, position: int) -> str:
+        line = self._text[self._text.rfind("\n", 0, position) + 1 : position]
+        return line[: len(line) - len(line.lstrip(" \t"))]
+
+    def _object_at(self, path: Sequence[str]) -> tuple[int, list[_Member], int]:
+        """Where it opens, its members, and where it closes. Of members with one name, the last counts."""
+        strict = self._strict
+        if path:
+            opening = max(member.value_start for member in self._object_at(path[:-1])[1] if member.name == path[-1])
+        else:
+            opening = strict.index("{")
+        members, position = [], _skip_gap(strict, opening + 1)
+        while strict[position] != "}":
+            name, name_end = _DECODER.raw_decode(strict, position)
+            value_start = _skip_gap(strict, name_end)
+            members.append(_Member(name, position, value_start, _DECODER.raw_decode(strict, value_start)[1]))
+            position = _skip_gap(strict, members[-1].end)
+        return opening, members, position
