@@ -3,16 +3,19 @@
 from dataclasses import replace
 
 from devices.inventory import Device
-from devices.links import local
+from devices.links import agent, local
 from devices.links.host_keys import offered_key, trust
 from devices.pool import Pool
 from transfer.portable.cancel import Cancel
-from transfer.portable.errors import Denied, HaulError
+from transfer.portable.errors import Denied, HaulError, Invalid
 from transfer.records import timestamp
 
 
 def admit(pool: Pool, device: Device, confirmed_key: str | None, check: bool) -> Device:
     """Returns the device with its facts, and leaves its connection warm."""
+    if device.target.startswith(agent.TARGET):
+        hint = f"Run `haul devices enroll {device.name}` (post_enrollment_tokens)."
+        raise Invalid("invalid_target", "a device with an agent is enrolled, and has no link settings", hint)
     if not device.target.startswith(local.PREFIX):
         pool.connector.ssh(device).settings()  # refuses a malformed target or config
     pool.drop(device.id)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from devices.helper_session import HelperSession
 from devices.inventory import Device
-from devices.links import local
+from devices.links import agent, local
 from devices.links.handshake import await_shell, start_helper
 from devices.links.pipe import Pipe
 from devices.links.sharing import SharedConnection
@@ -24,6 +24,7 @@ class Connector:
     connect_seconds: float = 20
     stall_seconds: float = 30
     agent_socket: str | None = field(default_factory=lambda: os.environ.get("SSH_AUTH_SOCK"))
+    agents: agent.Switchboard = field(default_factory=agent.Switchboard)
 
     def ssh(self, device: Device) -> Ssh:
         return Ssh(device.target, device.ssh_config, device.identity, self.agent_socket)
@@ -31,6 +32,9 @@ class Connector:
     def connect(self, device: Device, cancel: Cancel) -> Session:
         if device.target.startswith(local.PREFIX):
             return self._require_helper(local.open_local(device.target), cancel, sys.executable)
+        if device.target == agent.TARGET:
+            pipe = self.agents.take(device.id, self.connect_seconds, cancel)
+            return self._require_helper(pipe, cancel, pipe.python)
         ssh = self.ssh(device)
         flags = ssh.session_flags(prefer_aes=device.facts.get("has_aes") is not False)
         return self._helper(ssh.open(flags), cancel) or self._shell(ssh, flags, device, cancel)

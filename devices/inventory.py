@@ -11,6 +11,7 @@ from transfer.portable.errors import Conflict, Invalid, NotFound
 from transfer.records import find_by_prefix, new_id, storable, timestamp
 
 ALL = "all"
+MAX_DEVICES = 1000
 # Facts that select devices as labels do, unless a label has the same key.
 _SELECTING_FACTS = ("os", "arch")
 
@@ -70,14 +71,17 @@ class Inventory:
             raise NotFound("no_such_device", f"no device matches {selector!r}", hint)
         return list(chosen.values())
 
-    def require_free_name(self, device: Device) -> None:
+    def require_room(self, device: Device) -> None:
+        """Its name must be free, and the inventory not full."""
+        if self._db.value("SELECT count(*) FROM devices WHERE id != ?", device.id) >= MAX_DEVICES:
+            raise Invalid("too_many_devices", f"there are {MAX_DEVICES} devices already", "Remove some first.")
         if self._db.value("SELECT 1 FROM devices WHERE name = ? AND id != ?", device.name, device.id):
             hint = f"Choose another name, or run `haul devices remove {device.name}` first."
             raise Conflict("name_taken", f"there is already a device named {device.name!r}", hint)
 
     def save(self, device: Device) -> None:
         with self._db.transaction():
-            self.require_free_name(device)
+            self.require_room(device)
             if self._db.value("SELECT 1 FROM devices WHERE id = ?", device.id):
                 self._db.update("devices", **device.to_row())
             else:

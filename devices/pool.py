@@ -102,6 +102,7 @@ class Pool:
         """The device was removed, so work that is waiting for it must not connect again."""
         self._retired.add(device_id)
         self.drop(device_id)
+        self.connector.agents.hang_up(device_id)
 
     def monitor(self) -> None:
         """Keep all devices connected until the pool closes. A refused sign-in is not repeated unasked."""

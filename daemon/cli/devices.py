@@ -13,6 +13,10 @@ from daemon.client.http import Json, route
 from transfer.portable.errors import HaulError
 from transfer.portable.units import format_size
 
+_labels_option = click.option(
+    "--label", "labels", metavar="K=V", multiple=True, callback=key_values, help="For selecting devices. Repeatable."
+)
+
 
 @click.group(cls=Group, commands=[push, pull, execute], example="haul devices add orin nvidia@orin.lab")
 def devices() -> None:
@@ -22,9 +26,7 @@ def devices() -> None:
 @devices.command(example="haul devices add orin nvidia@orin.lab --label room=b2\nhaul devices add here local:")
 @click.argument("name")
 @click.argument("target")
-@click.option(
-    "--label", "labels", metavar="K=V", multiple=True, callback=key_values, help="For selecting devices. Repeatable."
-)
+@_labels_option
 @click.option("--ssh-config", metavar="FILE", help="Use this SSH config instead of your own.")
 @click.option("--identity", metavar="FILE", help="Sign in with this private key.")
 @click.option("--host-key", metavar="SHA256:...", help="Trust an unknown host if its key has this fingerprint.")
@@ -55,6 +57,24 @@ def add(
     show(device, lambda: print_line(f"Added {device['name']} ({system})."))
 
 
+@devices.command(example="haul devices enroll rover --label site=field")
+@click.argument("name")
+@_labels_option
+@click.option("--expires-in", metavar="S", type=float, help="Seconds for which the line works (default 3600).")
+@click.option("--url", metavar="URL", help="Where the device reaches the daemon, if not at its usual address.")
+@click.option("--service/--no-service", default=True, help="Install under systemd where there is one (the default).")
+def enroll(name: str, labels: dict[str, str], expires_in: float | None, url: str | None, service: bool) -> None:
+    """Print one line to run on a device that ssh cannot reach. It installs an agent, which dials this daemon."""
+    client = connect()
+    token = client.post("/api/enrollment-tokens", name=name, labels=labels, expires_in=expires_in)
+    install = client.get("/api/install", token=token["token"], url=url, service=service)
+    expiry = local_time(token["expires_at"])
+    say(f"Run this on {name}, as the user that haul is to act as. It works once, until {expiry}.")
+    show({**token, **install}, lambda: print_line(install["command"]))
+    if install["warning"]:
+        say(f"Warning: {install['warning']}")
+
+
 @devices.command("list", example="haul devices list arch=aarch64")
 @click.argument("selector", required=False)
 def list_devices(selector: str | None) -> None:
@@ -83,7 +103,7 @@ def get(device: str) -> None:
 @devices.command(example="haul devices remove orin")
 @click.argument("device")
 def remove(device: str) -> None:
-    """Forget a device. Its files stay."""
+    """Forget a device. Its files stay; an agent's credential is revoked."""
     removed = connect().delete(route("/api/devices/{}", device))
     show(removed, lambda: say(f"Removed {removed['name']}."))
 

@@ -15,12 +15,11 @@ from daemon.api.table import operation
 from daemon.state import Daemon
 from devices.admission import admit
 from devices.inventory import ALL, Device
-from devices.links import local
+from devices.links import agent, local
 from devices.pool import ONLINE
-from transfer.portable.errors import Invalid, NotFound
+from transfer.portable.errors import NotFound
 from transfer.records import timestamp
 
-MAX_DEVICES = 1000
 _WORD = re.compile(r"\w[\w.-]{0,62}")
 
 
@@ -112,7 +111,7 @@ def _workstation_file(path: str) -> str:
     return path
 
 
-async def _save(call: Call, device: Device, body: NewDevice | DeviceChange) -> DeviceView:
+async def _save(call: Call, device: Device, body: NewDevice | DeviceChange, stays_agent: bool = False) -> DeviceView:
     daemon = call.daemon
     files = {name: path for name in ("ssh_config", "identity") if (path := getattr(body, name))}
     # Each of these can run code on the workstation, and a new target would inherit the owner's options.
@@ -120,8 +119,8 @@ async def _save(call: Call, device: Device, body: NewDevice | DeviceChange) -> D
         call.caller.require_owner("adding a local: device or setting SSH options")
     found: dict[str, Any] = {name: _workstation_file(path) for name, path in files.items()}
     device = replace(device, **found)
-    daemon.inventory.require_free_name(device)
-    if files or body.target or body.host_key:
+    daemon.inventory.require_room(device)
+    if files or body.host_key or (body.target and not stays_agent):
         device = await asyncio.to_thread(admit, daemon.pool, device, body.host_key, body.check)
     try:
         await asyncio.to_thread(daemon.inventory.save, device)
@@ -151,8 +150,6 @@ async def list_devices(
 async def add_device(call: Call, body: NewDevice) -> DeviceView:
     """Add a device that ssh can reach with a key; nothing needs installing there. An unknown host key is refused
     with its fingerprint: have a person confirm that, then call again with `host_key`."""
-    if len(call.daemon.inventory.all()) >= MAX_DEVICES:
-        raise Invalid("too_many_devices", f"there are {MAX_DEVICES} devices already", "Remove some first.")
     return await _save(call, Device(body.name, body.target.strip(), body.labels), body)
 
 
@@ -171,12 +168,13 @@ async def change_device(call: Call, id: DeviceId, body: DeviceChange) -> DeviceV
         call,
         replace(device, name=body.name or device.name, target=(body.target or device.target).strip(), labels=labels),
         body,
+        stays_agent=device.target == (body.target or "").strip() == agent.TARGET,
     )
 
 
 @operation("DELETE", "/api/devices/{id}", "devices:write", destructive=True)
 async def remove_device(call: Call, id: DeviceId) -> DeviceView:
-    """Forget a device, and cancel the jobs that run on it alone. Its files stay."""
+    """Forget a device, and cancel the jobs that run on it alone. Its files stay; an agent's credential is revoked."""
     daemon, device = call.daemon, call.device(id)
     removed = view(daemon, device)
     jobs = [job for job in daemon.jobs.live if list(job.devices) == [device.id]]

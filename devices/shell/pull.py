@@ -16,6 +16,7 @@ from transfer.portable.survey import Destination
 from transfer.portable.tree import Exclusions
 
 _EMPTY = hashlib.sha256().hexdigest()
+_NOTHING = memoryview(b"")
 _MAX_NAMED = 5
 
 
@@ -83,12 +84,12 @@ class Pull:
         true = {need for need, line in zip(partial, answers, strict=True) if line.startswith(need.partial_sha256)}
         return [need if need in true else Need(need.file) for need in needs]
 
-    def _content(self, resumed: list[Need], fresh: list[Need]) -> Iterator[bytes]:
+    def _content(self, resumed: list[Need], fresh: list[Need]) -> Iterator[memoryview]:
         lines = [f"tail -c +{need.partial_size + 1} {shlex.quote(self._paths[need.file])}" for need in resumed]
         lines += [piped((self._paths[need.file] for need in fresh), "xargs -0 cat")] if fresh else []
         if lines:
             blocks = self._files.shell.stream(self._files.action, "\n".join(lines))
-            yield from paced(blocks, self._limit_rate, self._cancel)
+            yield from (memoryview(block) for block in paced(blocks, self._limit_rate, self._cancel))
 
     def _receive(self, delivery: Delivery, needs: list[Need]) -> None:
         """The sizes in the listing say where each file ends. If one has changed, a digest fails."""
@@ -96,18 +97,18 @@ class Pull:
         resumed = [need for need in needs if 0 < need.partial_size < entries[need.file].size]
         fresh = [need for need in needs if 0 == need.partial_size < entries[need.file].size]
         whole = [need for need in needs if need.partial_size == entries[need.file].size]
-        content, block = self._content(resumed, fresh), memoryview(b"")
+        content, block = self._content(resumed, fresh), _NOTHING
         for need in (*whole, *resumed, *fresh):
             delivery.begin(need.file, resume=need.partial_size > 0)
             left = entries[need.file].size - need.partial_size
-            while left and (block := block or memoryview(next(content, b""))):
+            while left and (block := block or next(content, _NOTHING)):
                 piece, block = block[:left], block[left:]
                 delivery.write(piece)
                 left -= len(piece)
             if not delivery.end(entries[need.file].sha256):
                 self._files.forget(self._paths[need.file])
                 raise self._changed(self._paths[need.file])
-        if block or next(content, b""):
+        if block or next(content, _NOTHING):
             raise self._changed(self._root)
 
     def _changed(self, path: str) -> Conflict:

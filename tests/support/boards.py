@@ -5,9 +5,10 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from tests.support.agent import Agent, install_line, open_door
 from tests.support.dropbear import Dropbear
 from tests.support.haul import Haul
-from tests.support.programs import program
+from tests.support.programs import program, wait_until
 from tests.support.proxy import Proxy
 from tests.support.sshd import Sshd
 
@@ -19,6 +20,7 @@ class Board:
     home: Path
     proxy: Proxy | None = None  # what the link runs through, where it is a network link
     sshd: Sshd | None = None
+    agent: Agent | None = None
 
     @property
     def route(self):
@@ -27,6 +29,10 @@ class Board:
     @property
     def lacks(self):
         return self.haul.get(self.route)["lacks"]
+
+    @property
+    def status(self):
+        return self.haul.get(self.route)["status"]
 
     def job(self, operation, **body):
         """Runs a push, pull or exec to its end, however it ends."""
@@ -88,4 +94,23 @@ def dropbear_board(haul, folder, **options):
     return ssh_board(haul, folder, server=Dropbear, **options)
 
 
-LINKS = {"local": local_board, "openssh": ssh_board, "python38": python38_board, "dropbear": dropbear_board}
+@contextmanager
+def agent_board(haul, folder, **options):
+    with closing(Proxy(open_door(haul))) as proxy, closing(Agent(folder)) as agent:
+        board = Board(haul, new_name(), agent.home, proxy, agent=agent)
+        url = f"{haul.get('/api/admin/status')['url'].partition(':')[0]}://127.0.0.1:{proxy.port}"
+        try:
+            agent.enroll(install_line(haul, board.name, url=url), **options)
+            wait_until(lambda: board.status == "online")
+            yield board
+        finally:
+            haul.request("DELETE", board.route)
+
+
+LINKS = {
+    "local": local_board,
+    "openssh": ssh_board,
+    "python38": python38_board,
+    "dropbear": dropbear_board,
+    "agent": agent_board,
+}

@@ -1,0 +1,1 @@
+"""Enrolled agents: devices that dial the daemon, instead of being reached by SSH."""

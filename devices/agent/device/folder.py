@@ -1,0 +1,66 @@
+"""The agent's files on the device. Each daemon gets a folder of its own, so that several can share a board."""
+
+from __future__ import annotations
+
+import fcntl
+import json
+import os
+import signal
+import time
+from contextlib import suppress
+
+from .settings import Settings
+
+_STOP_SECONDS = 5
+
+
+class Folder:
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.name = os.path.basename(path)
+        self.program = f"{path}/agent.pyz"
+        self.log = f"{path}/log"
+        self.connected = f"{path}/connected"  # made at each connection; the installer waits for it
+        self._settings = f"{path}/settings.json"
+        self._pid = f"{path}/pid"
+
+    def write(self, path: str, data: bytes) -> None:
+        with open(os.open(f"{path}.new", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(f"{path}.new", path)
+
+    def save(self, settings: Settings) -> None:
+        self.write(self._settings, json.dumps(settings._asdict()).encode())
+
+    def load(self) -> Settings:
+        with open(self._settings) as file:
+            return Settings(**json.load(file))
+
+    def _lock(self) -> int | None:
+        fd = os.open(self._pid, os.O_RDWR | os.O_CREAT, 0o600)
+        try:
+            fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(fd)
+            return None
+        return fd
+
+    def claim(self) -> bool:
+        """Become this folder's one agent, for as long as the process lives."""
+        fd = self._lock()
+        if fd is not None:
+            with suppress(OSError):  # a full disk must not keep the device offline
+                os.ftruncate(fd, os.write(fd, b"%d\n" % os.getpid()))
+        return fd is not None
+
+    def stop_agent(self) -> None:
+        deadline = time.monotonic() + _STOP_SECONDS
+        while (fd := self._lock()) is None:
+            if time.monotonic() > deadline:
+                raise OSError(f"the agent that is running from {self.path} does not stop")
+            with suppress(ValueError, ProcessLookupError), open(self._pid) as file:
+                os.kill(int(file.read()), signal.SIGTERM)
+            time.sleep(0.1)
+        os.close(fd)

@@ -1,0 +1,123 @@
+"""The running agent. It keeps a WebSocket to the daemon, and joins it to a shell, as sshd would.
+
+The daemon starts the helper in that shell, so the helper is always the daemon's own version.
+"""
+
+from __future__ import annotations
+
+import http.client
+import logging
+import os
+import queue
+import random
+import socket
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from logging.handlers import RotatingFileHandler
+from typing import Callable
+from urllib.parse import quote
+
+from .folder import Folder
+from .settings import EXIT_REVOKED, LINK_ROUTE, PYTHON_HEADER, REVOKED, STALL_HEADER, Refused, Settings
+from .websocket import BLOCK, WebSocket, upgrade_headers
+
+_FIRST_DELAY, _MAX_DELAY = 0.2, 8.0
+_STEADY_SECONDS = 5  # a connection that lasted this long is made again at once
+_MAX_LOG = 256 * 1024
+
+log = logging.getLogger("haul-agent")
+
+
+def run(folder: Folder) -> int:
+    """Returns only once the device has been removed."""
+    settings = folder.load()
+    if not folder.claim():
+        sys.exit(f"haul: an agent is running from {folder.path} already")
+    logging.raiseExceptions = False
+    handlers = [logging.StreamHandler(), RotatingFileHandler(folder.log, maxBytes=_MAX_LOG, backupCount=1)]
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s", handlers=handlers)  # type: ignore[arg-type]
+    delay, last_problem = _FIRST_DELAY, ""
+    while True:
+        started = time.monotonic()
+        try:
+            log.info("disconnected: %s", _serve(settings, folder))
+            last_problem = ""
+            if time.monotonic() - started > _STEADY_SECONDS:
+                delay = _FIRST_DELAY
+        except (OSError, ValueError, http.client.HTTPException, Refused) as error:
+            if isinstance(error, Refused) and error.code == REVOKED:
+                log.info("stopping: %s", error)
+                return EXIT_REVOKED
+            if str(error) != last_problem:
+                log.info("cannot connect to %s, and will keep trying: %s", settings.url, error)
+            last_problem = str(error)
+        time.sleep(delay * random.uniform(0.5, 1))  # so that a fleet does not come back all at once
+        delay = min(delay * 1.5, _MAX_DELAY)
+
+
+def _serve(settings: Settings, folder: Folder) -> str:
+    """Returns why the connection ended."""
+    headers, accept = upgrade_headers()
+    headers[PYTHON_HEADER] = quote(os.fsencode(sys.executable))
+    connection, response = settings.request("GET", LINK_ROUTE, settings.credential, headers)
+    response.close()
+    with connection:
+        if response.headers["Sec-WebSocket-Accept"] != accept:
+            raise ConnectionError("something on the way does not pass WebSockets")
+        patience = float(response.headers.get(STALL_HEADER, "30"))
+        with _start_shell(settings.home) as shell:
+            log.info("connected to %s", settings.url)
+            with suppress(OSError):
+                open(folder.connected, "w").close()
+            shell.settimeout(patience)
+            return _join(connection, WebSocket(connection, patience), shell)
+
+
+def _start_shell(home: str) -> socket.socket:
+    """In a session of its own, so that its durable commands outlive the agent."""
+    ours, theirs = socket.socketpair()
+    with theirs:
+        for end in (ours, theirs):
+            end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4 * BLOCK)
+        fd, env = theirs.fileno(), {**os.environ, "HOME": home}
+        process = subprocess.Popen(["/bin/sh"], stdin=fd, stdout=fd, cwd=home, env=env, start_new_session=True)
+    threading.Thread(target=process.wait, daemon=True).start()
+    return ours
+
+
+def _join(connection: socket.socket, websocket: WebSocket, shell: socket.socket) -> str:
+    """The daemon and the helper both send heartbeats, so silence from either means that it is gone."""
+    endings: queue.SimpleQueue[str] = queue.SimpleQueue()
+
+    def down() -> None:
+        for data in websocket.receive():
+            shell.sendall(data)
+
+    def up() -> None:
+        while data := shell.recv(BLOCK):
+            websocket.send(data)
+
+    def carry(direction: Callable[[], None], ending: str) -> None:
+        try:
+            direction()
+        except OSError as error:
+            ending = str(error)
+        finally:
+            endings.put(ending)
+
+    threads = [
+        threading.Thread(target=carry, args=arguments, daemon=True)
+        for arguments in ((down, "the daemon closed the connection"), (up, "the helper ended"))
+    ]
+    for thread in threads:
+        thread.start()
+    ending = endings.get()
+    for end in (connection, shell):
+        with suppress(OSError):
+            socket.socket.shutdown(end, socket.SHUT_RDWR)  # a TLS socket's own would go on unencrypted
+    for thread in threads:
+        thread.join()
+    return ending

@@ -1,0 +1,87 @@
+"""What an agent knows of its daemon, and how it reaches that daemon and no other."""
+
+from __future__ import annotations
+
+import hashlib
+import http.client
+import json
+import socket
+import ssl
+from contextlib import suppress
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+ENROLL_ROUTE = "/api/agent/enrollment"
+LINK_ROUTE = "/api/agent/link"
+PYTHON_HEADER = "X-Haul-Python"
+STALL_HEADER = "X-Haul-Stall-Seconds"
+REVOKED = "agent_revoked"
+# The agent's exit status once its device has been removed.
+EXIT_REVOKED = 78
+_CONNECT_SECONDS = 20
+_MAX_REPLY = 65536
+
+
+class Refused(Exception):
+    """The daemon answered with an error."""
+
+    def __init__(self, response: http.client.HTTPResponse) -> None:
+        self.code, text = "", f"HTTP {response.status} {response.reason}"
+        with suppress(ValueError, LookupError, TypeError):
+            error = read_json(response)["error"]
+            self.code, text = error["code"], f"{error['message']}. {error['hint']}"
+        super().__init__(text)
+
+
+def read_json(response: http.client.HTTPResponse) -> Any:
+    return json.loads(response.read(_MAX_REPLY))
+
+
+class Settings(NamedTuple):
+    url: str
+    pin: str  # the SHA-256 of the daemon's certificate; empty if a proxy's is seen instead
+    renewable: bool  # a certificate that the device's authorities vouch for will do as well
+    home: str
+    credential: str = ""
+
+    def request(
+        self, method: str, route: str, secret: str, headers: dict[str, str]
+    ) -> tuple[socket.socket, http.client.HTTPResponse]:
+        """The secret is sent only once the certificate has passed. Nothing past the reply's head is read."""
+        url, connection = urlsplit(self.url), self._connect()
+        try:
+            fields = {"Host": url.netloc, "Authorization": f"Bearer {secret}", **headers}
+            lines = [f"{method} {url.path}{route} HTTP/1.1", *(f"{name}: {value}" for name, value in fields.items())]
+            connection.sendall("\r\n".join([*lines, "", ""]).encode())
+            response = http.client.HTTPResponse(connection)
+            response.fp.close()
+            response.fp = connection.makefile("rb", buffering=1)
+            response.begin()
+            if response.status not in (101, 200):
+                with response:
+                    raise Refused(response)
+        except BaseException:
+            connection.close()
+            raise
+        return connection, response
+
+    def _connect(self) -> socket.socket:
+        if not self.url.startswith("https:"):
+            return self._dial(80)
+        host = urlsplit(self.url).hostname
+        if self.pin:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+            connection = context.wrap_socket(self._dial(443), server_hostname=host)
+            if hashlib.sha256(connection.getpeercert(binary_form=True) or b"").hexdigest() == self.pin:
+                return connection
+            connection.close()
+            if not self.renewable:
+                raise ConnectionError("its certificate is not the pinned one; if it was replaced, enrol again")
+        return ssl.create_default_context().wrap_socket(self._dial(443), server_hostname=host)
+
+    def _dial(self, default_port: int) -> socket.socket:
+        url = urlsplit(self.url)
+        connection = socket.create_connection((url.hostname, url.port or default_port), _CONNECT_SECONDS)
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        return connection

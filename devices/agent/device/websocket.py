@@ -1,0 +1,118 @@
+"""The client's side of a WebSocket (RFC 6455), as a stream of bytes that one thread reads and another writes."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import os
+import select
+import socket
+import ssl
+import struct
+import threading
+import time
+from typing import Any, Callable, Iterator
+
+_CONTINUATION, _BINARY, _CLOSE, _PING, _PONG = 0, 2, 8, 9, 10
+_FINAL = _MASKED = 0x80
+_GUID = "258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
+_MAX_CONTROL = 125
+BLOCK = 256 * 1024
+
+
+def upgrade_headers() -> tuple[dict[str, str], str]:
+    """The request's headers, and the Sec-WebSocket-Accept that must answer them."""
+    key = base64.b64encode(os.urandom(16)).decode()
+    headers = {"Upgrade": "websocket", "Connection": "Upgrade", "Sec-WebSocket-Version": "13", "Sec-WebSocket-Key": key}
+    return headers, base64.b64encode(hashlib.sha1((key + _GUID).encode()).digest()).decode()
+
+
+def encode_frame(opcode: int, payload: bytes, key: bytes) -> bytes:
+    size = len(payload)
+    if size <= _MAX_CONTROL:
+        length = struct.pack("!B", _MASKED | size)
+    else:
+        length = struct.pack("!BH", _MASKED | 126, size) if size < 65536 else struct.pack("!BQ", _MASKED | 127, size)
+    if any(key):
+        mask = int.from_bytes((key * (size // 4 + 1))[:size], "little")
+        payload = (int.from_bytes(payload, "little") ^ mask).to_bytes(size, "little")
+    return bytes([_FINAL | opcode]) + length + key + payload
+
+
+class WebSocket:
+    """Raises OSError when the connection ends, or has carried nothing for `patience` seconds."""
+
+    def __init__(self, connection: socket.socket, patience: float) -> None:
+        connection.setblocking(False)
+        self._connection = connection
+        self._patience = patience
+        self._calling = threading.Lock()  # OpenSSL allows one call at a time on a connection
+        self._sending = threading.Lock()
+
+    def send(self, data: bytes, opcode: int = _BINARY) -> None:
+        # Masking hides chosen bytes from caches on the way. TLS does that already, many times faster than Python.
+        key = bytes(4) if isinstance(self._connection, ssl.SSLSocket) else os.urandom(4)
+        rest = memoryview(encode_frame(opcode, data, key))
+        with self._sending:
+            while rest:
+                rest = rest[self._call(self._connection.send, rest[:BLOCK], select.POLLOUT) :]
+
+    def receive(self) -> Iterator[memoryview]:
+        """The payloads, in pieces that are valid until the next. Ends when the other side closes."""
+        buffer = memoryview(bytearray(BLOCK))
+        while True:
+            first, size = self._read_exactly(2)
+            if size > _MAX_CONTROL:
+                size = int.from_bytes(self._read_exactly(2 if size == 126 else 8), "big")
+            opcode = first & 0x0F
+            if opcode in (_BINARY, _CONTINUATION):
+                while size:
+                    count = self._read_some(buffer[: min(size, BLOCK)])
+                    size -= count
+                    yield buffer[:count]
+            elif opcode in (_PING, _PONG) and size <= _MAX_CONTROL:
+                payload = self._read_exactly(size)
+                if opcode == _PING:
+                    self.send(payload, _PONG)
+            elif opcode == _CLOSE:
+                return
+            else:
+                raise ConnectionError(f"an unexpected frame of type {opcode}")
+
+    def _read_exactly(self, size: int) -> bytes:
+        data = memoryview(bytearray(size))
+        filled = 0
+        while filled < size:
+            filled += self._read_some(data[filled:])
+        return bytes(data)
+
+    def _read_some(self, buffer: memoryview) -> int:
+        """All that has arrived. TLS gives it 16 KiB at a time, too little to pass on by itself."""
+        count = self._call(self._connection.recv_into, buffer, select.POLLIN)
+        if not count:
+            raise ConnectionError("the daemon closed the connection")
+        with self._calling:
+            try:
+                while count < len(buffer) and (more := self._connection.recv_into(buffer[count:])):
+                    count += more
+            except (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
+                pass
+        return count
+
+    def _call(self, call: Callable[[Any], int], buffer: memoryview, event: int) -> int:
+        deadline = time.monotonic() + self._patience
+        while True:
+            try:
+                with self._calling:
+                    return call(buffer)
+            except ssl.SSLWantReadError:
+                awaited = select.POLLIN
+            except ssl.SSLWantWriteError:
+                awaited = select.POLLOUT
+            except BlockingIOError:
+                awaited = event
+            if time.monotonic() > deadline:
+                raise TimeoutError(f"the connection was silent for {self._patience:g} s")
+            poll = select.poll()
+            poll.register(self._connection, awaited)
+            poll.poll(1000)
