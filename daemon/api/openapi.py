@@ -46,6 +46,8 @@ def _plain(schema: Schema, definitions: dict[str, Schema]) -> Schema:
     for key in ("items", "additionalProperties"):
         if isinstance(schema.get(key), dict):
             schema[key] = _plain(schema[key], definitions)
+    if schema.get("default") in ([], {}, ""):  # it says nothing, and a model pays for every word
+        del schema["default"]
     return {key: value for key, value in schema.items() if key not in ("title", "$defs") and value is not None}
 
 

@@ -84,7 +84,7 @@ def _run(tool: Tool, /, body: str | None = None, body_file: BinaryIO | None = No
             return 0
         value = reply.json_message()
     print_json(value)
-    if tool.failed(value):
+    if tool.failed(value) and value.get("error"):
         print_error(value["error"])
     return int(tool.failed(value))
 

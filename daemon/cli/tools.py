@@ -71,6 +71,6 @@ def call(tool: str, arguments: dict[str, str], raw: bool) -> int:
         print(json.dumps(outcome.value, separators=(",", ":")))
     else:
         print_json(outcome.value)
-    if outcome.is_error:
+    if outcome.is_error and outcome.value.get("error"):
         print_error(outcome.value["error"])
     return int(outcome.is_error)

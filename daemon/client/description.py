@@ -20,7 +20,6 @@ class Tool:
     tag: str
     description: str
     input_schema: Schema
-    returns_job: bool
     capability: str | None
     owner_only: bool
     form: str
@@ -35,7 +34,7 @@ class Tool:
 
     def failed(self, reply: Schema) -> bool:
         """Work that was asked for and failed is an error too. Merely looking at a failed job is not."""
-        return self.returns_job and not self.read_only and reply.get("state") in ("failed", "interrupted")
+        return self.method == "POST" and not self.read_only and reply.get("state") in ("failed", "interrupted")
 
 
 def _tool(method: str, path: str, operation: Schema) -> Tool:
@@ -52,7 +51,6 @@ def _tool(method: str, path: str, operation: Schema) -> Tool:
         operation["tags"][0],
         operation["description"],
         {"type": "object", "properties": properties, **({"required": required} if required else {})},
-        returns_job='/JobView"' in json.dumps(operation["responses"]["200"]),
         **operation["x-haul"],
     )
 
