@@ -21,6 +21,7 @@ bench: .venv/ready
 # Run after changing an operation.
 api: .venv/ready
 	$(BIN)/python -m daemon.api.openapi
+	$(BIN)/python -m daemon.api.reference docs/tools.md
 
 .venv/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
