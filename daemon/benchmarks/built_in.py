@@ -40,8 +40,8 @@ ONNX_LATENCY = Definition(
         engine_check=_runner("find_onnxruntime.sh"),
         engine_file="onnxruntime_inference_collection.py",
         engine_remedy="Run `pip install onnxruntime` on the device. Or, for a device with no internet, store a folder"
-        " made by `pip install --target DIR --only-binary=:all: --platform manylinux_2_28_ARCH --python-version 3.X"
-        f" onnxruntime` as an artifact, and pass it as `engine`. {_OTHER_PLACE}",
+        " made by `pip install --target DIR --only-binary=:all: --python-version 3.X --platform manylinux_2_28_ARCH"
+        f" --platform manylinux2014_ARCH onnxruntime` as an artifact, and pass it as `engine`. {_OTHER_PLACE}",
     ),
 )
 

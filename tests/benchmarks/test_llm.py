@@ -3,7 +3,8 @@ from statistics import mean
 
 import pytest
 
-from tests.support.benchmarks import bare_board, checks, measure, register, run, store
+from tests.support.benchmarks import checks, measure, register, run, store
+from tests.support.boards import dropbear_board
 from tests.support.engines import language_model, llama_folder
 from tests.support.files import write
 from tests.support.programs import program
@@ -38,15 +39,15 @@ def test_an_engine_on_the_device(haul, board, llama):
     assert "pp16" in haul.run("jobs", "logs", results["id"]).err
 
 
-def test_an_engine_that_haul_pushes(haul, llama, tmp_path):
+def test_an_engine_that_haul_pushes_to_a_device_without_python(haul, llama, tmp_path):
     engine = store(haul, llama_folder(tmp_path / "engine"))
-    with bare_board(haul, tmp_path / "bare", program("python3.8")) as board:
+    with dropbear_board(haul, tmp_path / "bare") as board:
         assert "no llama-bench" in checks(board, llama)["engine"]["reason"]
         first, second = (measure(board, llama, engine=engine["id"], parameters=BRIEF) for _ in range(2))
     assert_summary_follows_from_samples(haul, second)
     assert first["bytes_new"] > engine["size"]
     assert (second["bytes_new"], second["engine"]["sha256"], second["io_count"]) == (0, engine["sha256"], 0)
-    assert second["bytes_sent"] < 10_000
+    assert second["bytes_sent"] < engine["size"] / 1000
 
 
 def test_a_damaged_model_fails_with_the_engines_reason(haul, board, tmp_path):
