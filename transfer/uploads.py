@@ -4,9 +4,11 @@ import json
 import os
 import sqlite3
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
+from datetime import datetime, timedelta
 from pathlib import Path
 
 from transfer.artifacts import Artifacts, file_entry
@@ -20,6 +22,7 @@ from transfer.upload_file import UploadFile, describe_missing
 
 OPEN, COMPLETE = "open", "complete"
 MAX_OPEN_UPLOADS = 1000
+LIFETIME = timedelta(days=7)  # since the last new byte
 
 
 @dataclass(frozen=True)
@@ -35,11 +38,21 @@ class Upload:
     artifact_id: str | None
     created_at: str
     updated_at: str
+    tus_metadata: str | None
     held: Ranges
 
     @property
     def missing(self) -> Ranges:
         return gaps(self.held, 0, self.size) if self.state == OPEN else []
+
+    @property
+    def next_offset(self) -> int:
+        missing = self.missing
+        return missing[0][0] if missing else self.size
+
+    @property
+    def expires_at(self) -> datetime:
+        return datetime.fromisoformat(self.updated_at) + LIFETIME
 
     @classmethod
     def from_row(cls, row: sqlite3.Row) -> "Upload":
@@ -69,6 +82,13 @@ class Uploads:
                 self._finish(upload, upload.sha256)
             else:
                 self.delete(upload)
+        self.expire()
+
+    def expire(self) -> None:
+        """Forget the sessions that are past their lifetime, with their bytes. Artifacts that they made stay."""
+        limit = timestamp(time.time() - LIFETIME.total_seconds())
+        for row in self._db.rows("SELECT * FROM uploads WHERE updated_at < ?", limit):
+            self.delete(Upload.from_row(row))
 
     def create(
         self,
@@ -79,16 +99,21 @@ class Uploads:
         mode: int | None = None,
         mtime_ns: int | None = None,
         part: bool = False,
+        tus_metadata: str | None = None,
     ) -> Upload:
-        """Returns the open session for the same name and content, if there is one."""
+        """Returns the open session for the same name and content, if there is one, and completes stored content.
+
+        Neither goes for a tus client, which takes it that a new upload starts at offset 0.
+        """
+        known = bool(sha256) and tus_metadata is None
         name = storable(name)
         with attempting(f"start the upload of {name}"), self._store.pinned([sha256]):
-            stored = bool(sha256) and self._store.size(sha256) == size
+            stored = known and self._store.size(sha256) == size
             with self._lock:
                 query = (
                     "SELECT id FROM uploads WHERE state = 'open' AND sha256 = ? AND size = ? AND name = ? AND part = ?"
                 )
-                id = self._db.value(query, sha256, size, name, part) if sha256 else None
+                id = self._db.value(query, sha256, size, name, part) if known else None
                 if not id:
                     self._admit(name, 0 if stored else size)
                     id, now = new_id(), timestamp()
@@ -103,6 +128,7 @@ class Uploads:
                         mode=mode,
                         mtime_ns=mtime_ns,
                         part=part,
+                        tus_metadata=tus_metadata,
                         held="[]",
                         created_at=now,
                         updated_at=now,
@@ -137,19 +163,24 @@ class Uploads:
     def opened(self, upload: Upload) -> Iterator[UploadFile]:
         """The upload's bytes. Those of a complete upload can be compared with, but not changed."""
         with attempting(f"store {upload.name}"):
-            with self._lock:
-                upload = self.find(upload.id)
-                if upload.state == COMPLETE:
-                    file = UploadFile(Path(self._store.path(upload.sha256)), upload.size, upload.held, os.O_RDONLY)
-                else:
-                    file = self._files.setdefault(
-                        upload.id, UploadFile(self._folder / upload.id, upload.size, upload.held)
-                    )
-            file.attach()
+            try:
+                file = self._attach(upload)
+            except FileNotFoundError:  # another request completed or deleted it just then
+                file = self._attach(upload)
             try:
                 yield file
             finally:
                 file.detach()
+
+    def _attach(self, upload: Upload) -> UploadFile:
+        with self._lock:
+            upload = self.find(upload.id)
+            if upload.state == COMPLETE:
+                file = UploadFile(Path(self._store.path(upload.sha256)), upload.size, upload.held, os.O_RDONLY)
+            else:
+                file = self._files.setdefault(upload.id, UploadFile(self._folder / upload.id, upload.size, upload.held))
+        file.attach()
+        return file
 
     def save(self, upload: Upload, file: UploadFile) -> Upload:
         """Make what was written survive a power cut. Only then may it be acknowledged."""

@@ -139,13 +139,19 @@ def get(artifact: str) -> None:
     show(found, lambda: print_fields(found))
 
 
-@artifacts.command(example="haul artifacts download model.onnx out/\nhaul artifacts download results - | tar t")
+@artifacts.command(
+    example="haul artifacts download model.onnx out/\nhaul artifacts download results - | tar t\n"
+    "haul artifacts download engine s3://team-bucket/engines/v2"
+)
 @click.argument("artifact")
 @click.argument("path", required=False)
 @exclude_option
 @click.option("--delete", is_flag=True, help="Remove what PATH holds and the folder artifact does not.")
 def download(artifact: str, path: str | None, exclude: tuple[str, ...], delete: bool) -> None:
-    """Copy an artifact to PATH, by default under its own name, or to stdout (-), where a folder is a tar archive."""
+    """Copy an artifact to PATH, by default under its own name, to s3://BUCKET/KEY, or to stdout (-).
+
+    On stdout a folder is a tar archive.
+    """
     from daemon.cli.download import download_to_path, download_to_stdout
 
     client = connect()
@@ -153,7 +159,12 @@ def download(artifact: str, path: str | None, exclude: tuple[str, ...], delete: 
     if path == "-":
         download_to_stdout(client, found)
         return
-    written = download_to_path(client, found, path, exclude, delete)
+    if path and is_url(path):
+        from daemon.cli.publish import publish
+
+        written = publish(client, found, path, exclude, delete)
+    else:
+        written = download_to_path(client, found, path, exclude, delete)
     show({**found, "path": written}, lambda: print_line(f"{written}: {format_size(found['size'])}, verified"))
 
 

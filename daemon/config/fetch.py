@@ -5,7 +5,9 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from daemon.config.section import Section
-from transfer.sources.guard import parse_rule
+from transfer.sources.environment import Environment
+from transfer.sources.guard import Guard, parse_rule
+from transfer.sources.web import Policy
 
 
 def _host(text: str) -> str:
@@ -28,7 +30,15 @@ class FetchSettings(Section):
     stall_seconds: float = Field(default=30, gt=0, le=3600)
     retry_seconds: float = Field(default=300, ge=0)
 
-    def lends_credentials(self, url: str) -> bool:
+    def policy(self, url: str, environment: Environment, by_owner: bool) -> Policy:
+        return Policy(
+            environment,
+            guard=None if by_owner else Guard(self.allow_hosts),
+            owners_credentials=by_owner or self._lends_credentials(url),
+            **self.model_dump(exclude={"allow_hosts", "allow_credentials"}),
+        )
+
+    def _lends_credentials(self, url: str) -> bool:
         """A prefix counts in whole parts: s3://lab does not open s3://lab-private."""
         for prefix in self.allow_credentials:
             on_hub = prefix.startswith("hf:")  # whose names know no case

@@ -6,3 +6,5 @@ CREATE TABLE fetched (
     name TEXT NOT NULL, -- as the server gave it
     fetched_at TEXT NOT NULL
 ) WITHOUT ROWID;
+
+ALTER TABLE uploads ADD COLUMN tus_metadata TEXT; -- as the client sent it; NULL unless the upload came by tus

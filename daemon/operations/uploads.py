@@ -52,7 +52,7 @@ class UploadView(BaseModel):
             **{name: getattr(upload, name) for name in ("id", "name", "size", "sha256", "state", "updated_at")},
             chunk_size=CHUNK_SIZE,
             received=upload.size - covered(missing),
-            next_offset=missing[0][0] if missing else upload.size,
+            next_offset=upload.next_offset,
             missing=[Range(offset=start, length=end - start) for start, end in missing[:_MAX_LISTED_RANGES]],
             artifact=ArtifactView.of(daemon.artifacts.find(upload.artifact_id)) if upload.artifact_id else None,
         )

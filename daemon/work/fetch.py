@@ -13,18 +13,6 @@ from transfer.artifacts import Artifact
 from transfer.portable.errors import Interrupted, NotFound
 from transfer.sources.environment import overlaid, relevant
 from transfer.sources.fetching import Chooser, Fetch, Order
-from transfer.sources.guard import Guard
-from transfer.sources.web import Policy
-
-
-def _policy(daemon: Daemon, params: Json, secrets: Json) -> Policy:
-    settings, by_owner = daemon.config.fetch, params["by_owner"]
-    return Policy(
-        environment=overlaid(relevant(os.environ), {**params["environment"], **secrets.get("environment", {})}),
-        guard=None if by_owner else Guard(settings.allow_hosts),
-        owners_credentials=by_owner or settings.lends_credentials(params["url"]),
-        **settings.model_dump(include={"instance_role", "connections", "stall_seconds", "retry_seconds"}),
-    )
 
 
 def fetch_artifact(daemon: Daemon, job: Job, choose: Chooser | None = None) -> Artifact:
@@ -50,7 +38,8 @@ def fetch_artifact(daemon: Daemon, job: Job, choose: Chooser | None = None) -> A
         **{name: params[name] for name in ("name", "sha256", "include", "exclude")},
         choose=choose,
     )
-    policy = _policy(daemon, params, secrets)
+    environment = overlaid(relevant(os.environ), {**params["environment"], **secrets.get("environment", {})})
+    policy = daemon.config.fetch.policy(params["url"], environment, params["by_owner"])
     fetch = Fetch(order, policy, daemon.store, daemon.db, job.meter(), lambda url: remember(fetch_url=url))
     artifact = fetch.run(daemon.artifacts, job.cancel)
     remember(fetched=artifact.id, fetch_warnings=fetch.warnings)

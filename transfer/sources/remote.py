@@ -50,7 +50,8 @@ class Offer:
         offered = {entry.path: entry for entry in self.entries}
         chosen = {}
         for entry in self.entries:
-            if (not include or _matches(wanted, entry)) and not _matches(unwanted, entry):
+            place = entry.path, entry.kind == FOLDER
+            if (not include or matches(wanted, *place)) and not matches(unwanted, *place):
                 for path in ["", *_folders_above(entry.path), entry.path]:
                     chosen[path] = offered.get(path) or Entry(path, FOLDER, 0, FOLDER_MODE, self.mtime_ns)
         if not any(chosen) and (include or exclude):
@@ -74,9 +75,10 @@ def _folders_above(path: str) -> list[str]:
     return [path[:place] for place, character in enumerate(path) if character == "/"]
 
 
-def _matches(globs: Exclusions, entry: Entry) -> bool:
+def matches(globs: Exclusions, path: str, is_folder: bool) -> bool:
+    """Whether a glob fits the path, or a folder above it."""
     return any(
-        globs.match(path, path.rpartition("/")[2], path != entry.path or entry.kind == FOLDER)
-        for path in [*_folders_above(entry.path), entry.path]
-        if path
+        globs.match(part, part.rpartition("/")[2], part != path or is_folder)
+        for part in [*_folders_above(path), path]
+        if part
     )

@@ -1,0 +1,16 @@
+"""An artifact's listing, as the daemon gives it."""
+
+from collections.abc import Sequence
+
+from daemon.client.http import Client, Json, route
+from transfer.portable.listing import decode_manifest, last_part
+from transfer.portable.tree import Exclusions, Tree
+
+
+def artifact_tree(client: Client, artifact: Json, exclude: Sequence[str], name: str | None = None) -> Tree:
+    """In place of a path, each entry has its line in the manifest."""
+    tree = Tree(name or last_part(artifact["name"], artifact["id"]))
+    with client.stream("GET", route("/api/artifacts/{}/manifest", artifact["id"])) as reply:
+        for number, entry in enumerate(decode_manifest(reply.read().splitlines())):
+            tree.add(entry, str(number))
+    return tree.without(Exclusions(exclude))

@@ -1,0 +1,45 @@
+"""A download whose destination is S3. It runs here, with this shell's credentials, and not in the daemon."""
+
+import os
+import threading
+from collections.abc import Iterator, Sequence
+
+from daemon.cli.manifest import artifact_tree
+from daemon.cli.progress import Bars
+from daemon.client.http import Client, Json, route
+from daemon.config import load_config
+from transfer.portable.errors import Invalid
+from transfer.portable.listing import FILE, Entry, total_size
+from transfer.portable.tree import Exclusions
+from transfer.sources.environment import relevant
+from transfer.sources.publishing import Publisher
+from transfer.sources.s3 import Objects
+from transfer.sources.urls import split_scheme
+
+
+def publish(client: Client, artifact: Json, url: str, exclude: Sequence[str], delete: bool) -> str:
+    """Returns the URL written."""
+    scheme, rest = split_scheme(url)
+    if scheme != "s3":
+        raise Invalid("invalid_url", f"cannot publish to {scheme}://", "Give a path, or s3://BUCKET/KEY.")
+    place, tree = Objects.parse(rest), artifact_tree(client, artifact, exclude)
+    policy = load_config(client.home.config_file).fetch.policy(place.shown, relevant(os.environ), by_owner=True)
+    lines = {entry.path: int(line) for entry, line in zip(tree.entries, tree.paths, strict=True)}
+    done, total, lock = 0, total_size(tree.entries), threading.Lock()
+
+    def read(entry: Entry) -> Iterator[bytes]:
+        wanted = {"entries": [lines[entry.path]]}
+        with client.stream("POST", route("/api/artifacts/{}/contents", artifact["id"]), body=wanted) as reply:
+            yield from reply.blocks()
+
+    def advance(count: int) -> None:
+        nonlocal done
+        with lock:
+            done += count
+            bars.show("publishing", done, total)
+
+    with Bars() as bars:
+        publisher = Publisher(place, policy, read, advance)
+        if artifact["kind"] == FILE:
+            return publisher.put_file(tree.entries[0], tree.name)
+        return publisher.put_folder(tree.entries, delete, Exclusions(exclude))
