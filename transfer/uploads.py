@@ -99,11 +99,13 @@ class Uploads:
         mode: int | None = None,
         mtime_ns: int | None = None,
         part: bool = False,
+        origin: str | None = None,
         tus_metadata: str | None = None,
     ) -> Upload:
         """Returns the open session for the same name and content, if there is one, and completes stored content.
 
         Neither goes for a tus client, which takes it that a new upload starts at offset 0.
+        With no SHA-256, `origin` is what says that the content is the same.
         """
         known = bool(sha256) and tus_metadata is None
         name = storable(name)
@@ -111,9 +113,10 @@ class Uploads:
             stored = known and self._store.size(sha256) == size
             with self._lock:
                 query = (
-                    "SELECT id FROM uploads WHERE state = 'open' AND sha256 = ? AND size = ? AND name = ? AND part = ?"
+                    "SELECT id FROM uploads WHERE state = 'open' AND (sha256 = ? OR origin = ?)"
+                    " AND size = ? AND name = ? AND part = ?"
                 )
-                id = self._db.value(query, sha256, size, name, part) if known else None
+                id = self._db.value(query, sha256 if known else None, origin, size, name, part)
                 if not id:
                     self._admit(name, 0 if stored else size)
                     id, now = new_id(), timestamp()
@@ -128,6 +131,7 @@ class Uploads:
                         mode=mode,
                         mtime_ns=mtime_ns,
                         part=part,
+                        origin=origin,
                         tus_metadata=tus_metadata,
                         held="[]",
                         created_at=now,
@@ -139,6 +143,14 @@ class Uploads:
             sync_path(self._folder)
             self._db.sync()
         return upload if size else self.complete(upload)
+
+    def may_be_known(self, size: int) -> bool:
+        """Whether content of this size is worth hashing before it is sent: it may be stored, or partly uploaded."""
+        query = (
+            "SELECT 1 FROM artifacts WHERE size = ?1 AND kind = 'file'"
+            " UNION ALL SELECT 1 FROM uploads WHERE state = 'open' AND size = ?1 AND sha256 != '' LIMIT 1"
+        )
+        return bool(self._db.value(query, size))
 
     def _admit(self, name: str, size: int) -> None:
         if self._db.value("SELECT count(*) FROM uploads WHERE state = 'open'") >= MAX_OPEN_UPLOADS:

@@ -17,7 +17,7 @@ def run(lab: Lab) -> Iterator[Row]:
     def reset(_: str) -> None:
         copy.unlink(missing_ok=True)
         for artifact in lab.haul.get("/api/artifacts")["items"]:
-            lab.cli("artifacts", "delete", artifact["id"])
+            lab.haul.request("DELETE", f"/api/artifacts/{artifact['id']}")
         unseen(source)
 
     def checked(*command: object) -> None:

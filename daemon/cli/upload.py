@@ -1,5 +1,6 @@
 """The client's side of an upload: hash, open a session, send what is missing, complete."""
 
+import hashlib
 import os
 import shutil
 import sys
@@ -17,7 +18,7 @@ from transfer.portable.disk import BLOCK, read_blocks
 from transfer.portable.errors import HaulError, Unreachable, attempting
 from transfer.portable.index import ContentIndex
 from transfer.portable.listing import FILE, encode_manifest, total_size
-from transfer.portable.tree import Tree, read_tree
+from transfer.portable.tree import Tree, read_tree, settled_at
 from transfer.portable.units import MIB
 
 _RETRY_DELAYS = (0.2, 0.5, 1, 2, 4, 8, 15)
@@ -48,19 +49,25 @@ def upload_stdin(client: Client, name: str) -> Json:
 
 
 def _upload(client: Client, tree: Tree, name: str, index: ContentIndex) -> Json:
-    with Bars() as bars:
-        with closing(index), closing(Catalog(tree, index, Cancel())) as catalog:
-            _hash(catalog, bars)
+    with Bars() as bars, closing(index), closing(Catalog(tree, index, Cancel())) as catalog:
         uploader = _Uploader(client, tree, name, bars)
-        for delay in _RETRY_DELAYS:
+        if client.is_local and _may_go_unhashed(catalog):
             try:
-                return uploader.run()
-            except Unreachable as error:
-                if not uploader.reached:
+                artifact = uploader.persist()
+                catalog.learn(0, artifact["sha256"])
+                return artifact
+            except HaulError as error:
+                if error.code not in ("hash_first", "no_space"):  # stored content needs no space
                     raise
-                say(f"{error.message}; trying again")
-                time.sleep(delay)
-        return uploader.run()
+        _hash(catalog, bars)
+        catalog.save()
+        return uploader.persist()
+
+
+def _may_go_unhashed(catalog: Catalog) -> bool:
+    """Hashing takes as long as the rest of a local upload, and the daemon does it anyway."""
+    root, tree = catalog.page(0, 1)[0], catalog.tree
+    return root.size >= _OWN_SESSION_FROM and not root.sha256 and settled_at(tree.stamps[0]) < tree.listed_at_ns
 
 
 def _hash(catalog: Catalog, bars: Bars) -> None:
@@ -84,9 +91,20 @@ class _Uploader:
         self._bars = bars
         self._done = 0
         self._total = total_size(tree.entries)
-        self.reached = False
+        self._reached = False
 
-    def run(self) -> Json:
+    def persist(self) -> Json:
+        for delay in _RETRY_DELAYS:
+            try:
+                return self._run()
+            except Unreachable as error:
+                if not self._reached:
+                    raise
+                say(f"{error.message}; trying again")
+                time.sleep(delay)
+        return self._run()
+
+    def _run(self) -> Json:
         self._done = 0
         return self._send_file(0, part=False) if self._tree.entries[0].kind == FILE else self._send_folder()
 
@@ -100,16 +118,14 @@ class _Uploader:
 
     def _send_file(self, number: int, part: bool) -> Json:
         client, entry = self._client, self._tree.entries[number]
-        upload = client.post(
-            "/api/artifacts/uploads",
-            name=entry.sha256 if part else self._name,
-            size=entry.size,
-            sha256=entry.sha256,
-            mode=entry.mode,
-            mtime_ns=entry.mtime_ns,
-            part=part,
-        )
-        self.reached = True
+        name = entry.sha256 if part else self._name
+        facts = {"name": name, "size": entry.size, "mode": entry.mode, "mtime_ns": entry.mtime_ns}
+        if entry.sha256:
+            upload = client.post("/api/artifacts/uploads", **facts, sha256=entry.sha256, part=part)
+        else:
+            origin = hashlib.sha256(os.fsencode(f"{self._tree.stamps[number]} {self._tree.paths[number]}"))
+            upload = client.post("/api/admin/uploads", **facts, origin=origin.hexdigest())
+        self._reached = True
         self._done += upload["received"]
         session = route("/api/artifacts/uploads/{}", upload["id"])
         while upload["missing"]:
@@ -132,7 +148,7 @@ class _Uploader:
         for start in range(0, len(digests), _DIGESTS_PER_REQUEST):
             reply = self._client.post("/api/artifacts/missing", sha256=digests[start : start + _DIGESTS_PER_REQUEST])
             missing += [numbers[sha256] for sha256 in reply["sha256"]]
-        self.reached = True
+        self._reached = True
         self._done = self._total - sum(entries[number].size for number in missing)
         for number in missing:
             if entries[number].size >= _OWN_SESSION_FROM:

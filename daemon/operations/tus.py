@@ -80,7 +80,7 @@ async def _completed(daemon: Daemon, upload: Upload) -> Upload:
 def _checked(daemon: Daemon, blocks: Iterable[bytes], checksum: Checksum, room: int) -> Iterator[bytes]:
     """Nothing is let through before all has come and matches."""
     digest = hashlib.new(checksum.algorithm)
-    with tempfile.SpooledTemporaryFile(_IN_MEMORY, dir=daemon.store.scratch) as spool:
+    with tempfile.SpooledTemporaryFile(_IN_MEMORY, dir=str(daemon.store.scratch)) as spool:
         for block in blocks:
             if spool.tell() + len(block) > room:
                 raise Invalid("past_the_end", f"the upload has room for only {room} more bytes", "Check its length.")

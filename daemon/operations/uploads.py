@@ -16,7 +16,7 @@ from daemon.api.streams import BLOCK, body_of
 from daemon.api.table import operation
 from daemon.state import Daemon
 from daemon.views import ArtifactView
-from transfer.portable.errors import Invalid
+from transfer.portable.errors import Conflict, Invalid
 from transfer.portable.units import MIB
 from transfer.ranges import covered
 from transfer.uploads import RETYPING_HINT, Upload, Uploads
@@ -58,13 +58,20 @@ class UploadView(BaseModel):
         )
 
 
-class NewUpload(Request):
+class FileFacts(Request):
     name: Name = Field(description="The artifact's name. An earlier artifact of that name is kept.")
     size: Size = Field(description="Bytes, before base64.")
-    sha256: Sha256 = Field(description="Of the whole file, in hex.")
     mode: Mode | None = None
     mtime_ns: int | None = Field(None, ge=-(1 << 62), le=1 << 62)
+
+
+class NewUpload(FileFacts):
+    sha256: Sha256 = Field(description="Of the whole file, in hex.")
     part: bool = Field(False, description="Store the content for a folder upload, and make no artifact.")
+
+
+class NewUnhashedUpload(FileFacts):
+    origin: Sha256 = Field(description="A hash that changes whenever the file does. Repeating it resumes.")
 
 
 class NewChunk(Request):
@@ -114,6 +121,16 @@ async def create_upload(call: Call, body: NewUpload) -> UploadView:
     complete, the content was already stored; otherwise call post_artifacts_uploads_id_chunks next."""
     upload = await asyncio.to_thread(lambda: call.daemon.uploads.create(**dict(body)))
     return UploadView.of(call.daemon, upload)
+
+
+@operation("POST", "/api/admin/uploads", None)
+async def create_unhashed_upload(call: Call, body: NewUnhashedUpload) -> UploadView:
+    """Start an upload that only the daemon hashes, which is quicker on its own machine, where nothing is damaged on
+    the way. Refused with `hash_first` if the content may be stored already."""
+    uploads = call.daemon.uploads
+    if uploads.may_be_known(body.size):
+        raise Conflict("hash_first", "content of this size is stored or on its way", "Use post_artifacts_uploads.")
+    return UploadView.of(call.daemon, await asyncio.to_thread(lambda: uploads.create(sha256="", **dict(body))))
 
 
 @operation("POST", "/api/artifacts/uploads/{id}/chunks", "artifacts:write", toolsets=DEVICE_OPS)

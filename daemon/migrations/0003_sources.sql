@@ -8,3 +8,4 @@ CREATE TABLE fetched (
 ) WITHOUT ROWID;
 
 ALTER TABLE uploads ADD COLUMN tus_metadata TEXT; -- as the client sent it; NULL unless the upload came by tus
+ALTER TABLE uploads ADD COLUMN origin TEXT; -- stands for the content until its SHA-256 is known
