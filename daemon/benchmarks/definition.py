@@ -46,13 +46,20 @@ def _words(value: Any) -> Any:
     return [str(word).strip().lower() for word in words] if isinstance(words, list) else value
 
 
+def _as_typed(values: Any) -> Any:
+    """`Batch-Size` is `batch_size`."""
+    if not isinstance(values, dict):
+        return values
+    return {str(name).strip().lower().replace("-", "_"): value for name, value in values.items()}
+
+
 _VARIABLES = _keys(r"[a-z][a-z0-9_]{0,63}", "small letters, digits and `_`")
 Text = Annotated[str, system_text(1000, allow_empty=True)]
 # A script that was saved on Windows would not run.
 _UNIX_TEXT = AfterValidator(lambda text: text.removeprefix("\ufeff").replace("\r\n", "\n"))
 Script = Annotated[str, system_text(MAX_SCRIPT), _UNIX_TEXT]
 Value = int | float | Annotated[str, system_text(8 * KIB, allow_empty=True)]
-Values = Annotated[dict[str, Value], _VARIABLES]
+Values = Annotated[dict[str, Value], BeforeValidator(_as_typed), _VARIABLES]
 Engines = Annotated[list[Reference], BeforeValidator(_as_list), Field(max_length=8)]
 Timeout = Annotated[float, Field(gt=0, le=MAX_TIMEOUT)]
 
@@ -63,21 +70,23 @@ class Parameter(Request):
     minimum: float | None = None
     maximum: float | None = None
 
+    @model_validator(mode="after")
+    def _bounds_need_a_number(self) -> Self:
+        if isinstance(self.default, str) and (self.minimum, self.maximum) != (None, None):
+            raise ValueError("has a minimum or maximum, so its default must be a number, without quotes")
+        return self
+
     def read(self, name: str, given: Value) -> Value:
         if isinstance(self.default, str):
             return str(given)
         whole = isinstance(self.default, int)
-        low, high = (-math.inf if self.minimum is None else self.minimum), self.maximum
+        low = -math.inf if self.minimum is None else self.minimum
+        high = math.inf if self.maximum is None else self.maximum
         with suppress(ValueError, OverflowError):
             number = float(given)
-            if math.isfinite(number) and low <= number <= (number if high is None else high):
-                if not whole:
-                    return number
-                if number.is_integer():
-                    return int(number)
-        bounds = [
-            f"{word} {bound:g}" for word, bound in (("at least", self.minimum), ("at most", high)) if bound is not None
-        ]
+            if math.isfinite(number) and low <= number <= high and (number.is_integer() or not whole):
+                return int(number) if whole else number
+        bounds = [f"at {end} {bound:.15g}" for end, bound in (("least", low), ("most", high)) if math.isfinite(bound)]
         rule = ", ".join(["a whole number" if whole else "a number", *bounds])
         raise Invalid("invalid_parameter", f"the parameter {name} must be {rule}", f"Its default is {self.default}.")
 

@@ -18,7 +18,6 @@ from transfer.portable.errors import Conflict, Denied, HaulError, NotFound
 from transfer.records import find_by_prefix, new_id
 
 KIND = "benchmark"
-_HINT = "`haul benchmarks list` (get_benchmark_groups) shows the groups."
 
 
 @dataclass(frozen=True)
@@ -82,14 +81,16 @@ def _visible(call: Call, row: sqlite3.Row) -> Group:
     for id in json.loads(row["jobs"]):
         with suppress(NotFound, Denied):
             jobs.append(call.job(id))
-    return Group(row["id"], [job for job in jobs if call.may_see(job)])
+    return Group(row["id"], jobs)
 
 
 def find_group(call: Call, reference: str) -> Group:
-    group = _visible(call, find_by_prefix(call.daemon.db, "benchmark_groups", reference, _HINT))
-    if not group.jobs:
-        raise NotFound("no_such_benchmark_group", f"there is no benchmark_group {reference!r}", _HINT)
-    return group
+    hint = "`haul benchmarks list` (get_benchmark_groups) shows the groups."
+    with suppress(NotFound):
+        group = _visible(call, find_by_prefix(call.daemon.db, "benchmark_groups", reference, hint))
+        if group.jobs:
+            return group
+    raise NotFound("no_such_group", f"there is no benchmark group {reference!r}", hint)
 
 
 def newest_groups(call: Call, before: int) -> Iterator[tuple[int, Group]]:

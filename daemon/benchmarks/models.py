@@ -64,14 +64,14 @@ def register_model(
         if not variants and find_variants({entry.path: 0 for entry in tree.entries if entry.kind == LINK}):
             hint = "Upload a copy that was made with `cp -rL`."
             raise Invalid("not_a_model", f"the model files in {artifact.name} are only symbolic links", hint)
-        chosen = choose_variant(variants, file if artifact.kind != FILE else None, artifact.name)
+        chosen = choose_variant(variants, file, artifact.name)
         number = [entry.path for entry in tree.entries].index(chosen.parts[0])
         with open(tree.paths[number], "rb") as content:
             format = detect_format(content.read(HEAD_SIZE), chosen.file)
     others = [variant for variant in offered or variants if variant.file != chosen.file]
     model = Model(
         id=id or new_id(),
-        name=storable(name or variant_name(artifact.name, variants, chosen)).strip(),
+        name=storable((name or "").strip() or variant_name(artifact.name, variants, chosen)).strip(),
         artifact_id=artifact.id,
         source=artifact.source,
         file=chosen.file,
@@ -88,8 +88,9 @@ def _save(db: Database, model: Model) -> Model:
     """The same model again keeps its id, and becomes the newest of its name."""
     file = json.dumps(model.file)
     with db.transaction():
-        query = "DELETE FROM models WHERE name = ? AND artifact_id = ? AND file = ? RETURNING id"
+        query = "SELECT id FROM models WHERE name = ? AND artifact_id = ? AND file = ?"
         model.id = db.value(query, model.name, model.artifact_id, file) or model.id
+        db.run("DELETE FROM models WHERE id = ?", model.id)
         db.insert("models", **{**dict(model), "file": file, "variants": json.dumps(model.variants)})
     db.sync()
     return model

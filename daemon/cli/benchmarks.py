@@ -69,7 +69,7 @@ def models() -> None:
 
 def _choice_options(command: F) -> F:
     for option in (
-        click.option("--file", help="Which of the model's variants: a path, or a piece of its name such as Q8_0."),
+        click.option("--file", metavar="NAME", help="Which of the model's variants, such as Q8_0."),
         click.option("--engine-path", metavar="PATH", help="Where the engine is on the devices."),
         click.option(
             "--engine",
@@ -77,7 +77,13 @@ def _choice_options(command: F) -> F:
             help="A local folder or an artifact to push; one per architecture.",
         ),
         click.option(
-            "-p", "--param", "parameters", metavar="K=V", multiple=True, callback=key_values, help="Repeatable."
+            "-p",
+            "--param",
+            "parameters",
+            metavar="K=V",
+            multiple=True,
+            callback=key_values,
+            help="A parameter of the type. Repeatable.",
         ),
         click.argument("devices"),
         click.argument("model"),

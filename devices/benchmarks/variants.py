@@ -76,7 +76,7 @@ def choose_variant(variants: Sequence[Variant], wanted: str | None, source: str)
             return variant
     piece = re.escape(text)
     for pattern in (f"^{piece}$", f"/{piece}$", rf"(^|[-_./]){piece}(-[-0-9of]+)?\.[a-z]+$", piece):
-        found = [variant for variant in variants if any(re.search(pattern, part.lower()) for part in variant.parts)]
+        found = [one for one in variants if any(re.search(pattern, path.lower()) for path in (one.file, *one.parts))]
         found = [variant for variant in found if not _NOT_RUNNABLE_ALONE.search(variant.file)] or found
         if len(found) == 1:
             return found[0]

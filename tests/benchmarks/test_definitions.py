@@ -21,7 +21,7 @@ def test_the_command_gets_its_files_artifacts_engine_and_parameters(haul, any_bo
         parameters={"text": {"default": ""}, "runs": {"default": 3}},
     )
     text = "$(touch ~/ran) 'quoted' `x`"
-    results = measure(any_board, model, type=type, parameters={"text": text, "runs": " 7 "})
+    results = measure(any_board, model, type=type, parameters={"text": text, "Runs": " 7 "})
     assert logs(haul, results).splitlines() == ["from the artifact", "from the engine", text, "7"]
     assert results["parameters"] == {"text": text, "runs": 7}
     assert (results["model"]["sha256"], results["engine"]["sha256"]) == (model["sha256"], engine["sha256"])
@@ -58,6 +58,7 @@ def test_a_type_may_be_based_on_another(haul):
         ({"files": dict.fromkeys("ab", "x" * 200000)}, "256 KiB"),
         ({"artifacts": {"data": "never-stored"}}, "no artifact"),
         ({"parameters": {"runs": {"default": 0, "minimum": 1}}}, "at least 1"),
+        ({"parameters": {"runs": {"default": "5", "minimum": 1}}}, "without quotes"),
         ({"formats": ["tflite"]}, "'gguf', 'onnx' or 'safetensors'"),
         ({"comand": "true"}, "did you mean command"),
     ],

@@ -109,7 +109,12 @@ def main() -> None:
         "summary": {name: round(value, 4) for name, value in summary.items()},
         "samples": [{"latency_ms": round(latency, 4)} for latency in latencies],
         "engine": {"name": "onnxruntime", "version": onnxruntime.__version__, "sha256": engine_digest()},
-        "details": {"provider": session.get_providers()[0], "inputs": shapes, "warmup_runs": len(warmup)},
+        "details": {
+            "provider": session.get_providers()[0],
+            "inputs": shapes,
+            "batch_size": inputs.items_per_run,
+            "warmup_runs": len(warmup),
+        },
     }
     Path(os.environ["HAUL_RESULT"]).write_text(json.dumps(result))
     print(f"{len(latencies)} runs, p50 {summary['latency_p50_ms']:.3f} ms, p95 {summary['latency_p95_ms']:.3f} ms")
