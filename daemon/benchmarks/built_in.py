@@ -38,7 +38,7 @@ ONNX_LATENCY = Definition(
         memory_factor=1.5,
         memory_bytes=64 * MIB,
         engine_check=_runner("find_onnxruntime.sh"),
-        engine_file="onnxruntime_inference_collection.py",
+        engine_files=["onnxruntime_inference_collection.py"],
         engine_remedy="Run `pip install onnxruntime` on the device. Or, for a device with no internet, store a folder"
         " made by `pip install --target DIR --only-binary=:all: --python-version 3.X --platform manylinux_2_28_ARCH"
         f" --platform manylinux2014_ARCH onnxruntime` as an artifact, and pass it as `engine`. {_OTHER_PLACE}",
@@ -63,8 +63,8 @@ LLM_PERFORMANCE = Definition(
         memory_factor=1.1,
         memory_bytes=64 * MIB,
         engine_check=_runner("find_llama.sh"),
-        engine_file="llama-bench",
-        engine_remedy="Install llama.cpp on the device. Or store a llama.cpp build or release folder for its"
+        engine_files=["llama-bench", "*.tar.gz", "*.tgz", "*.zip"],
+        engine_remedy="Install llama.cpp on the device. Or store a llama.cpp build folder or release archive for its"
         f" architecture as an artifact, and pass it as `engine`. {_OTHER_PLACE}",
     ),
 )

@@ -1,5 +1,6 @@
 """Whether a benchmark can run on a device: five checks, each with its reason and, if it fails, a remedy."""
 
+import fnmatch
 import posixpath
 from dataclasses import dataclass
 from typing import Literal
@@ -95,10 +96,11 @@ class Inspection:
         return Check(name="engine", ok=ok, reason=reason).unless_ok(remedy)
 
     def _engine_artifact(self, engine: Engine) -> tuple[bool, str]:
-        name, needed = engine.artifact.name, self.cargo.plan.definition.requirements.engine_file
-        held = {posixpath.basename(entry.path) for entry in engine.tree.entries}
-        if needed and engine.artifact.kind == FOLDER and needed not in held:
-            return False, f"the artifact {name} is not this type's engine: it holds no {needed}"
+        name, needed = engine.artifact.name, self.cargo.plan.definition.requirements.engine_files
+        tree = engine.tree
+        held = {posixpath.basename(entry.path or tree.name) for entry in tree.entries if entry.kind != FOLDER}
+        if needed and not any(fnmatch.filter(held, glob) for glob in needed):
+            return False, f"the artifact {name} is not this type's engine: it holds no {needed[0]}"
         if engine.build.python and "python3" not in held:  # some bring their own
             ok, has = run_script(self.session, _HAS_PYTHON, {"WANTED": engine.build.python}, self.cancel)
             if not ok:

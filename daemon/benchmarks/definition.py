@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from daemon.api.fields import Reference, Request, Size, system_text
+from daemon.api.fields import Globs, Reference, Request, Size, system_text
 from devices.benchmarks.formats import Format
 from transfer.portable.errors import Invalid
 from transfer.portable.units import KIB
@@ -103,7 +103,7 @@ class Requirements(Request):
     engine_check: Script | None = Field(
         default=None, description="A sh script that exits 0 if the engine is on the device."
     )
-    engine_file: Text = Field(default="", description="A file's name that an engine artifact must hold.")
+    engine_files: Globs = Field(default=[], description="An engine artifact must hold a file named like one of these.")
     engine_remedy: Text = Field(default="", description="What to do when there is no engine.")
 
 

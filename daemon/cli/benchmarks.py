@@ -73,6 +73,7 @@ def _choice_options(command: F) -> F:
         click.option("--engine-path", metavar="PATH", help="Where the engine is on the devices."),
         click.option(
             "--engine",
+            metavar="SOURCE",
             multiple=True,
             help="A local folder or an artifact to push; one per architecture.",
         ),
@@ -158,7 +159,8 @@ def _follow(client: Client, group: Json) -> None:
             group = client.get(route(_GROUP, group["id"]), wait=0.3 if bars.visible else 25, limit=1000)
             for job in group["jobs"]:
                 progress = job["progress"] or {"done": 0, "total": None, "note": ""}
-                bars.show(job["device"], progress["done"], progress["total"], progress["note"] or job["state"])
+                pushed = progress["done"] if progress["total"] else 0
+                bars.show(job["device"], pushed, progress["total"], progress["note"] or job["state"])
 
 
 def _with_results(client: Client, reference: str) -> Json:

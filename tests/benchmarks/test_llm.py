@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 from statistics import mean
 
@@ -48,6 +49,13 @@ def test_an_engine_that_haul_pushes_to_a_device_without_python(haul, llama, tmp_
     assert first["bytes_new"] > engine["size"]
     assert (second["bytes_new"], second["engine"]["sha256"], second["io_count"]) == (0, engine["sha256"], 0)
     assert second["bytes_sent"] < engine["size"] / 1000
+
+
+@pytest.mark.parametrize("format", ["gztar", "zip"])
+def test_a_release_archive_is_unpacked_on_the_device(haul, board, llama, tmp_path, format):
+    write(tmp_path / "release/llama-b1/llama-bench", f'#!/bin/sh\nexec {program("llama-bench")} "$@"\n')
+    archive = store(haul, Path(shutil.make_archive(tmp_path / "llama", format, tmp_path / "release")))
+    assert measure(board, llama, engine=archive["id"], parameters=BRIEF)["engine"]["sha256"] == archive["sha256"]
 
 
 def test_a_damaged_model_fails_with_the_engines_reason(haul, board, tmp_path):

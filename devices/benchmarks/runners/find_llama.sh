@@ -1,5 +1,19 @@
 # Sets $bench to llama.cpp's llama-bench, and prints where it is.
-# $HAUL_ENGINE, if set, is that program, or a build or installation folder that holds it.
+# $HAUL_ENGINE, if set, is that program, a build or installation folder that holds it, or a release's archive.
+
+case $HAUL_ENGINE in *.tar.gz | *.tgz | *.zip)
+    unpacked=$HAUL_ENGINE.unpacked
+    if [ ! -d "$unpacked" ]; then
+        rm -rf "$unpacked.part" && mkdir "$unpacked.part" || exit
+        case $HAUL_ENGINE in
+        *.zip) unzip -q "$HAUL_ENGINE" -d "$unpacked.part" ;;
+        *) tar -xzf "$HAUL_ENGINE" -C "$unpacked.part" ;;
+        esac && mv "$unpacked.part" "$unpacked" || exit
+    fi
+    HAUL_ENGINE=$(find "$unpacked" -type f -name llama-bench | head -n 1)
+    : "${HAUL_ENGINE:=$unpacked}"
+    ;;
+esac
 
 if [ -n "$HAUL_ENGINE" ]; then
     set -- "$HAUL_ENGINE" "$HAUL_ENGINE/llama-bench" "$HAUL_ENGINE/bin/llama-bench" "$HAUL_ENGINE/build/bin/llama-bench"
