@@ -1,6 +1,7 @@
 """The assistants that `haul mcp install` knows, and haul's entry in the config file of each."""
 
 import os
+import re
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -58,14 +59,25 @@ class _Toml:
     @staticmethod
     def edit(text: str, path: tuple[str, ...], value: Entry | None) -> str:
         import tomlkit
+        from tomlkit.items import InlineTable
 
+        entry = value[SERVER] if value and len(path) == 1 else value
         document = tomlkit.parse(text)
-        parent: Any = document[path[0]] if path[1:] else document
-        if value is None:
-            del parent[path[-1]]
-        else:
-            parent[path[-1]] = value
-        return tomlkit.dumps(document)
+        servers = document.get(path[0], {})
+        if isinstance(servers, InlineTable) or isinstance(servers.get(SERVER), InlineTable):
+            servers.pop(SERVER, None)
+            servers.update({SERVER: entry} if entry else {})
+            return tomlkit.dumps(document)
+        # By lines, since tomlkit would drop the comments that follow a table along with it.
+        kept, inside = [], False
+        for line in text.splitlines(keepends=True):
+            if header := re.match(r"\s*\[+([^\]]+)\]", line):
+                inside = [part.strip(" \t\"'") for part in header[1].split(".")[:2]] == [path[0], SERVER]
+            if not inside or line.strip()[:1] in ("", "#"):
+                kept.append(line)
+        newline = "\r\n" if "\r\n" in text else "\n"
+        added = tomlkit.dumps({path[0]: {SERVER: entry}}).replace("\n", newline) if entry else ""
+        return newline.join(part.rstrip() + newline for part in ("".join(kept), added) if part.strip())
 
 
 class HostConfig:
