@@ -37,6 +37,7 @@ class Call:
     used: set[str] = field(default_factory=set)  # the capabilities that the call has needed
     started: Job | None = None
     watched: Job | None = None  # the job whose progress is the call's progress
+    refusal: str | None = None  # of an operation that answers errors in its protocol's own way
 
     @property
     def request(self) -> web.Request:
@@ -127,7 +128,7 @@ class Call:
         outcome = "abandoned"
         try:
             yield
-            outcome = self.started.error["code"] if self.started and self.started.error else "ok"
+            outcome = self.started.error["code"] if self.started and self.started.error else self.refusal or "ok"
         except HaulError as error:
             outcome = error.code
             raise

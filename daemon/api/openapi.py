@@ -61,6 +61,10 @@ def _describe(operation: Operation, replies: dict[Any, Schema]) -> Schema:
     body = arguments["properties"].pop("body", None)
     body_content = _as_json(body) if body else _BODIES.get(operation.form)
     reply = _as_json(replies[operation.reply]) if operation.reply else {"*/*": {"schema": {}}}
+    responses = {
+        "200": {"description": "Done.", "content": reply},
+        "default": {"description": "Refused or failed.", "content": _as_json(replies[ErrorReply])},
+    }
     return {
         "operationId": operation.name,
         "tags": [operation.path.split("/")[2].partition(".")[0]],
@@ -76,10 +80,9 @@ def _describe(operation: Operation, replies: dict[Any, Schema]) -> Schema:
         ],
         **({"requestBody": {"required": True, "content": body_content}} if body_content else {}),
         **({"security": []} if operation.public else {}),
-        "responses": {
-            "200": {"description": "Done.", "content": reply},
-            "default": {"description": "Refused or failed.", "content": _as_json(replies[ErrorReply])},
-        },
+        "responses": {"default": {"description": "As its protocol says."}}
+        if operation.form == "protocol"
+        else responses,
         "x-haul": {
             "capability": operation.capability,
             "owner_only": operation.owner_only,

@@ -75,4 +75,6 @@ def build_app(daemon: Daemon, operations: Sequence[Operation]) -> web.Applicatio
     for operation in operations:
         path = re.sub(r"\{(\w+)\}", r"{\1:[^/]+}", operation.path)  # a name may hold braces
         app.router.add_route(operation.method, path, _route(gate, operation))
+        if operation.form == "protocol" and not operation.path_parameters:  # people set clients up with a final slash
+            app.router.add_route(operation.method, f"{path}/", _route(gate, operation))
     return app

@@ -103,7 +103,10 @@ class Operation:
                 raise Invalid("not_a_tool", f"{self.name} cannot be called with JSON", self.not_a_tool)
             if call.http and "body" in self.arguments.model_fields:
                 arguments["body"] = await read_json(call.http)
-            return await self._run(call, arguments)
+            reply = await self._run(call, arguments)
+            if isinstance(reply, web.StreamResponse) and reply.status >= 400:
+                call.refusal = f"http_{reply.status}"
+            return reply
 
     async def _run(self, call: Call, arguments: dict[str, Any]) -> dict[str, Any] | web.StreamResponse:
         try:

@@ -17,7 +17,7 @@ from tests.support.access import ANY_PORT, Door, bearer, new_key
 from tests.support.haul import Haul
 from tests.support.mcp import HEADERS, HttpMcp, message
 from tests.support.namespaces import unshare
-from tests.support.programs import ROOT
+from tests.support.programs import ROOT, program
 from transfer.portable.errors import Invalid
 
 
@@ -168,14 +168,15 @@ def test_a_malformed_request_leaves_no_secret_in_the_log(served, door, worker):
 def test_only_the_owner_on_the_socket_says_where_ssh_agent_is(tmp_path):
     seen, ssh = tmp_path / "seen", tmp_path / "bin" / "ssh"
     ssh.parent.mkdir()
-    ssh.write_text(f'#!/bin/sh\necho "$SSH_AUTH_SOCK" >> {seen}\nexit 255\n')
+    reading_config = f'case " $* " in *" -G "*) exec {program("ssh")} -F none "$@";; esac'
+    ssh.write_text(f'#!/bin/sh\n{reading_config}\necho "$SSH_AUTH_SOCK" >> {seen}\nexit 255\n')
     ssh.chmod(0o755)
 
     def agent_after(request):
         agent = tmp_path / os.urandom(4).hex()
         agent.touch()
         assert request({"X-Haul-Ssh-Agent": str(agent)}).status == 200
-        haul.request("POST", "/api/devices", {"name": "board", "target": "127.0.0.1"})
+        haul.request("POST", "/api/devices", {"name": "board", "target": "ssh://127.0.0.1:9"})
         return str(agent) in seen.read_text()
 
     with closing(Haul(tmp_path, PATH=f"{ssh.parent}:{os.environ['PATH']}", **ANY_PORT)) as haul:

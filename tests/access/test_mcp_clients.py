@@ -64,7 +64,9 @@ def keyless_url(door, worker):
         shim.terminate()
 
 
-@pytest.mark.parametrize("scenario", ["server-initialize", "ping", "tools-list", "dns-rebinding-protection"])
+@pytest.mark.parametrize(
+    "scenario", ["server-initialize", "ping", "tools-list", "dns-rebinding-protection", "http-header-validation"]
+)
 def test_conformance(door, keyless_url, tmp_path, scenario):
     arguments = ("server", "--url", keyless_url, "--scenario", scenario)
     stdout, _ = _output(_node(door, "node_modules/.bin/conformance", *arguments, cwd=tmp_path))

@@ -109,16 +109,6 @@ def test_a_job_outlives_the_client_that_left(served, door, device, worker):
     assert served.finish(served.get(f"/api/jobs/{job}"))["result"]["stdout"] == "done\n"
 
 
-def test_routing_headers_must_agree_with_the_body(door, worker):
-    prefix = "io.modelcontextprotocol/"
-    meta = {f"{prefix}protocolVersion": "2026-07-28", f"{prefix}clientCapabilities": {}}
-    body = message("tools/call", name="get_whoami", _meta=meta)
-    good = {**HEADERS, "MCP-Protocol-Version": "2026-07-28", "Mcp-Method": "tools/call", "Mcp-Name": "get_whoami"}
-    assert door.request(worker, "POST", "/api/mcp", body, headers=good).status == 200
-    for wrong in ({"Mcp-Method": "tools/list"}, {"Mcp-Name": "get_jobs"}, {"MCP-Protocol-Version": "1999-01-01"}):
-        assert door.request(worker, "POST", "/api/mcp", body, headers=good | wrong).status == 400
-
-
 def test_the_well_known_file_needs_no_key_and_leads_to_the_endpoints(door, worker):
     server = door.request(None, "GET", "/.well-known/mcp.json").json
     assert re.fullmatch(r"[a-zA-Z0-9.-]+/[a-zA-Z0-9._-]+", server["name"])
