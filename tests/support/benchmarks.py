@@ -38,6 +38,7 @@ def stand_in_model(haul, folder):
 
 
 def define(haul, command, **fields):
+    fields.setdefault("timeout", 180)  # a test that fails must not leave its command waiting for an hour
     return haul.post("/api/job-definitions", name=f"type-{secrets.token_hex(3)}", command=command, **fields)["name"]
 
 
