@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from devices.helper_session import HelperSession
 from devices.inventory import Device
 from devices.links import agent, local
-from devices.links.handshake import await_shell, start_helper
+from devices.links.handshake import start_helper
 from devices.links.pipe import Pipe
 from devices.links.sharing import SharedConnection
 from devices.links.ssh import Ssh
@@ -56,7 +56,8 @@ class Connector:
     def _shell(self, ssh: Ssh, flags: list[str], device: Device, cancel: Cancel) -> Session:
         with ExitStack() as unless_started:
             connection = unless_started.enter_context(closing(SharedConnection(ssh, flags, self.stall_seconds)))
-            await_shell(connection.pipe, self.connect_seconds, cancel)
-            session = ShellSession(Link(connection, self.connect_seconds, self.stall_seconds), device.id, cancel)
+            session = ShellSession(
+                Link(connection, self.connect_seconds, self.stall_seconds, cancel), device.id, cancel
+            )
             unless_started.pop_all()
         return session

@@ -167,3 +167,6 @@ class Pool:
         except HaulError as error:
             log.warning("%s: %s", device.name, error.message)
             session.close()
+        except BaseException:
+            session.close()  # or all who wait for this device would wait for ever
+            raise

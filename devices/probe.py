@@ -11,6 +11,7 @@ from transfer.portable.units import KIB, MIB
 from transfer.records import new_id
 
 _MAX_REPORT = 256 * KIB
+_MAX_NUMBER = 1e15
 _TIMEOUT = 10
 
 # Each section starts with a line `@name`. SYS and PROC let tests stand in a board's files.
@@ -59,7 +60,7 @@ def _report(session: Session, script: str, cancel: Cancel) -> dict[str, list[str
 def _number(text: str | None) -> float | None:
     with suppress(TypeError, ValueError):
         value = float(text or "")
-        return value if math.isfinite(value) else None
+        return value if abs(value) < _MAX_NUMBER else None
     return None
 
 
@@ -104,7 +105,7 @@ def read_health(session: Session, cancel: Cancel) -> Json:
     for reading, _, name in (line.partition(" ") for line in report.get("temperatures", [])):
         millidegrees = _number(reading)
         if millidegrees is not None and millidegrees > -100_000:  # a sleeping Jetson sensor reads -256 °C
-            temperatures.setdefault(name, round(millidegrees / 1000, 1))
+            temperatures[name] = max(round(millidegrees / 1000, 1), temperatures.get(name, -math.inf))
     return {
         "load": load if len(load) == 3 and None not in load else None,
         "uptime_seconds": _number((_line(report, "uptime") or "").partition(" ")[0]),
@@ -118,7 +119,7 @@ def read_health(session: Session, cancel: Cancel) -> Json:
 
 def _disks(lines: list[str]) -> list[Json]:
     """The disk of the home folder comes first."""
-    rows = filter(None, (re.search(r" (\d+) +\d+ +(\d+) +\S+ +(/.*)", line) for line in lines))
+    rows = filter(None, (re.search(r" (\d{1,15}) +\d+ +(\d{1,15}) +\S+ +(/.*)", line) for line in lines))
     return list(
         {
             row[3]: {"path": row[3], "total_bytes": int(row[1]) * KIB, "free_bytes": int(row[2]) * KIB} for row in rows

@@ -28,9 +28,10 @@ def start_helper(
     return _converse(pipe, marker, start_script(marker, stall_seconds, pythons), timeout, cancel)
 
 
-def await_shell(pipe: Pipe, timeout: float, cancel: Cancel) -> None:
+def await_shell(pipe: Pipe, script: str, reader: str, timeout: float, cancel: Cancel) -> None:
+    """Runs `script`, and returns once the command `reader` has the rest of the input to itself."""
     marker = f"haul-{secrets.token_hex(8)}"
-    _converse(pipe, marker, f"echo; echo {marker} ready\n".encode(), timeout, cancel)
+    _converse(pipe, marker, f"{script}echo; echo {marker} ready; {reader}\n".encode(), timeout, cancel)
 
 
 def _converse(pipe: Pipe, marker: str, unsent: bytes, timeout: float, cancel: Cancel) -> bool:

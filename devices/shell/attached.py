@@ -90,9 +90,9 @@ class Attached:
     def _run_on_terminal(self, cancel: Cancel, rows: int, columns: int) -> Json:
         """A terminal would echo a script and cut its lines short, so this one is read in raw mode."""
         launch = launcher(self._command, self._cwd, own_group=False)
-        script = encode(f'{launch}stty "$saved"; stty rows {rows} cols {columns}\n{_ON_TERMINAL}')
+        script = encode(f"{launch}stty sane rows {rows} cols {columns}; stty iutf8 2>/dev/null\n{_ON_TERMINAL}")
         read_script = f'eval "$(dd bs=1 count={len(script)} 2>/dev/null)"'
-        start = f"exec sh -c 'saved=$(stty -g); stty raw -echo; echo haul-raw; read -r mark; {read_script}'"
+        start = f"exec sh -c 'stty raw -echo; echo haul-raw; read -r mark; {read_script}'"
         with self._link.channel(cancel, start, terminal=True) as shell:
             for _ in shell.pieces("haul-raw\n", timeout=self._link.connect_seconds):
                 pass
@@ -130,4 +130,4 @@ class Attached:
             return outcome(exit_code, self._timed_out)
         finally:
             timer.cancel()
-            link.tell(f"release {group}\n{stop}")
+            link.tell(f"release {group}; {stop}")

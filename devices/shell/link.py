@@ -9,6 +9,7 @@ from contextlib import closing, contextmanager, suppress
 
 from devices.helper.connection import link_lost
 from devices.helper.wire import protocol_error
+from devices.links.handshake import await_shell
 from devices.links.sharing import SharedConnection
 from devices.shell.shell import Shell, encode, library
 from transfer.portable.cancel import Cancel
@@ -23,17 +24,20 @@ _OPENING_AT_ONCE = 4
 class Link:
     """The connection's own shell runs guard.sh."""
 
-    def __init__(self, connection: SharedConnection, connect_seconds: float, stall_seconds: float) -> None:
+    def __init__(
+        self, connection: SharedConnection, connect_seconds: float, stall_seconds: float, cancel: Cancel
+    ) -> None:
         self.error: HaulError | None = None
         self.connect_seconds = connect_seconds
         self._connection = connection
         self._stall_seconds = stall_seconds
         self._opening = threading.Semaphore(_OPENING_AT_ONCE)
         self._telling = threading.Lock()
-        self.tell(f"{library('guard')}sweep {EXPIRY_SECONDS // 86400} >/dev/null &")
+        start = f"{library('guard')}sweep {EXPIRY_SECONDS // 86400} >/dev/null &\n"
+        await_shell(connection.pipe, start, "serve", connect_seconds, cancel)
 
     def tell(self, script: str) -> None:
-        """Have the guard run a script. If it is gone, it has ended all that it guarded."""
+        """Have the guard run one line of script. If it is gone, it has ended all that it guarded."""
         with self._telling, suppress(OSError):
             if not self.error:
                 write_all(self._connection.pipe.write_fd, encode(f"{script}\n"))

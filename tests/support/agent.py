@@ -65,11 +65,13 @@ class Agent:
 
     def start(self):
         """As at boot."""
-        subprocess.run(["setsid", "--fork", "python3", self.folder / "agent.pyz"], env=self.env, check=True)
+        command = ["setsid", "--fork", "python3", self.folder / "agent.pyz"]
+        subprocess.run(command, env=self.env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
 
     def close(self):
-        with suppress(ValueError, OSError):
-            pid = self.pid
-            if str(self.folder) in Path(f"/proc/{pid}/cmdline").read_text():
-                os.kill(pid, signal.SIGTERM)
-                wait_until(lambda: not is_alive(pid))
+        for pid_file in self.home.glob(".local/share/haul-agent-*/pid"):
+            with suppress(ValueError, OSError):
+                pid = int(pid_file.read_text())
+                if str(pid_file.parent) in Path(f"/proc/{pid}/cmdline").read_text():
+                    os.kill(pid, signal.SIGTERM)
+                    wait_until(lambda pid=pid: not is_alive(pid))

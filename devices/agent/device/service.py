@@ -39,7 +39,12 @@ def _command(folder: Folder) -> list[str]:
 
 def _unit_word(word: str) -> str:
     escaped = re.sub(r"""[\\"'\x00-\x1f]""", lambda match: f"\\x{ord(match[0]):02x}", word)
-    return '"' + escaped.replace("%", "%%").replace("$", "$$") + '"'
+    return '"' + escaped.replace("%", "%%") + '"'
+
+
+def _unit_command(program: str, *arguments: str) -> str:
+    """systemd expands variables in the arguments only."""
+    return " ".join([_unit_word(program), *(_unit_word(word).replace("$", "$$") for word in arguments)])
 
 
 def _output(*command: str) -> str:
@@ -77,7 +82,7 @@ def _start_unit(folder: Folder, home: str) -> str:
     with open(f"{units}/{name}", "w") as file:
         file.write(
             _UNIT.format(
-                command=" ".join(map(_unit_word, _command(folder))),
+                command=_unit_command(*_command(folder)),
                 account="User=root\n" if system else "",
                 revoked=EXIT_REVOKED,
                 target="multi-user.target" if system else "default.target",

@@ -5,7 +5,9 @@
 
 # Making the folder is the right to run the command, so it never runs twice.
 claim() {
-    mkdir -p "${run%/*}" && mkdir -m 700 "$run"
+    mkdir -p "${run%/*}" && mkdir -m 700 "$run" || return
+    # On a full disk its output would be lost.
+    dd if=/dev/zero of="$run/room" bs=16384 count=1 2>/dev/null && rm "$run/room" || { rm -rf "$run" && false; }
 }
 
 # Appends stdin to segments of stream $1. Past $2 segments, the oldest but the first is removed.

@@ -40,5 +40,11 @@ is_stale() {
     [ ! -e "$1" ] || { recent=$(find "$1" -mtime "-$2") && [ -z "$recent" ]; }
 }
 
+# A shell that waits for its next command runs no trap, but `read` does.
+serve() {
+    while read -r line; do eval "$line"; done
+    exit
+}
+
 trap 'kill -KILL $timer; for pid in $guarded; do stop $pid; done' EXIT
 trap exit HUP PIPE TERM

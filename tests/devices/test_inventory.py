@@ -1,0 +1,83 @@
+"""Adding, selecting, changing and removing devices."""
+
+import os
+from contextlib import closing
+
+import pytest
+
+from tests.support.haul import Haul
+
+LABELS = {"orin": ["room=b2", "gpu=yes"], "pi": ["room=b2"], "rover": ["room= field ", "arch=custom"]}
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    with closing(Haul(folder := tmp_path_factory.mktemp("lab"))) as haul:
+        for name, labels in LABELS.items():
+            haul.run("devices", "add", name, f"local:{folder}", *(f"--label={label}" for label in labels))
+        yield haul
+
+
+@pytest.mark.parametrize(
+    ("selector", "names"),
+    [
+        ("all", "orin pi rover"),
+        (" pi , orin,pi,", "pi orin"),
+        ("room=b2", "orin pi"),
+        ("room = b2, gpu=yes", "orin"),
+        ("pi,rover,room=field", "rover"),
+        (f"os=linux,arch={os.uname().machine}", "orin pi"),
+        ("arch=custom", "rover"),
+    ],
+)
+def test_names_add_devices_and_labels_narrow_them(lab, selector, names):
+    assert [device["name"] for device in lab.get("/api/devices", selector=selector)["items"]] == names.split()
+
+
+@pytest.mark.parametrize("selector", ["room=attic", "orin,nobody", ","])
+def test_a_selector_that_finds_nothing_is_an_error(lab, selector):
+    assert lab.request("GET", "/api/devices", selector=selector).error["hint"]
+
+
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [
+        ({"name": "pi"}, "already a device"),
+        ({"name": "all"}, "not `all`"),
+        ({"name": "a,b"}, "letters, digits"),
+        ({"name": "new", "labels": {"a": "b,c"}}, "without commas"),
+    ],
+)
+def test_a_name_or_label_that_could_not_be_selected_is_refused(lab, body, words):
+    assert words in lab.request("POST", "/api/devices", {"target": "local:", **body}).error["message"]
+
+
+def test_a_device_is_found_by_a_prefix_of_its_id_and_changed_in_part(haul, board):
+    before = haul.get(board.route)
+    route = f"/api/devices/{before['id'][:10]}"
+    changed = haul.request("PUT", route, {"labels": {"a": "1"}}).json
+    assert (changed["name"], changed["labels"], changed["status"]) == (board.name, {"a": "1"}, "online")
+
+    assert haul.request("PUT", route, {"target": "local:/no/such/folder"}).status == 400
+    assert haul.get(route)["target"] == before["target"]
+    assert board.exec("echo $HOME")["stdout"] == f"{board.home}\n"
+
+
+def test_the_list_comes_from_known_state_after_a_restart(own_haul, tmp_path):
+    (home := tmp_path / "board").mkdir()
+    own_haul.run("devices", "add", "gone", f"local:{home}")
+    own_haul.stop()
+    home.rename(tmp_path / "elsewhere")
+
+    (device,) = own_haul.json("devices", "list")["items"]
+
+    assert device["status"] != "online"
+    assert device["arch"] == os.uname().machine
+    assert device["last_seen"]
+
+
+def test_removing_a_device_cancels_its_jobs(haul, board):
+    job = haul.post(f"{board.route}/exec", command="sleep 600", wait=0)
+    haul.run("devices", "remove", board.name)
+    assert haul.finish(job)["state"] == "cancelled"
+    assert haul.request("GET", board.route).status == 404
