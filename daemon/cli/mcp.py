@@ -56,6 +56,8 @@ def mcp(context: click.Context, toolset: str, remote: bool) -> None:
         context.default_map = {"install": {"toolset": toolset, "remote": remote}}
         return
     _check_toolset(toolset, remote)
+    if sys.stdin.isatty():
+        say("Waiting for MCP messages on stdin; Ctrl-D ends it. To set up an assistant, run `haul mcp install CLIENT`.")
     if remote:
         from daemon.mcp.proxy import Proxy
 
@@ -80,10 +82,16 @@ def _notes(profile: Profile) -> Json:
     return {}
 
 
+def _key_options(earlier: Json, given: Json) -> Json:
+    """Renewing a key must not widen it, so what is left out stays as it was."""
+    given = {name: value for name, value in given.items() if value not in (None, ())}
+    return {**earlier, **({"capabilities": []} if "template" in given else {}), **given}
+
+
 def _assistants_key(client: Client, name: str, options: Json) -> Json:
     """A new key, in place of the one from an earlier install. Who has only a key can but share it."""
     who = client.get("/api/whoami")
-    if not who["is_owner"] and not any(value not in (None, ()) for value in options.values()):
+    if not who["is_owner"] and not options:
         warning = f"only the daemon's owner can make keys, so the assistant shares yours ({who['name']})"
         return {**who, "id": None, "key": client.endpoint.credential, "warnings": [warning]}
     if client.endpoint.base_url:
@@ -105,18 +113,24 @@ def _assistants_key(client: Client, name: str, options: Json) -> Json:
 @remote_option
 @key_options
 def install(client: str, toolset: str, remote: bool, **options: object) -> None:
-    """Add haul to an assistant's config, with a worker key that is kept out of that file. A repeat renews the key."""
+    """Add haul to an assistant's config, with a worker key that is kept out of that file.
+
+    A repeat replaces the key, and keeps its limits unless new ones are given.
+    """
     _check_toolset(toolset, remote)
     daemon, config = connect(), HostConfig(client)
     profile = Profile(daemon.home, f"mcp-{client}")
     command = [*_own_command(), "mcp", "--profile", profile.name, "--toolset", toolset, *["--remote"] * remote]
     env = {name: os.environ[name] for name in _INHERITED if os.environ.get(name)}
-    text = config.with_entry(command, env | ({"HAUL_HOME": daemon.home.root} if daemon.home.root else {}))
-    had_table = _notes(profile).get("had_table", config.has_table)
+    env |= {"HAUL_HOME": daemon.home.root} if daemon.home.root else {}
+    config.with_entry(command, env)  # a file that cannot take it is refused before a key is made
+    notes = _notes(profile)
+    options = _key_options(notes.get("key_options", {}), options)
     key = _assistants_key(daemon, profile.name, options)
     endpoint = to_keep(daemon.endpoint)._replace(api_key=key["key"], token=None)
-    profile.save(endpoint, key_id=key["id"], had_table=had_table)
-    config.write(text)
+    profile.save(endpoint, key_id=key["id"], key_options=options, had_table=notes.get("had_table", config.has_table))
+    config = HostConfig(client)  # a running client may have written it meanwhile
+    config.write(config.with_entry(command, env))
     result = {
         "client": client,
         "file": config.path,

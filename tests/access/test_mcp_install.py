@@ -57,7 +57,7 @@ def test_from_nothing_to_a_first_answer_and_back(served, door, device, client):
     assert door.request(key, "GET", "/api/whoami").error["code"] == "credential_revoked"
 
 
-def test_installing_again_renews_the_key_and_a_bad_file_costs_none(own_haul):
+def test_installing_again_renews_the_key_with_its_limits_and_a_bad_file_costs_none(own_haul):
     def active():
         return [key for key in own_haul.get("/api/admin/keys")["items"] if key["state"] == "active"]
 
@@ -65,8 +65,8 @@ def test_installing_again_renews_the_key_and_a_bad_file_costs_none(own_haul):
     assert "line 1" in own_haul.run("mcp", "install", "cursor", status=1).err
     assert file.read_text() == '{"mcpServers": {' and active() == []
     file.unlink()
-    own_haul.run("mcp", "install", "cursor")
     own_haul.run("mcp", "install", "Cursor", "--template", "viewer", "--devices", "room=b2")
+    own_haul.run("mcp", "install", "cursor")
     assert [(key["devices"], len(key["capabilities"])) for key in active()] == [("room=b2", 2)]
     assert file.read_text().count('"haul"') == 1
 
