@@ -136,6 +136,7 @@ class Pool:
                 session.close()
                 session.watch()
                 greeter.join()
+            error = error if attempt.session else attempt.error or error
             log.info("%s: %s", device.name, error.message)
         except HaulError as caught:
             error = caught
@@ -165,7 +166,7 @@ class Pool:
                 session.discard(command_id, attempt.cancel)
                 abandoned.discard(command_id)
         except HaulError as error:
-            log.warning("%s: %s", device.name, error.message)
+            attempt.error = error
             session.close()
         except BaseException:
             session.close()  # or all who wait for this device would wait for ever

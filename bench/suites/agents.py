@@ -47,7 +47,7 @@ def run(lab: Lab) -> Iterator[Row]:
         assert lab.haul.post("/api/fleet/exec", devices=devices, command="true")["state"] == "succeeded"
 
     def by_cli(devices: str) -> None:
-        lab.cli("devices", "exec", devices, "--", "true")
+        lab.haul.run("devices", "exec", devices, "--", "true")
 
     for door, work, target in (("`haul devices exec`", by_cli, 10), ("A REST call", by_rest, None)):
         costs = compare({"many": lambda work=work: work(fleet), "one": lambda work=work: work("agent-0")}, rounds=9)

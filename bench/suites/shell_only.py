@@ -27,7 +27,7 @@ def run(lab: Lab) -> Iterator[Row]:
             },
             lambda _: lab.run("rm", "-rf", server.home / "out"),
         )
-        yield Row(f"Push {work} to a shell-only device", costs["haul"].seconds, "tar | ssh", costs["tar"].seconds)
+        yield Row(f"Push {work} to a shell-only device", costs["haul"].seconds, "tar over ssh", costs["tar"].seconds)
 
     costs = compare(
         {"haul": lambda: lab.cli("devices", "exec", "small", "--", "true"), "ssh": lambda: lab.run(*ssh, "true")},

@@ -9,7 +9,7 @@ from contextlib import suppress
 from devices.helper.connection import link_lost
 from devices.session import Command, CommandInput, Json, OnOutput
 from devices.shell.launch import launcher, outcome, require_runnable
-from devices.shell.link import Link
+from devices.shell.link import OPENED, Link
 from devices.shell.shell import Shell, decode, encode
 from transfer.portable.cancel import Cancel
 from transfer.portable.errors import HaulError, Unreachable
@@ -92,10 +92,8 @@ class Attached:
         launch = launcher(self._command, self._cwd, own_group=False)
         script = encode(f"{launch}stty sane rows {rows} cols {columns}; stty iutf8 2>/dev/null\n{_ON_TERMINAL}")
         read_script = f'eval "$(dd bs=1 count={len(script)} 2>/dev/null)"'
-        start = f"exec sh -c 'stty raw -echo; echo haul-raw; read -r mark; {read_script}'"
+        start = f"stty raw -echo; echo {OPENED}; read -r mark; {read_script}"
         with self._link.channel(cancel, start, terminal=True) as shell:
-            for _ in shell.pieces("haul-raw\n", timeout=self._link.connect_seconds):
-                pass
             shell.send(encode(f"{shell.mark}\n") + script)
             terminal, group = decode(shell.read_until("\r\n")), int(shell.read_until("\r\n"))
             try:

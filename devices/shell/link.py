@@ -1,10 +1,11 @@
 """The one SSH connection to a shell-only device. Each piece of work opens a shell on it, as a channel."""
 
+import itertools
 import os
 import select
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 
 from devices.helper.connection import link_lost
@@ -19,6 +20,8 @@ from transfer.portable.staging import EXPIRY_SECONDS
 
 # A channel that the server refuses becomes a connection of its own, and Dropbear lets five sign in at a time.
 _OPENING_AT_ONCE = 4
+_OPENING_TRIES = 6
+OPENED = "haul-channel-open"
 
 
 class Link:
@@ -28,7 +31,7 @@ class Link:
         self, connection: SharedConnection, connect_seconds: float, stall_seconds: float, cancel: Cancel
     ) -> None:
         self.error: HaulError | None = None
-        self.connect_seconds = connect_seconds
+        self._connect_seconds = connect_seconds
         self._connection = connection
         self._stall_seconds = stall_seconds
         self._opening = threading.Semaphore(_OPENING_AT_ONCE)
@@ -61,14 +64,16 @@ class Link:
         self.error = self.error or link_lost("haul closed it")
 
     @contextmanager
-    def channel(self, cancel: Cancel, command: str = "sh", terminal: bool = False) -> Iterator[Shell]:
+    def channel(self, cancel: Cancel, script: str, terminal: bool = False) -> Iterator[Shell]:
+        """Runs a line that any login shell can quote. It prints OPENED, and only then gets input."""
+
         def check() -> None:
             cancel.check()
             if self.error:
                 raise self.error
 
-        check()
-        with closing(Shell(self._connection.arguments(command, terminal), self._connection.env, check)) as shell:
+        arguments = self._connection.arguments(f"exec sh -c '{script}'", terminal)
+        with closing(self._open(arguments, check)) as shell:
             try:
                 yield shell
             except (LookupError, ValueError) as error:
@@ -77,15 +82,25 @@ class Link:
     @contextmanager
     def shell(self, cancel: Cancel, script: str) -> Iterator[Shell]:
         """A shell that has run `script`."""
+        with self.channel(cancel, f"echo {OPENED}; exec sh") as shell:
+            shell.prepare(script)
+            yield shell
+
+    def _open(self, arguments: list[str], check: Callable[[], None]) -> Shell:
+        """Some releases of Dropbear close a new channel if another one's process ends just then."""
         while not self._opening.acquire(timeout=0.05):
-            cancel.check()
-        opening = True
+            check()
         try:
-            with self.channel(cancel) as shell:
-                shell.greet(script, self.connect_seconds)
-                opening = False
-                self._opening.release()
-                yield shell
+            for tries in itertools.count(1):
+                check()
+                shell = Shell(arguments, self._connection.env, check)
+                try:
+                    shell.pass_over(f"{OPENED}\n", self._connect_seconds)
+                    break
+                except HaulError as error:
+                    shell.close()
+                    if error.code != "link_lost" or tries == _OPENING_TRIES:
+                        raise
         finally:
-            if opening:
-                self._opening.release()
+            self._opening.release()
+        return shell

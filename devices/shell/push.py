@@ -78,10 +78,10 @@ class Push:
         return self.root if closed or len(disks) > 1 else parent
 
     def run(self) -> Json:
-        self._files.shell.greet(self._prelude, 0)
+        self._files.shell.prepare(self._prelude)
         if self._destination.dry_run:
             return self._deliver()
-        self._files.shell.greet("trap leave EXIT", 0)
+        self._files.shell.prepare("trap leave EXIT")
         while self._files.ask("enter"):
             self._catalog.cancel.sleep(uniform(0.05, 0.3))
         try:

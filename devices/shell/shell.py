@@ -134,11 +134,15 @@ class Shell:
     def read_until(self, token: str, limit: int = _MAX_LINE) -> bytes:
         return _joined((data for _, data in self.pieces(token)), limit)
 
-    def greet(self, script: str, timeout: float) -> None:
-        """Run a script that prints nothing, and pass over whatever the login has printed."""
-        self.send(encode(f"mark={self.mark}\n{script}\necho $mark; echo $mark >&2\n"))
-        for _ in self.pieces(f"{self.mark}\n", (STDOUT, STDERR), timeout):
+    def pass_over(self, token: str, timeout: float) -> None:
+        """Drop whatever the login prints."""
+        for _ in self.pieces(token, timeout=timeout):
             pass
+
+    def prepare(self, script: str) -> None:
+        """Run a script that prints nothing, in the shell itself. What the login wrote to stderr is dropped."""
+        self.send(encode(f"mark={self.mark}\n{script}\necho $mark; echo $mark >&2\n"))
+        _joined((data for _, data in self.pieces(f"{self.mark}\n", (STDOUT, STDERR))), _MAX_LINE)
 
     def stream(self, action: str, script: str) -> Iterator[bytes]:
         """A script's output. It starts only once all of it has arrived, and stops at the first command that fails."""

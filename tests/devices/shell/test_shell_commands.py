@@ -2,6 +2,7 @@
 
 import os
 import signal
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 from tests.support.boards import dropbear_board
@@ -101,3 +102,8 @@ def test_a_command_whose_supervisor_is_killed_is_interrupted_and_not_repeated(bu
     job = busybox.job("exec", command=f"echo ran >>runs; {kill}")
     assert (job["state"], job["error"]["code"]) == ("interrupted", "command_lost")
     assert (busybox.home / "runs").read_text() == "ran\n"
+
+
+def test_channels_open_reliably_while_others_end(haul, busybox):
+    with ThreadPoolExecutor(6) as threads:
+        assert all(threads.map(lambda _: haul.get(f"{busybox.route}/files")["items"], range(120)))

@@ -73,6 +73,22 @@ def test_gnu_programs_and_openssh_serve_as_well_with_more_commands_than_channels
     assert snapshot(tmp_path / "back") == snapshot(source)
 
 
+def test_a_user_without_privileges_updates_read_only_folders_and_is_told_what_is_closed(haul, tmp_path):
+    unprivileged = f'ForceCommand exec {program("unshare")} --map-user=65534 sh -c "$SSH_ORIGINAL_COMMAND"'
+    source = make_tree(tmp_path / "src", {"sealed/a": "1"})
+    env = {"PATH": install_busybox(tmp_path / "bin")}
+    with ssh_board(haul, tmp_path / "board", settings=unprivileged, env=env) as board:
+        for content in ("2", "3"):
+            (source / "sealed/a").write_text(content)
+            (source / "sealed").chmod(0o555)
+            board.push(source, "out")
+            assert snapshot(board.home / "out") == snapshot(source)
+        for closed in ("out/sealed/a", "out/sealed"):
+            (board.home / closed).chmod(0)
+            assert board.job("pull", path="out")["error"]["code"] == "permission_denied"
+        assert board.job("push", text="x", path="out/sealed/b")["error"]["code"] == "permission_denied"
+
+
 def test_many_files_take_no_request_each_and_unchanged_ones_are_not_hashed_again(busybox, tmp_path):
     source = make_tree(tmp_path / "src", {f"{n % 5}/{n}": noise(100) for n in range(300)})
     for name in ("tar", "sha256sum", "stat", "cat"):
