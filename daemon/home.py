@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from transfer.portable.errors import attempting
 
-_MAX_SOCKET_PATH = 100
+MAX_SOCKET_PATH = 100
 
 
 class Home:
@@ -38,7 +38,7 @@ class Home:
     @contextmanager
     def socket_address(self) -> Iterator[str]:
         """A socket's path has a short limit; a deep home is reached through a descriptor of its folder."""
-        if len(os.fsencode(self.socket)) <= _MAX_SOCKET_PATH:
+        if len(os.fsencode(self.socket)) <= MAX_SOCKET_PATH:
             yield self.socket
             return
         folder = os.open(self.state_folder, os.O_RDONLY)

@@ -13,6 +13,7 @@ from daemon.cli.keys import describe_rights, key_options, warn_about
 from daemon.cli.login import to_keep
 from daemon.cli.output import say, show
 from daemon.client.http import Client, Json, route
+from daemon.client.launch import own_command
 from daemon.client.profiles import Profile
 from daemon.client.toolsets import DEFAULT_TOOLSET, PURPOSES, require_servable
 from daemon.home import Home
@@ -70,12 +71,6 @@ def mcp(context: click.Context, toolset: str, remote: bool) -> None:
         anyio.run(serve, connect(restart=True), toolset)
 
 
-def _own_command() -> list[str]:
-    """Absolute, since a desktop host has another PATH."""
-    script = os.path.abspath(sys.argv[0])
-    return [script] if os.path.basename(script) == "haul" else [sys.executable, "-P", "-m", "daemon"]
-
-
 def _notes(profile: Profile) -> Json:
     with suppress(HaulError):
         return profile.load()
@@ -120,7 +115,7 @@ def install(client: str, toolset: str, remote: bool, **options: object) -> None:
     _check_toolset(toolset, remote)
     daemon, config = connect(), HostConfig(client)
     profile = Profile(daemon.home, f"mcp-{client}")
-    command = [*_own_command(), "mcp", "--profile", profile.name, "--toolset", toolset, *["--remote"] * remote]
+    command = [*own_command(), "mcp", "--profile", profile.name, "--toolset", toolset, *["--remote"] * remote]
     env = {name: os.environ[name] for name in _INHERITED if os.environ.get(name)}
     env |= {"HAUL_HOME": daemon.home.root} if daemon.home.root else {}
     config.with_entry(command, env)  # a file that cannot take it is refused before a key is made

@@ -1,17 +1,16 @@
 """`haul daemon`."""
 
-import time
-
 import click
 
-from daemon.cli.base import Group, connect
+from daemon.cli.base import Group, connect, settings
 from daemon.cli.output import print_fields, say, show
-from daemon.client.http import Client
-from daemon.client.launch import is_locked
+from daemon.client.launch import stop_daemon
 from daemon.home import Home
-from transfer.portable.errors import Unreachable
+from transfer.portable.errors import HaulError
 
-_STOP_SECONDS = 30
+# The exit status that tells systemd not to restart the daemon, and the errors that get it.
+_NEEDS_A_PERSON = 78
+_LASTING_ERRORS = ("bad_config", "newer_format", "damaged_database")
 
 
 @click.group(cls=Group, example="haul daemon status")
@@ -25,7 +24,12 @@ def run(quiet: bool) -> None:
     """Run the daemon in the foreground."""
     from daemon import server
 
-    server.run(Home(), log_to_stderr=not quiet)
+    try:
+        server.run(Home(), log_to_stderr=not quiet)
+    except HaulError as error:
+        if error.code in _LASTING_ERRORS:
+            settings.failure_status = _NEEDS_A_PERSON
+        raise
 
 
 @daemon.command(example="haul daemon status --json")
@@ -39,25 +43,6 @@ def status() -> None:
 def stop() -> None:
     """Stop the daemon. Transfers and detached commands go on when it next starts."""
     client = connect(start=False)
-    if not (client.endpoint.base_url or client.answers()):
-        show({"stopped": False}, lambda: say("The daemon is not running."))
-        return
-    stopping = client.post("/api/admin/shutdown")
-    deadline = time.monotonic() + _STOP_SECONDS
-    while client.is_local and is_locked(client.home) and not _replaced(client, stopping["pid"]):
-        if time.monotonic() > deadline:
-            raise Unreachable(
-                "stop_failed",
-                f"the daemon has not stopped after {_STOP_SECONDS} s",
-                f"End it with `kill -9 {stopping['pid']}`.",
-            )
-        time.sleep(0.01)
-    show({"stopped": True, "pid": stopping["pid"]}, lambda: say("The daemon has stopped."))
-
-
-def _replaced(client: Client, pid: int) -> bool:
-    """Another command may have started a new daemon already."""
-    try:
-        return bool(client.get("/api/admin/status")["pid"] != pid)
-    except Unreachable:
-        return False
+    pid = stop_daemon(client.home) if client.is_local else client.post("/api/admin/shutdown")["pid"]
+    message = "The daemon has stopped." if client.is_local else "The daemon is stopping."
+    show({"stopped": bool(pid), "pid": pid}, lambda: say(message if pid else "The daemon is not running."))

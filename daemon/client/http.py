@@ -5,18 +5,22 @@ import json
 import os
 import socket
 import ssl
+import sys
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from typing import Any
 from urllib.parse import quote, urlencode, urlsplit
 
-from daemon.client.headers import SSH_AGENT_HEADER
+from daemon import __version__
+from daemon.client.headers import SSH_AGENT_HEADER, VERSION_HEADER
 from daemon.client.profiles import Endpoint
 from daemon.home import Home
 from transfer.portable.errors import HaulError, Unreachable, attempting
 
 Json = dict[str, Any]
+RESTART_HINT = "After an upgrade, run `haul daemon stop`; jobs go on in the next daemon."
 _RESTART_SECONDS = 10
 
 
@@ -32,6 +36,13 @@ def route(template: str, *values: str) -> str:
 def _lost(error: object) -> Unreachable:
     hint = "Run the command again: transfers continue from what arrived. `haul daemon status` shows the daemon's log."
     return Unreachable("daemon_lost", f"lost the connection to the daemon: {error}", hint)
+
+
+@cache  # once, however many clients a command makes
+def _warn_of_other_version(version: str) -> None:
+    if version != __version__:
+        warning = f"the daemon is haul {quote(version)}, and this is {__version__}"
+        print(f"warning: {warning}. {RESTART_HINT}", file=sys.stderr)
 
 
 class Reply:
@@ -150,6 +161,8 @@ class Client:
                 response = connection.getresponse()
             except (OSError, http.client.HTTPException) as error:
                 raise self._unanswered(error) from error
+            if not self._reached:
+                _warn_of_other_version(response.headers.get(VERSION_HEADER, __version__))
             self._reached = True
             with response:
                 if response.status >= 300:

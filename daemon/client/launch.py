@@ -1,29 +1,52 @@
-"""Starts the local daemon on demand, and waits for one to stop."""
+"""Starts the local daemon on demand, and stops it."""
 
 import fcntl
 import os
+import signal
 import subprocess
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 from daemon.client.profiles import CLEANERS
 from daemon.home import Home
 from transfer.portable.errors import Unreachable, attempting
 
 _START_SECONDS = 60
+_STOP_SECONDS = 30
 
 
-def is_locked(home: Home) -> bool:
-    """Whether a daemon is alive, though it may be starting or stopping."""
-    try:
-        with open(home.state("daemon.lock")) as lock:
+def running_pid(home: Home) -> int | None:
+    """A daemon's, though it may be starting or stopping. Unlike connecting, asking does not make systemd start one."""
+    with suppress(FileNotFoundError), open(home.state("daemon.lock")) as lock:
+        try:
             fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return True
-    except FileNotFoundError:
-        pass
-    return False
+        except BlockingIOError:
+            time.sleep(0.005)  # a new holder writes its pid right after it takes the lock
+            return int(lock.read() or 0) or None
+    return None
+
+
+def stop_daemon(home: Home) -> int | None:
+    """Returns the pid of the daemon that was running, once it is gone."""
+    pid, deadline = running_pid(home), time.monotonic() + _STOP_SECONDS
+    if not pid:
+        return None
+    with suppress(ProcessLookupError):
+        os.kill(pid, signal.SIGTERM)
+    while running_pid(home) == pid:
+        if time.monotonic() > deadline:
+            message = f"the daemon has not stopped after {_STOP_SECONDS} s"
+            raise Unreachable("stop_failed", message, f"End it with `kill -9 {pid}`.")
+        time.sleep(0.01)
+    return pid
+
+
+def own_command() -> list[str]:
+    """Absolute, for a service manager or an assistant, which have another PATH."""
+    script = os.path.abspath(sys.argv[0])
+    return [script] if os.path.basename(script) == "haul" else [sys.executable, "-P", "-m", "daemon"]
 
 
 def start_daemon(home: Home, answers: Callable[[], bool]) -> None:
@@ -34,7 +57,7 @@ def start_daemon(home: Home, answers: Callable[[], bool]) -> None:
         deadline = time.monotonic() + _START_SECONDS
         child = None
         while not answers():
-            if child and child.poll() is not None and not is_locked(home):
+            if child and child.poll() is not None and not running_pid(home):
                 with open(home.state("start.log"), errors="replace") as log:
                     message, _, hint = log.read().strip().removeprefix("haul: ").partition("\n")
                 raise Unreachable("daemon_failed", f"the daemon did not start: {message}", hint.strip())
@@ -42,7 +65,7 @@ def start_daemon(home: Home, answers: Callable[[], bool]) -> None:
                 raise Unreachable(
                     "daemon_failed", f"the daemon did not answer within {_START_SECONDS} s", f"See {home.log}."
                 )
-            if not child and not is_locked(home):
+            if not child and not running_pid(home):
                 child = _spawn(home)
             time.sleep(0.01)
 

@@ -1,0 +1,42 @@
+"""Talks to the user's systemd, through its own commands."""
+
+import getpass
+import shutil
+import subprocess
+
+from transfer.portable.errors import Conflict
+
+_PATIENCE_SECONDS = 120
+
+
+def _run(*command: str) -> subprocess.CompletedProcess[str]:
+    if not shutil.which(command[0]):
+        return subprocess.CompletedProcess(command, 127, "", f"{command[0]} is not installed")
+    try:
+        return subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=_PATIENCE_SECONDS, check=False
+        )
+    except subprocess.TimeoutExpired:
+        return subprocess.CompletedProcess(command, 124, "", f"no answer within {_PATIENCE_SECONDS} s")
+
+
+def systemctl(*arguments: str, hint: str = "`journalctl --user -u haul` shows why.") -> None:
+    done = _run("systemctl", "--user", *arguments)
+    if done.returncode:
+        raise Conflict("systemd_failed", f"`{' '.join(done.args)}` failed: {done.stderr.strip()}", hint)
+
+
+def require_systemd() -> None:
+    hint = "Run this in a login of your own, not under su or sudo. Without systemd, haul starts its daemon on demand."
+    systemctl("show", "--property=Version", hint=hint)
+
+
+def unit_state(unit: str) -> str:
+    return _run("systemctl", "--user", "is-active", unit).stdout.strip() or "unknown"
+
+
+def lingering_fix() -> str | None:
+    """The command that keeps the service running after logout, unless it does already."""
+    user = getpass.getuser()
+    lingers = _run("loginctl", "show-user", user, "--property=Linger", "--value").stdout.strip() == "yes"
+    return None if lingers else f"loginctl enable-linger {user}"

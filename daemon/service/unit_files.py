@@ -1,0 +1,76 @@
+"""Fills in the units. Whatever a path holds, systemd reads it back as that path."""
+
+import os
+import re
+import shlex
+from pathlib import Path
+
+import platformdirs
+
+from daemon.home import MAX_SOCKET_PATH, Home
+from transfer.portable.errors import Invalid
+
+SERVICE, SOCKET = "haul.service", "haul.socket"
+_TEMPLATES = Path(__file__).with_name("units")
+# Where haul's files are, and where ssh finds a ProxyCommand. Anything that may be secret belongs in service.env.
+_CARRIED = ("PATH", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "HAUL_LISTEN")
+
+
+def unit_path(name: str) -> Path:
+    return Path(platformdirs.user_config_dir("systemd"), "user", name)
+
+
+def environment_file(home: Home) -> str:
+    return os.path.join(home.config_folder, "service.env")
+
+
+def lasting_agent_socket() -> str | None:
+    """A socket in /tmp belongs to one login; one in the runtime or home folder is there again at the next."""
+    path = os.environ.get("SSH_AUTH_SOCK", "")
+    folders = (os.environ.get("XDG_RUNTIME_DIR"), os.path.expanduser("~"))
+    return path if any(folder and path.startswith(folder + "/") for folder in folders) else None
+
+
+def _refuse(text: str, why: str) -> Invalid:
+    return Invalid("bad_unit_value", f"cannot put {text!r} in a systemd unit: {why}", "Use a plainer path.")
+
+
+def _plain(text: str) -> str:
+    if not text.isprintable():
+        raise _refuse(text, "it holds a control character, or is not UTF-8")
+    return text.replace("%", "%%")
+
+
+def _quoted(text: str) -> str:
+    return '"' + re.sub(r'["\\]', r"\\\g<0>", _plain(text)) + '"'
+
+
+def render_units(home: Home, command: list[str]) -> dict[str, str]:
+    if re.search(r"""["'\\]""", command[0]):
+        raise _refuse(command[0], "systemd runs no program with a quote or backslash in its path")
+    if len(os.fsencode(home.socket)) > MAX_SOCKET_PATH:
+        raise _refuse(home.socket, f"a socket's path may be at most {MAX_SOCKET_PATH} bytes long")
+    variables = {name: os.environ.get(name) for name in _CARRIED}
+    variables |= {"HAUL_HOME": home.root, "SSH_AUTH_SOCK": lasting_agent_socket()}
+    values = {
+        "SOCKET": _plain(home.socket),
+        "COMMAND": " ".join(map(_quoted, command)),
+        "ENVIRONMENT": " ".join(_quoted(f"{name}={value}") for name, value in variables.items() if value),
+        "ENVIRONMENT_FILE": _plain(environment_file(home)),
+    }
+    return {
+        name: re.sub(r"@(\w+)@", lambda found: values[found[1]], (_TEMPLATES / name).read_text())
+        for name in (SOCKET, SERVICE)
+    }
+
+
+def installed_value(unit: str, key: str) -> str | None:
+    """None if the unit is not installed."""
+    text = unit_path(unit).read_text(errors="replace") if unit_path(unit).exists() else ""
+    found = re.search(rf"^{key}=(.*)", text, re.MULTILINE)
+    return found[1].replace("%%", "%") if found else None
+
+
+def installed_program() -> str | None:
+    command = installed_value(SERVICE, "ExecStart")
+    return shlex.split(command)[0] if command else None

@@ -1,0 +1,144 @@
+"""The units, installing them, and the daemon under systemd's protocols."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import pytest
+
+from tests.support.files import write
+from tests.support.haul import COMMAND, Haul
+from tests.support.programs import is_alive, program, wait_until
+
+
+@pytest.fixture
+def haul():
+    """Its path is short, as a socket's must be, and holds what a unit file gives a meaning to.
+
+    A test cannot have a user manager, so `systemctl` and `loginctl` only record their calls.
+    """
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name, 'a "b" 100%h $X')
+        write(folder / "bin/systemctl", '#!/bin/sh\necho "$*" >>"$HOME/calls"; echo active\n').chmod(0o755)
+        write(folder / "bin/loginctl", '#!/bin/sh\necho "${LINGER:-no}"\n').chmod(0o755)
+        with closing(Haul(folder, PATH=f"{folder}/bin:{os.environ['PATH']}")) as made:
+            made.units = made.user_home / ".config/systemd/user"
+            yield made
+
+
+def calls(haul):
+    return (haul.user_home / "calls").read_text().replace("--user ", "").splitlines()
+
+
+def test_install_takes_over_and_systemd_reads_the_units_as_meant(haul):
+    on_demand = haul.pid
+
+    done = haul.run("service", "install")
+
+    wait_until(lambda: not is_alive(on_demand))
+    assert calls(haul)[-1] == "enable --now haul.socket haul.service"
+    assert "loginctl enable-linger" in done.err
+    assert "linger" not in haul.run("service", "install", env={"LINGER": "yes"}).err
+    verify = [program("systemd-analyze"), "--user", "--man=no", "verify", "haul.socket", "haul.service"]
+    env = {**haul.env, "XDG_RUNTIME_DIR": str(haul.user_home)}
+    checked = subprocess.run(verify, cwd=haul.units, env=env, capture_output=True, text=True)
+    assert (checked.returncode, checked.stdout + checked.stderr) == (0, "")
+    env["SYSTEMD_LOG_LEVEL"] = "debug"
+    parsed = subprocess.run(verify, cwd=haul.units, env=env, capture_output=True, text=True).stdout
+    for line in (
+        f"ListenStream: {haul.home}/haul.sock",
+        f"Environment: HAUL_HOME={haul.home}",
+        f"{COMMAND} daemon run",
+    ):
+        assert line + "\n" in parsed.replace('\\"', '"')
+
+
+def test_uninstall_removes_the_units_and_keeps_the_data(haul):
+    haul.run("artifacts", "upload", "-", input=b"kept")
+    haul.run("service", "install")
+    assert haul.json("service", "uninstall") == {"removed": True}
+    assert "disable --now haul.service haul.socket" in calls(haul)
+    assert not os.listdir(haul.units)
+    assert haul.run("artifacts", "download", "stdin", "-").out == "kept"
+    assert haul.json("service", "uninstall") == {"removed": False}
+
+
+def test_without_a_user_manager_nothing_is_changed(haul):
+    write(haul.home.parent / "bin/systemctl", "#!/bin/sh\necho Failed to connect to bus >&2; exit 1\n")
+    pid = haul.pid
+    assert "Failed to connect to bus" in haul.run("service", "install", status=1).err
+    assert haul.pid == pid
+    assert not haul.units.exists()
+
+
+def test_an_agent_socket_goes_into_the_unit_only_if_it_will_last_and_secrets_never(haul):
+    fleeting = haul.run("service", "install", env={"SSH_AUTH_SOCK": "/tmp/ssh-x/agent.1", "HF_TOKEN": "hf_secret"}).err
+    assert "IdentityAgent" in fleeting and "HF_TOKEN" in fleeting and "service.env" in fleeting
+    assert not {"agent.1", "hf_secret"} & set((haul.units / "haul.service").read_text().replace('"', " ").split("="))
+    haul.run("service", "install", env={"SSH_AUTH_SOCK": "/run/user/9/ssh", "XDG_RUNTIME_DIR": "/run/user/9"})
+    assert '"SSH_AUTH_SOCK=/run/user/9/ssh"' in (haul.units / "haul.service").read_text()
+
+
+def test_doctor_notices_a_service_whose_program_has_moved(haul):
+    haul.run("service", "install")
+    assert "installed and active" in haul.run("doctor", env={"LINGER": "yes"}).out
+    unit = haul.units / "haul.service"
+    unit.write_text(unit.read_text().replace(COMMAND, "/gone/haul"))
+    assert "/gone/haul is gone\n         fix: haul service install" in haul.run("doctor", status=1).out
+
+
+@contextmanager
+def activated(haul, **variables):
+    """systemd's own activator holds the socket. Gives its process, which becomes the daemon, and the notify socket."""
+    haul.home.mkdir(exist_ok=True)
+    (haul.home / "haul.sock").unlink(missing_ok=True)
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as notes, open(haul.user_home / "journal", "w") as journal:
+        notes.bind(str(haul.user_home / "notify"))
+        notes.settimeout(60)
+        status = os.fstat(journal.fileno())
+        variables |= {"NOTIFY_SOCKET": notes.getsockname(), "JOURNAL_STREAM": f"{status.st_dev}:{status.st_ino}"}
+        settings = [f"--setenv={name}={value}" for name, value in {**haul.env, **variables}.items()]
+        command = [program("systemd-socket-activate"), "--listen", haul.home / "haul.sock", *settings]
+        process = subprocess.Popen([*command, sys.executable, COMMAND, "daemon", "run"], stderr=journal)
+        try:
+            wait_until(lambda: "Listening" in (haul.user_home / "journal").read_text())
+            yield process, notes
+        finally:
+            process.terminate()
+            process.wait()
+
+
+def test_activation_readiness_watchdog_and_stop(haul):
+    with activated(haul, WATCHDOG_USEC=2_000_000) as (process, notes):
+        assert "not running" in haul.run("daemon", "stop").err
+        assert not (haul.home / "haul.db").exists()
+
+        assert haul.json("daemon", "status")["pid"] == process.pid
+        assert [notes.recv(99) for _ in range(3)] == [b"READY=1", b"WATCHDOG=1", b"WATCHDOG=1"]
+
+        process.send_signal(signal.SIGTERM)
+        while notes.recv(99) != b"STOPPING=1":
+            pass
+        assert process.wait(30) == 0
+    assert (haul.home / "haul.sock").exists(), "the socket is systemd's"
+    assert "\n<6>stopped\n" in (haul.user_home / "journal").read_text()
+
+
+def test_an_activated_daemon_replaces_one_that_was_started_on_demand(haul):
+    on_demand = haul.pid
+    with activated(haul) as (process, _):
+        assert haul.pid == process.pid
+        assert haul.pid == process.pid, "the old daemon left the new socket alone"
+        assert not is_alive(on_demand)
+        haul.run("devices", "add", "here", "local:")
+        assert "NOTIFY_SOCKET" not in haul.run("devices", "exec", "here", "--", "env").out
+
+
+def test_a_bad_config_ends_with_the_status_that_stops_restarts(haul):
+    haul.configure("listen = [")
+    assert "config.toml" in haul.run("daemon", "run", status=78).err
