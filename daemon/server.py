@@ -8,8 +8,10 @@ import resource
 import signal
 import socket
 import sys
+import threading
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, nullcontext, suppress
 from logging.handlers import RotatingFileHandler
 
 from aiohttp import web
@@ -17,11 +19,15 @@ from aiohttp.http import HttpProcessingError
 
 from daemon import __version__
 from daemon.api.rest import build_app
+from daemon.client.launch import stop_daemon
 from daemon.config import load_config
 from daemon.home import Home
 from daemon.operations import OPERATIONS
+from daemon.service.supervision import JournalFormatter, Supervisor, stderr_is_the_journal
 from daemon.state import Daemon
+from daemon.upkeep.collection import sweep_regularly
 from daemon.work import WORK
+from transfer.portable.cancel import Cancel
 from transfer.portable.errors import Conflict, attempting
 from transfer.portable.units import MIB
 
@@ -35,13 +41,16 @@ log = logging.getLogger(__name__)
 
 
 def run(home: Home, log_to_stderr: bool) -> None:
+    supervisor = Supervisor()
     home.create()
+    if supervisor.listener:
+        stop_daemon(home)  # one that was started on demand, whose socket systemd has replaced
     _lock(home)
     _start_log(home, log_to_stderr)
     hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard_limit, _MAX_OPEN_FILES), hard_limit))
-    asyncio.new_event_loop().run_until_complete(_serve(home))
+    asyncio.new_event_loop().run_until_complete(_serve(home, supervisor))
     logging.shutdown()
     os._exit(0)  # a thread that is stuck on a disk or a device must not hold up the stop
 
@@ -57,6 +66,7 @@ def _lock(home: Home) -> None:
             raise Conflict(
                 "already_running", message, "`haul daemon status` shows it; `haul daemon stop` ends it."
             ) from error
+        os.write(fd, b"%10d\n" % os.getpid())  # over the last one, so that a full disk is no obstacle
 
 
 def _start_log(home: Home, to_stderr: bool) -> None:
@@ -65,6 +75,8 @@ def _start_log(home: Home, to_stderr: bool) -> None:
     ]
     if to_stderr:
         handlers.append(logging.StreamHandler(sys.stderr))
+        if stderr_is_the_journal():
+            handlers[-1].setFormatter(JournalFormatter())
     logging.raiseExceptions = False  # a full disk loses log lines, and nothing else
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s", handlers=handlers)
     logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
@@ -75,17 +87,22 @@ def _is_our_fault(record: logging.LogRecord) -> bool:
     return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError | web.RequestPayloadError))
 
 
-def _listen(home: Home) -> socket.socket:
+@contextmanager
+def _own_socket(home: Home) -> Iterator[socket.socket]:
     listener = socket.socket(socket.AF_UNIX)
     with attempting(f"listen on {home.socket}"), home.socket_address() as address:
         with suppress(FileNotFoundError):
             os.unlink(home.socket)  # left by a daemon that was killed; the lock says none runs
         listener.bind(address)
         os.chmod(home.socket, 0o600)
-    return listener
+        bound = os.stat(home.socket)
+    yield listener
+    with suppress(FileNotFoundError):
+        if os.path.samestat(bound, os.stat(home.socket)):
+            os.unlink(home.socket)
 
 
-async def _serve(home: Home) -> None:
+async def _serve(home: Home, supervisor: Supervisor) -> None:
     loop = asyncio.get_running_loop()
     loop.set_default_executor(ThreadPoolExecutor(_MAX_BLOCKING_CALLS))
     with attempting(f"open {home.state_folder}"):
@@ -100,16 +117,21 @@ async def _serve(home: Home) -> None:
         read_bufsize=MIB,
     )
     await runner.setup()
+    stopping = Cancel()
     network = daemon.door.open()
     daemon.start()
     if network:
         await web.SockSite(runner, network, ssl_context=daemon.door.tls, backlog=_BACKLOG).start()
-    await web.SockSite(runner, _listen(home), backlog=_BACKLOG).start()
-    log.info("haul %s started, pid %d", __version__, os.getpid())
-    await daemon.stop_requested.wait()
+    with nullcontext(supervisor.listener) if supervisor.listener else _own_socket(home) as listener:
+        await web.SockSite(runner, listener, backlog=_BACKLOG).start()
+        threading.Thread(target=sweep_regularly, args=[daemon, stopping], name="housekeeping", daemon=True).start()
+        log.info("haul %s started, pid %d", __version__, os.getpid())
+        supervisor.notify("READY=1")
+        supervisor.feed_watchdog()
+        await daemon.stop_requested.wait()
     log.info("stopping")
-    with suppress(FileNotFoundError):
-        os.unlink(home.socket)
+    supervisor.notify("STOPPING=1")
+    stopping.set()
     daemon.jobs.pause()
     await runner.cleanup()
     await daemon.close()

@@ -39,7 +39,7 @@ class Daemon:
         self.door = Door(config, home)
         self.keys = Keys(self.db)
         self.audit = Audit(self.db)
-        self.store = Store(folder)
+        self.store = Store(folder, config.store.quota)
         self.artifacts = Artifacts(self.db, self.store)
         self.uploads = Uploads(folder / "uploads", self.db, self.store, self.artifacts)
         self.index = ContentIndex(home.index)

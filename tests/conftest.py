@@ -7,6 +7,7 @@ from hypothesis import settings
 from tests.support.boards import LINKS, local_board, ssh_board
 from tests.support.haul import Haul
 
+_PERSONAL = ("HAUL_", "XDG_", "SSH_AUTH", "HF_TOKEN", "HF_HOME", "HF_ENDPOINT", "HUGGING_FACE", "AWS_")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
@@ -15,8 +16,9 @@ settings.load_profile("seeded")
 def _away_from_the_real_home(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
-        for name in [name for name in os.environ if name.startswith(("HAUL_", "XDG_", "SSH_AUTH"))]:
+        for name in [name for name in os.environ if name.startswith(_PERSONAL)]:
             patch.delenv(name)
+        patch.setenv("no_proxy", f"127.0.0.1,localhost,{os.environ.get('no_proxy', os.environ.get('NO_PROXY', ''))}")
         yield
 
 

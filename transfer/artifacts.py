@@ -11,8 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, fields
 
 from transfer.database import Database
-from transfer.portable.disk import hash_file
-from transfer.portable.errors import Conflict
+from transfer.integrity import blob_is_intact, checked_blocks, damaged
 from transfer.portable.listing import (
     FILE,
     FOLDER,
@@ -52,14 +51,6 @@ def file_entry(sha256: str, size: int, mode: int | None = None, mtime_ns: int | 
     """The listing root of a single file."""
     return Entry(
         "", FILE, size, DEFAULT_MODE if mode is None else mode, time.time_ns() if mtime_ns is None else mtime_ns, sha256
-    )
-
-
-def damaged(artifact: Artifact) -> Conflict:
-    return Conflict(
-        "damaged_artifact",
-        f"the stored content of {artifact.name} is damaged or missing",
-        "Delete the artifact, then upload or fetch it again.",
     )
 
 
@@ -133,11 +124,25 @@ class Artifacts:
 
     def delete(self, artifact: Artifact) -> int:
         """Returns the bytes freed; content that something else uses stays."""
-        with self._db.transaction():
-            blobs = self._db.rows("SELECT sha256 FROM artifact_blobs WHERE artifact_id = ?", artifact.id)
+        rows = self._db.rows("SELECT sha256 FROM artifact_blobs WHERE artifact_id = ?", artifact.id)
+        blobs, freed = [sha256 for (sha256,) in rows], 0
+        try:
+            self._db.run("DELETE FROM artifacts WHERE id = ?", artifact.id)
+        except sqlite3.OperationalError:  # on a full disk, the content goes first, to make room for this change
+            freed = sum(self._store.remove_unless(blob, lambda sha256: len(self.using(sha256)) > 1) for blob in blobs)
             self._db.run("DELETE FROM artifacts WHERE id = ?", artifact.id)
         self._db.sync()
-        return sum(self._store.remove_unless(sha256, self.references) for (sha256,) in blobs)
+        return freed + sum(self._store.remove_unless(sha256, self.references) for sha256 in blobs)
+
+    def using(self, sha256: str) -> list[Artifact]:
+        query = "SELECT * FROM artifacts WHERE id IN (SELECT artifact_id FROM artifact_blobs WHERE sha256 = ?)"
+        return [Artifact.from_row(row) for row in self._db.rows(query, sha256)]
+
+    def digests(self) -> Iterator[str]:
+        """Of all the content that artifacts have, each once."""
+        sha256 = ""
+        while sha256 := self._db.value("SELECT min(sha256) FROM artifact_blobs WHERE sha256 > ?", sha256):
+            yield sha256
 
     def references(self, sha256: str) -> bool:
         return bool(self._db.value("SELECT 1 FROM artifact_blobs WHERE sha256 = ? LIMIT 1", sha256))
@@ -145,21 +150,22 @@ class Artifacts:
     def entries(self, artifact: Artifact) -> list[Entry]:
         if artifact.kind == FILE:
             return [file_entry(artifact.sha256, artifact.size, artifact.mode, artifact.mtime_ns)]
-        path, size = self._store.path(artifact.sha256), self._store.size(artifact.sha256)
-        if size is None or hash_file(path, size).hexdigest() != artifact.sha256:
-            raise damaged(artifact)
-        with open(path, "rb") as manifest:
-            return decode_manifest(manifest)
+        return decode_manifest(b"".join(checked_blocks(self._store, artifact.sha256, artifact.name)).splitlines())
 
     @contextmanager
     def opened(self, artifact: Artifact) -> Iterator[Tree]:
         """The artifact as a tree of blobs, which stay even if it is deleted meanwhile."""
-        tree = Tree(last_part(artifact.name, artifact.id))
+
+        def examine(entry: Entry) -> None:
+            if not blob_is_intact(self._store, entry.sha256):
+                raise damaged(artifact.name)
+
+        tree = Tree(last_part(artifact.name, artifact.id), on_mismatch=examine)
         with self._store.pinned([artifact.sha256]) as pin:
             for entry in self.entries(artifact):
                 if entry.kind == FILE:
                     pin(entry.sha256)
                     if self._store.size(entry.sha256) != entry.size:
-                        raise damaged(artifact)
+                        raise damaged(artifact.name)
                 tree.add(entry, self._store.path(entry.sha256) if entry.kind == FILE else "")
             yield tree

@@ -3,12 +3,23 @@
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 from transfer.portable.disk import sync_path
 from transfer.portable.errors import Conflict
+
+
+def _damaged(path: Path, why: object) -> Conflict:
+    hint = "With the daemon stopped, restore it from a backup, or try `sqlite3 haul.db .recover`."
+    return Conflict("damaged_database", f"{path} is damaged: {why}", hint)
+
+
+def _cannot_open(path: Path, error: sqlite3.Error) -> Conflict:
+    if isinstance(error, sqlite3.OperationalError):
+        return Conflict("io_error", f"cannot open {path}: {error}", "Check its owner, and the free space.")
+    return _damaged(path, error)
 
 
 class Database:
@@ -24,8 +35,10 @@ class Database:
         self._db.row_factory = sqlite3.Row
         try:
             self._migrate(sorted(migrations.glob("*.sql")))
-        except BaseException:
+        except BaseException as error:
             self._db.close()
+            if isinstance(error, sqlite3.Error):
+                raise _cannot_open(path, error) from error
             raise
 
     def _migrate(self, scripts: list[Path]) -> None:
@@ -46,6 +59,16 @@ class Database:
 
     def sync(self) -> None:
         sync_path(f"{self._path}-wal")
+
+    def require_sound(self) -> None:
+        """Read on a connection of its own, since it takes long."""
+        try:
+            with closing(sqlite3.connect(self._path)) as db:
+                verdict = db.execute("PRAGMA quick_check(1)").fetchone()[0]
+        except sqlite3.DatabaseError as error:
+            verdict = error
+        if verdict != "ok":
+            raise _damaged(self._path, verdict)
 
     @contextmanager
     def transaction(self) -> Iterator[None]:

@@ -10,19 +10,25 @@ from pathlib import Path
 
 from transfer.portable.commit import FEW_SYNCS
 from transfer.portable.disk import Bytes, HashingWriter, free_space, require_space, sync_file_system, sync_path
+from transfer.portable.errors import TooLarge
+from transfer.portable.listing import SHA256
+from transfer.portable.units import format_size
 from transfer.records import new_id
 
 
 class Store:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, quota: int | None = None) -> None:
+        self.quota = quota
         self.blobs = root / "blobs"
         self.incoming = root / "incoming"  # partial data that a job continues after a restart
         self.scratch = root / "scratch"  # emptied at every start
+        self.damaged = root / "damaged"
         shutil.rmtree(self.scratch, ignore_errors=True)
-        for folder in (self.blobs, self.incoming, self.scratch):
+        for folder in (self.blobs, self.incoming, self.scratch, self.damaged):
             folder.mkdir(parents=True, exist_ok=True)
         self._lock = threading.Lock()
         self._pins: Counter[str] = Counter()
+        self._used: int | None = None  # counted when first asked for
 
     def path(self, sha256: str) -> str:
         return f"{self.blobs}/{sha256[:2]}/{sha256}"
@@ -36,6 +42,37 @@ class Store:
 
     def require_space(self, needed: int, action: str) -> None:
         require_space(needed, free_space(self.blobs), action)
+        self._require_quota(needed, action)
+
+    def digests(self) -> Iterator[str]:
+        for folder in self.blobs.glob("??/"):
+            yield from (name for name in os.listdir(folder) if SHA256.fullmatch(name) and name[:2] == folder.name)
+
+    def used(self) -> int:
+        with self._lock:
+            if self._used is None:
+                self._used = sum(self.size(sha256) or 0 for sha256 in self.digests())
+            return self._used
+
+    def _count(self, change: int) -> None:
+        if self._used is not None:
+            self._used += change
+
+    def _require_quota(self, needed: int, action: str) -> None:
+        if self.quota and needed > 0 and (used := self.used()) + needed > self.quota:
+            raise TooLarge(
+                "over_quota",
+                f"cannot {action}: {format_size(needed)} is needed, and the store holds {format_size(used)}"
+                f" under a quota of {format_size(self.quota)}",
+                "Delete artifacts, run `haul gc --older-than 0`, or raise `quota` under [store] in config.toml.",
+            )
+
+    def set_aside(self, sha256: str, status: os.stat_result) -> None:
+        """Take out a blob that was found damaged, so that the same content can be stored again."""
+        with self._lock, suppress(OSError):
+            if os.path.samestat(status, os.stat(self.path(sha256))):  # or it has just been mended
+                os.replace(self.path(sha256), self.damaged / sha256)
+                self._count(-status.st_size)
 
     @contextmanager
     def pinned(self, digests: Iterable[str] = ()) -> Iterator[Callable[[str], None]]:
@@ -67,6 +104,7 @@ class Store:
             except OSError:  # a full disk has no room for the new name
                 doomed = Path(self.path(sha256))
                 doomed.unlink()
+            self._count(-size)
         doomed.unlink(missing_ok=True)
         return size
 
@@ -76,6 +114,8 @@ class Store:
         They replace blobs of the same name, which mends any that were damaged.
         """
         self._sync(files.values())
+        if self.quota:
+            self._require_quota(sum(map(self._growth, files, files.values())), "store it")
         folders = set()
         for sha256, source in files.items():
             target = self.path(sha256)
@@ -86,8 +126,13 @@ class Store:
                     os.mkdir(folder)
                     folders.add(str(self.blobs))
             os.chmod(source, 0o400)
-            os.replace(source, target)
+            with self._lock:
+                self._count(self._growth(sha256, source))
+                os.replace(source, target)
         self._sync(folders)
+
+    def _growth(self, sha256: str, source: str) -> int:
+        return os.stat(source).st_size - (self.size(sha256) or 0)
 
     def _sync(self, paths: Iterable[str]) -> None:
         paths = list(paths)

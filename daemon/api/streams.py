@@ -106,7 +106,7 @@ class BlockReader(io.RawIOBase):
         return count
 
 
-async def reply_with(request: web.Request, pieces: Iterator[bytes], content_type: str) -> web.StreamResponse:
+async def reply_with(request: web.Request, pieces: Iterator[bytes], headers: dict[str, str]) -> web.StreamResponse:
     """Stream what a blocking iterator gives. A failure breaks the connection, so that it cannot pass for the end."""
 
     def next_block() -> bytes:
@@ -116,7 +116,7 @@ async def reply_with(request: web.Request, pieces: Iterator[bytes], content_type
         return bytes(block)
 
     block = await asyncio.to_thread(next_block)
-    response = web.StreamResponse(headers={"Content-Type": content_type})
+    response = web.StreamResponse(headers=headers)
     await response.prepare(request)
     try:
         while block:

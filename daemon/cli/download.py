@@ -2,36 +2,50 @@
 
 import hashlib
 import sys
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 
 from daemon.cli.base import absolute
+from daemon.cli.manifest import artifact_tree
 from daemon.cli.output import say
 from daemon.cli.progress import Bars
-from daemon.client.http import Client, Json, route
+from daemon.client.http import Client, Json, Reply, route
 from transfer.portable.cancel import Cancel
 from transfer.portable.delivery import Delivery
 from transfer.portable.disk import BLOCK
-from transfer.portable.errors import Conflict
+from transfer.portable.errors import Conflict, Unreachable
 from transfer.portable.index import ContentIndex
-from transfer.portable.listing import FILE, decode_manifest, last_part, total_size
+from transfer.portable.listing import FILE, total_size
 from transfer.portable.survey import Destination
-from transfer.portable.tree import Exclusions, Tree
+from transfer.portable.tree import Tree
 
 
-def _damaged(artifact: Json) -> Conflict:
-    message = f"{artifact['name']} did not arrive with its SHA-256: the stored copy is damaged"
-    return Conflict("damaged_artifact", message, "Delete the artifact, then upload or fetch it again.")
+@contextmanager
+def _content(client: Client, artifact: Json, wanted: Json | None = None) -> Iterator[Reply]:
+    """All of it, or the wanted files. The daemon breaks off at damaged content, and says so when asked again."""
+    address = route("/api/artifacts/{}", artifact["id"])
+    method, part = ("POST", "contents") if wanted else ("GET", "content")
+    try:
+        with client.stream(method, f"{address}/{part}", body=wanted) as reply:
+            yield reply
+    except Unreachable:
+        with client.stream("POST", f"{address}/contents", body={"entries": []}):
+            raise
+
+
+def _mismatch(artifact: Json) -> Conflict:
+    message = f"{artifact['name']} did not arrive with its SHA-256"
+    return Conflict("digest_mismatch", message, "Try again. If it recurs, run `haul verify`.")
 
 
 def download_to_stdout(client: Client, artifact: Json) -> None:
     digest = hashlib.sha256()
-    with client.stream("GET", route("/api/artifacts/{}/content", artifact["id"])) as reply:
+    with _content(client, artifact) as reply:
         for block in reply.blocks():
             digest.update(block)
             sys.stdout.buffer.write(block)
     if artifact["kind"] == FILE and digest.hexdigest() != artifact["sha256"]:
-        raise _damaged(artifact)
+        raise _mismatch(artifact)
 
 
 def download_to_path(
@@ -43,11 +57,7 @@ def download_to_path(
     name: str | None = None,
 ) -> str:
     """Returns the path written. `name` is what a file is called inside a folder, by default the artifact's."""
-    tree = Tree(name or last_part(artifact["name"], artifact["id"]))
-    with client.stream("GET", route("/api/artifacts/{}/manifest", artifact["id"])) as reply:
-        for number, entry in enumerate(decode_manifest(reply.read().splitlines())):
-            tree.add(entry, str(number))
-    tree = tree.without(Exclusions(exclude))
+    tree = artifact_tree(client, artifact, exclude, name)
     destination = Destination(absolute(path or f"./{tree.name}"), delete, exclude)
     total = total_size(tree.entries)
     client.home.create()
@@ -63,7 +73,7 @@ def download_to_path(
                 _fetch_needs(client, artifact, tree, delivery)
                 delivery.copy_held()
             if delivery.needs:
-                raise _damaged(artifact)
+                raise _mismatch(artifact)
             delivery.commit()
     for warning in delivery.summary()["warnings"]:
         say(f"warning: {warning}")
@@ -78,7 +88,7 @@ def _fetch_needs(client: Client, artifact: Json, tree: Tree, delivery: Delivery)
         "entries": list(needs),
         "offsets": {line: need.partial_size for line, need in needs.items() if need.partial_size},
     }
-    with client.stream("POST", route("/api/artifacts/{}/contents", artifact["id"]), body=wanted) as reply:
+    with _content(client, artifact, wanted) as reply:
         for need in needs.values():
             entry = tree.entries[need.file]
             delivery.begin(need.file, resume=True)

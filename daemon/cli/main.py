@@ -24,13 +24,17 @@ COMMANDS = {
     "daemon": "process:daemon",
     "demo": "demo:demo",
     "devices": "devices:devices",
+    "doctor": "upkeep:doctor",
+    "gc": "upkeep:gc",
     "jobs": "jobs:jobs",
     "keys": "keys:keys",
     "login": "login:login",
     "logout": "login:logout",
     "mcp": "mcp:mcp",
+    "service": "service:service",
     "token": "keys:token",
     "tools": "tools:tools",
+    "verify": "upkeep:verify",
     "whoami": "login:whoami",
 }
 

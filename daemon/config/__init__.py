@@ -9,6 +9,7 @@ from daemon.config.devices import DeviceSettings
 from daemon.config.door import DoorSettings
 from daemon.config.fetch import FetchSettings
 from daemon.config.files import FileSettings
+from daemon.config.store import StoreSettings
 from daemon.validation import describe_problems
 from transfer.portable.errors import Invalid, attempting
 
@@ -17,6 +18,7 @@ class Config(DoorSettings):
     devices: DeviceSettings = DeviceSettings()
     fetch: FetchSettings = FetchSettings()
     files: FileSettings = FileSettings()
+    store: StoreSettings = StoreSettings()
 
 
 def load_config(path: str) -> Config:

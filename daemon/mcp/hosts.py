@@ -106,6 +106,15 @@ class HostConfig:
     def has_entry(self) -> bool:
         return SERVER in self._servers
 
+    @property
+    def command(self) -> list[str]:
+        """What haul's entry runs; nothing if it names a URL instead."""
+        entry = self._servers.get(SERVER)
+        if not (isinstance(entry, dict) and "command" in entry):
+            return []
+        arguments = entry["args"] if isinstance(entry.get("args"), list) else []
+        return [str(word) for word in (entry["command"], *arguments)]
+
     def with_entry(self, command: list[str], env: dict[str, str]) -> str:
         old = self._servers.get(SERVER)
         entry = {"type": "stdio"} if self._client in _TYPED else {}

@@ -1,5 +1,6 @@
 """The daemon about itself."""
 
+import asyncio
 import os
 from functools import cache
 from typing import Any
@@ -22,6 +23,7 @@ class Status(BaseModel):
     version: str
     listen: str | None = Field(description="The network door's host and port; null if it is closed.")
     listen_problem: str | None = Field(description="Why it is closed.")
+    listen_wanted: bool
     url: str | None
     tls_certificate: str | None = Field(description="The certificate's file.")
     tls_fingerprint: str | None
@@ -30,6 +32,8 @@ class Status(BaseModel):
     log: str
     started_at: str
     jobs_running: int
+    store_quota: int | None
+    store_bytes: int | None = Field(description="Counted only under a quota.")
 
 
 class Identity(BaseModel):
@@ -72,6 +76,7 @@ async def status(call: Call) -> Status:
         version=__version__,
         listen=door.address,
         listen_problem=door.problem,
+        listen_wanted=door.is_open or "turned off" not in (door.problem or ""),
         url=door.base_url,
         tls_certificate=door.certificate_file,
         tls_fingerprint=door.fingerprint,
@@ -80,6 +85,8 @@ async def status(call: Call) -> Status:
         log=daemon.home.log,
         started_at=daemon.started_at,
         jobs_running=sum(not job.ended for job in daemon.jobs.live),
+        store_quota=daemon.store.quota,
+        store_bytes=await asyncio.to_thread(daemon.store.used) if daemon.store.quota else None,
     )
 
 

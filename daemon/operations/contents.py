@@ -13,7 +13,9 @@ from daemon.api.fields import BOTH_TOOLSETS, DEVICE_OPS, ArtifactId, Cursor, Pag
 from daemon.api.paging import DEFAULT_WINDOW, Length, Offset, Window, page_of
 from daemon.api.streams import reply_with
 from daemon.api.table import operation
-from transfer.artifacts import Artifact, Artifacts, damaged
+from daemon.state import Daemon
+from transfer.artifacts import Artifact
+from transfer.integrity import checked_blocks, require_intact
 from transfer.portable.disk import read_blocks
 from transfer.portable.errors import Invalid, NotFound
 from transfer.portable.listing import FILE, FOLDER, LINK, MAX_ENTRIES, Entry, encode_manifest
@@ -38,15 +40,18 @@ class Wanted(Request):
     offsets: dict[int, Size] = Field({}, description="Where to start, for entries that are partly there.")
 
 
-async def _one_file(call: Call, artifact: Artifact, path: str | None) -> tuple[Entry, str]:
+async def _one_file(call: Call, artifact: Artifact, path: str | None) -> Entry:
     entries = await asyncio.to_thread(call.daemon.artifacts.entries, artifact)
     entry = next((entry for entry in entries if entry.kind == FILE and entry.path == (path or "").strip("/")), None)
     if not entry:
         problem = f"has no file {path!r}" if path else "is a folder"
         raise NotFound("no_such_path", f"{artifact.name} {problem}", "Pass a `path` that get_artifacts_id_files lists.")
-    if call.daemon.store.size(entry.sha256) != entry.size:
-        raise damaged(artifact)
-    return entry, call.daemon.store.path(entry.sha256)
+    return entry
+
+
+async def _intact_blob(daemon: Daemon, artifact: Artifact, entry: Entry) -> str:
+    await asyncio.to_thread(require_intact, daemon.store, daemon.index, entry.sha256, artifact.name)
+    return daemon.store.path(entry.sha256)
 
 
 def _file_blocks(path: str, start: int, end: int) -> Iterator[bytes]:
@@ -54,15 +59,15 @@ def _file_blocks(path: str, start: int, end: int) -> Iterator[bytes]:
         yield from read_blocks(file.fileno(), start, end)
 
 
-def _as_tar(artifacts: Artifacts, artifact: Artifact) -> Iterator[bytes]:
-    with artifacts.opened(artifact) as tree:
-        for entry, path in zip(tree.entries[1:], tree.paths[1:], strict=True):
+def _as_tar(daemon: Daemon, artifact: Artifact) -> Iterator[bytes]:
+    with daemon.artifacts.opened(artifact) as tree:
+        for entry in tree.entries[1:]:
             member = tarfile.TarInfo(entry.path)
             member.type, member.size, member.mode = _TAR_TYPES[entry.kind], entry.size, entry.mode
             member.mtime, member.linkname = entry.mtime_ns // 10**9, entry.target
             yield member.tobuf()
             if entry.kind == FILE:
-                yield from _file_blocks(path, 0, entry.size)
+                yield from checked_blocks(daemon.store, entry.sha256, artifact.name)
                 yield bytes(-entry.size % tarfile.BLOCKSIZE)
     yield bytes(2 * tarfile.BLOCKSIZE)
 
@@ -72,9 +77,13 @@ async def get_content(call: Call, id: ArtifactId, path: InnerPath = None) -> web
     """A file's bytes, honouring `Range`, or a whole folder as a tar archive."""
     artifact = call.daemon.artifacts.find(id)
     if artifact.kind == FOLDER and not path:
-        return await reply_with(call.request, _as_tar(call.daemon.artifacts, artifact), "application/x-tar")
-    entry, blob = await _one_file(call, artifact, path)
-    return web.FileResponse(blob, headers={"Content-Type": _BYTES, "X-Haul-Sha256": entry.sha256})
+        return await reply_with(call.request, _as_tar(call.daemon, artifact), {"Content-Type": "application/x-tar"})
+    entry = await _one_file(call, artifact, path)
+    headers = {"Content-Type": _BYTES, "Accept-Ranges": "bytes", "X-Haul-Sha256": entry.sha256}
+    if "Range" in call.request.headers:
+        return web.FileResponse(await _intact_blob(call.daemon, artifact, entry), headers=headers)
+    blocks = checked_blocks(call.daemon.store, entry.sha256, artifact.name)
+    return await reply_with(call.request, blocks, {**headers, "Content-Length": str(entry.size)})
 
 
 @operation("GET", "/api/artifacts/{id}/read", "artifacts:read", toolsets=BOTH_TOOLSETS)
@@ -82,7 +91,9 @@ async def read_artifact(
     call: Call, id: ArtifactId, offset: Offset = 0, length: Length = DEFAULT_WINDOW, path: InnerPath = None
 ) -> Window:
     """Read part of an artifact, as text or else base64. Go on from `next_offset` until it is null."""
-    entry, blob = await _one_file(call, call.daemon.artifacts.find(id), path)
+    artifact = call.daemon.artifacts.find(id)
+    entry = await _one_file(call, artifact, path)
+    blob = await _intact_blob(call.daemon, artifact, entry)
     start = max(entry.size + offset, 0) if offset < 0 else offset
     return Window.of(await asyncio.to_thread(b"".join, _file_blocks(blob, start, start + length)), start, entry.size)
 
@@ -116,15 +127,16 @@ async def get_manifest(call: Call, id: ArtifactId) -> web.StreamResponse:
 )
 async def get_contents(call: Call, id: ArtifactId, body: Wanted) -> web.StreamResponse:
     """The bytes of many of an artifact's files, one after another, in a single reply."""
-    artifacts = call.daemon.artifacts
+    daemon, artifact = call.daemon, call.daemon.artifacts.find(id)
 
     def blocks() -> Iterator[bytes]:
-        with artifacts.opened(artifacts.find(id)) as tree:
+        with daemon.artifacts.opened(artifact) as tree:
             if any(number >= len(tree.entries) or tree.entries[number].kind != FILE for number in body.entries):
                 raise Invalid(
                     "invalid_arguments", "an entry is not a file of this artifact", "Read its manifest again."
                 )
             for number in body.entries:
-                yield from _file_blocks(tree.paths[number], body.offsets.get(number, 0), tree.entries[number].size)
+                sha256 = tree.entries[number].sha256
+                yield from checked_blocks(daemon.store, sha256, artifact.name, body.offsets.get(number, 0))
 
-    return await reply_with(call.request, blocks(), _BYTES)
+    return await reply_with(call.request, blocks(), {"Content-Type": _BYTES})

@@ -1,8 +1,9 @@
 """The exec job: one command on one device or many, with its output recorded."""
 
 import re
+import sqlite3
 import threading
-from contextlib import closing
+from contextlib import closing, suppress
 
 from daemon.jobs.job import Job
 from daemon.jobs.output import Recorder
@@ -77,7 +78,8 @@ def _run(daemon: Daemon, job: Job, device: Device, number: int, recorder: Record
     execution = Execution(daemon.pool, device, command, job.meter(job.devices[device.id]), job.cancel)
     try:
         job.checkpoint[device.id] = status = execution.run(on_start, recorder.record)
-        daemon.jobs.save_checkpoint(job)
+        with suppress(sqlite3.OperationalError):  # on a full disk, the viewer should still learn how it ended
+            daemon.jobs.save_checkpoint(job)
     except Exception:
         if not job.pausing:
             execution.discard()

@@ -169,7 +169,7 @@ class Sender:
         return Conflict(
             "digest_mismatch",
             f"{self._entries[number].path or self._catalog.tree.name} arrived with the wrong SHA-256 twice",
-            "Nothing was replaced. The source is changing or damaged (try `haul verify`), or a disk is failing.",
+            "Nothing was replaced. The source is changing, or a disk is failing.",
         )
 
 

@@ -182,3 +182,4 @@ class Catalog:
         """The file did not match its remembered digest, so that must not be trusted again."""
         self.tree.require_unchanged(number)
         self._index.forget([self.tree.paths[number]])
+        self.tree.on_mismatch(self.tree.entries[number])

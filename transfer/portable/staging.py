@@ -12,7 +12,8 @@ import hashlib
 import os
 import shutil
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from typing import Iterator
 
 from transfer.portable.cancel import Cancel
 from transfer.portable.errors import Denied
@@ -58,7 +59,7 @@ class Staging:
         """Make the folder, and wait for any other transfer that is using it."""
         while True:
             os.makedirs(self.path, 0o700, exist_ok=True)
-            self._lock = _try_lock(self.path)
+            self._lock = try_lock(self.path)
             if self._lock >= 0:
                 break
             cancel.sleep(0.05)
@@ -74,7 +75,7 @@ class Staging:
         self._lock = -1
 
 
-def _try_lock(path: str) -> int:
+def try_lock(path: str) -> int:
     """A locked descriptor of the folder, or -1 if it is busy or was just removed by its last user."""
     fd = -1
     try:
@@ -102,15 +103,25 @@ def _require_own(path: str, status: os.stat_result) -> None:
         )
 
 
+@contextmanager
+def locked_if_idle(path: str, seconds: float) -> Iterator[bool]:
+    """Whether the folder has lain untouched this long and nobody has it; if so, it is locked for the block."""
+    lock = -1
+    with suppress(OSError, Denied):
+        touched = max(os.lstat(os.path.join(path, name)).st_mtime for name in [".", *os.listdir(path)])
+        lock = try_lock(path) if time.time() - touched > seconds else -1
+    try:
+        yield lock >= 0
+    finally:
+        if lock >= 0:
+            os.close(lock)
+
+
 def expire_staging(index: ContentIndex, max_age: float = EXPIRY_SECONDS) -> None:
     """Remove partial data that no transfer has come back for."""
     for path in index.staging_folders():
         if not os.path.isdir(path):
             index.note_staging(path, exists=False)
-            continue
-        with suppress(OSError, Denied):
-            touched = max(os.lstat(os.path.join(path, name)).st_mtime for name in [".", *os.listdir(path)])
-            lock = _try_lock(path) if time.time() - touched > max_age else -1
-            if lock >= 0:
+        with locked_if_idle(path, max_age) as idle:
+            if idle:
                 shutil.rmtree(path, ignore_errors=True)
-                os.close(lock)

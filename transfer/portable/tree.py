@@ -8,7 +8,7 @@ import re
 import stat
 import time
 from dataclasses import dataclass, field
-from typing import Sequence
+from typing import Callable, Sequence
 
 from transfer.portable.errors import Conflict, Invalid, attempting
 from transfer.portable.listing import FILE, FOLDER, LINK, MODE_BITS, Entry, require_entry_count
@@ -59,6 +59,7 @@ class Tree:
     stamps: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     listed_at_ns: int = field(default_factory=time.time_ns)
+    on_mismatch: Callable[[Entry], None] = lambda entry: None  # a file's bytes did not have its listed digest
 
     def add(self, entry: Entry, path: str, stamp: str = "") -> None:
         self.entries.append(entry)
@@ -67,7 +68,7 @@ class Tree:
         require_entry_count(len(self.entries))
 
     def without(self, exclusions: Exclusions) -> Tree:
-        kept, folders = Tree(self.name), set()
+        kept, folders = Tree(self.name, on_mismatch=self.on_mismatch), set()
         for entry, path, stamp in zip(self.entries, self.paths, self.stamps):
             parent, _, name = entry.path.rpartition("/")
             if not entry.path or (parent in folders and not exclusions.match(entry.path, name, entry.kind == FOLDER)):

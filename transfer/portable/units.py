@@ -21,6 +21,14 @@ def format_size(size: float) -> str:
     return f"{size:.1f} TiB"
 
 
+def size_from_text(value: object) -> object:
+    """For a validator, which reports a ValueError."""
+    try:
+        return parse_size(value) if isinstance(value, str) else value
+    except Invalid as error:
+        raise ValueError(f"{error.message}. {error.hint}") from error
+
+
 def parse_size(text: str) -> int:
     """Read a size or a rate in bytes. `10M` and `10MiB` are binary, as in curl; `10MB` and `80Mbit` decimal."""
     match = _SIZE.fullmatch(text.strip())

@@ -1,0 +1,34 @@
+"""Starting housekeeping."""
+
+from pydantic import Field
+
+from daemon.api.call import Call
+from daemon.api.fields import DEFAULT_WAIT, Request, Wait
+from daemon.api.table import operation
+from daemon.config.store import MAX_DAYS
+from daemon.jobs.job import Job
+from daemon.views import JobView
+
+
+class Verification(Request):
+    wait: Wait = DEFAULT_WAIT
+
+
+class Collection(Verification):
+    older_than_days: float | None = Field(None, ge=0, le=MAX_DAYS, description="Default: 7, and 30 for jobs.")
+    dry_run: bool = False
+
+
+@operation("POST", "/api/admin/gc", None, destructive=True)
+async def collect(call: Call, body: Collection) -> JobView:
+    """Remove abandoned uploads and fetches, old jobs with their output, and content that no artifact has."""
+    call.use_owners_rights()
+    job = Job("gc", "the store", body.model_dump(exclude={"wait"}), needs_alone="upkeep")
+    return await JobView.after(call.start(job), body.wait)
+
+
+@operation("POST", "/api/admin/verify", None)
+async def verify(call: Call, body: Verification) -> JobView:
+    """Hash all that artifacts hold. The job fails if any is damaged, and its result names them."""
+    call.use_owners_rights()
+    return await JobView.after(call.start(Job("verify", "the store", {}, needs_alone="upkeep")), body.wait)

@@ -1,0 +1,175 @@
+"""gc, verify, the quota, and a full disk."""
+
+import http.client
+import os
+import sqlite3
+import subprocess
+from contextlib import closing
+
+import pytest
+
+from tests.support.access import bearer, new_key
+from tests.support.boards import local_board
+from tests.support.files import KIB, MIB, make_tree, noise, sha256, write
+from tests.support.haul import COMMAND
+from tests.support.programs import wait_until
+from tests.support.wrapped import on_small_disk
+
+LONG_AGO = "2001-01-01T00:00:00.000Z"
+
+
+@pytest.fixture
+def board(own_haul, tmp_path):
+    with local_board(own_haul, tmp_path / "board") as added:
+        yield added
+
+
+def blob(haul, data):
+    return haul.home / "blobs" / sha256(data)[:2] / sha256(data)
+
+
+def store(haul, name, data):
+    return haul.json("artifacts", "upload", "-", "--name", name, input=data)
+
+
+def spoil(path):
+    path.chmod(0o600)
+    with path.open("r+b") as file:
+        file.write(b"rot")
+
+
+def backdate(haul, table, column, id):
+    with closing(sqlite3.connect(haul.home / "haul.db")) as db, db:
+        db.execute(f"UPDATE {table} SET {column} = ? WHERE id = ?", [LONG_AGO, id])
+
+
+def test_gc_removes_what_is_old_and_keeps_the_rest(own_haul, board):
+    haul, uploads = own_haul, "/api/artifacts/uploads"
+    artifact = store(haul, "kept", noise(KIB))
+    old_upload, new_upload = (haul.post(uploads, name="u", size=9, sha256=sha256(noise(9)))["id"] for _ in range(2))
+    old_job, new_job = (board.job("exec", command="echo output")["id"] for _ in range(2))
+    backdate(haul, "uploads", "updated_at", old_upload)
+    backdate(haul, "jobs", "ended_at", old_job)
+    backdate(haul, "artifacts", "created_at", artifact["id"])
+    abandoned = write(haul.home / "incoming/fetch-old/data", "partial")
+    for path in (abandoned, abandoned.parent):
+        os.utime(path, (0, 0))
+    recent = write(haul.home / "incoming/fetch-new/data", "partial")
+
+    preview = haul.json("gc", "--dry-run")["result"]
+    assert abandoned.exists() and haul.get(f"/api/jobs/{old_job}")
+    assert haul.json("gc")["result"] == {**preview, "dry_run": False}
+
+    assert (preview["uploads"], preview["jobs"], preview["partials"]) == (1, 1, 1)
+    assert [upload["id"] for upload in haul.get(uploads)["items"]] == os.listdir(haul.home / "uploads") == [new_upload]
+    assert os.listdir(haul.home / "jobs") == [new_job]
+    assert haul.request("GET", f"/api/jobs/{old_job}").status == 404
+    assert recent.exists() and not abandoned.parent.exists()
+    haul.run("verify")
+
+
+def test_gc_spares_what_a_running_push_or_a_folder_upload_needs(own_haul, board):
+    haul, data, part = own_haul, noise(2 * MIB), noise(9)
+    store(haul, "m", data)
+    upload = haul.post("/api/artifacts/uploads", name="part", size=9, sha256=sha256(part), part=True)["id"]
+    haul.request("PUT", f"/api/artifacts/uploads/{upload}/content", data=part)
+    haul.post(f"/api/artifacts/uploads/{upload}/complete")
+    job = haul.post(f"{board.route}/push", artifact_id="m", path="m", limit_rate="10K", wait=0)
+    haul.await_progress(job, 1)
+    haul.request("DELETE", "/api/artifacts/m")
+
+    assert haul.json("gc", "--older-than", "0")["result"]["blobs"] == 0
+    haul.post(f"/api/jobs/{job['id']}/cancel")
+    assert haul.json("gc")["result"]["blobs"] == 0
+    assert "Freed 2.0 MiB" in haul.run("gc", "--older-than", "0").out
+    assert blob(haul, part).exists() and not blob(haul, data).exists()
+
+
+def test_verify_names_the_damaged_artifacts_and_storing_again_mends_them(own_haul, tmp_path):
+    haul, data = own_haul, noise(MIB)
+    for name, content in (("good", noise(9)), ("rotten", data), ("lost", b"lost")):
+        store(haul, name, content)
+    haul.run("artifacts", "upload", make_tree(tmp_path / "folder", {"inner": data}))
+    assert "All is intact" in haul.run("verify").out
+    spoil(blob(haul, data))
+    blob(haul, b"lost").unlink()
+
+    listed = haul.run("verify", status=1).out
+    assert {line.split()[1] for line in listed.splitlines()[1:]} == {"rotten", "lost", "folder"}
+
+    store(haul, "rotten", data)
+    store(haul, "lost", b"lost")
+    haul.run("verify")
+    key = bearer(new_key(haul, "admin"))
+    assert not haul.request("GET", "/api/jobs", headers=key, kind="verify").json["items"]
+
+
+def test_a_damaged_blob_leaves_by_no_door(own_haul, board, tmp_path):
+    haul, data = own_haul, noise(3 * MIB)
+
+    def broken_off_or_refused(route, **options):
+        try:
+            return haul.request("GET", route, **options).error["code"] == "damaged_artifact"
+        except http.client.IncompleteRead:
+            return True
+
+    doors = [
+        lambda: "verify" in board.job("push", artifact_id="m", path="m")["error"]["hint"],
+        lambda: "damaged" in haul.run("artifacts", "download", "m", tmp_path / "out", status=1).err,
+        lambda: "damaged" in haul.run("artifacts", "download", "m", "-", status=1).err,
+        lambda: broken_off_or_refused("/api/artifacts/m/content"),
+        lambda: broken_off_or_refused("/api/artifacts/m/content", headers={"Range": "bytes=0-9"}),
+        lambda: broken_off_or_refused("/api/artifacts/m/read"),
+        lambda: broken_off_or_refused("/api/artifacts/folder/content"),
+    ]
+    haul.run("artifacts", "upload", make_tree(tmp_path / "folder", {"inner": data}))
+    (tmp_path / "folder/inner").unlink()  # or a download would copy that
+    for number, refuses in enumerate(doors):
+        store(haul, "m", data)
+        assert haul.request("GET", "/api/artifacts/m/read").status == 200, f"door {number - 1} left the damage in place"
+        spoil(blob(haul, data))
+        assert refuses(), number
+    assert not (board.home / "m").exists() and not (tmp_path / "out").exists()
+
+
+def test_the_quota_refuses_new_content_until_some_is_deleted(own_haul, tmp_path):
+    haul, first = own_haul, noise(600 * KIB)
+    haul.configure('[store]\nquota = "1M"\n')
+    store(haul, "first", first)
+    store(haul, "same content", first)
+    haul.stop()
+
+    second = write(tmp_path / "second", noise(600 * KIB))
+    assert "quota of 1.0 MiB" in haul.run("artifacts", "upload", second, status=1).err
+    with local_board(haul, tmp_path / "board") as board:
+        assert board.job("pull", path=str(second))["error"]["code"] == "over_quota"
+
+    for name in ("first", "same content"):
+        haul.run("artifacts", "delete", name)
+    haul.run("artifacts", "upload", second)
+
+
+def test_a_full_disk_fails_the_one_job_and_the_daemon_goes_on(own_haul, tmp_path):
+    haul, inner = own_haul, tmp_path / "small"
+    command = [*on_small_disk(inner, 8 * MIB), COMMAND, "daemon", "run", "--quiet"]
+    with subprocess.Popen(command, env={**haul.env, "HAUL_HOME": str(inner)}) as process:
+        haul.home.symlink_to(f"/proc/{process.pid}/root{inner}")
+        wait_until((haul.home / "haul.sock").exists)
+        try:
+            source = write(tmp_path / "big", noise(9 * MIB))
+            assert haul.finish(haul.post("/api/artifacts/local", path=str(source)))["error"]["code"] == "no_space"
+            haul.post("/api/artifacts/local", path=str(write(tmp_path / "fits", noise(MIB))))
+            with local_board(haul, tmp_path / "board") as board:
+                board.exec(f"cat /dev/zero >{inner}/filler 2>/dev/null")
+                for _ in range(3):
+                    reply = haul.request("POST", f"{board.route}/pull", {"path": str(source)})
+                    assert reply.json["error"]["code"] == "no_space"
+                assert haul.get("/api/artifacts/fits")["size"] == MIB
+
+                assert haul.request("DELETE", "/api/artifacts/fits").json.get("bytes_freed") == MIB
+
+                assert board.exec("echo on")["stdout"] == "on\n"
+            assert "Traceback" not in haul.log
+        finally:
+            process.terminate()
+    haul.home.unlink()
