@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench api
+.PHONY: demo test lint bench crash soak api
 
 demo: .venv/ready
 	$(BIN)/haul demo
@@ -17,6 +17,12 @@ lint: .venv/ready
 # `make bench ONLY="push pull"` runs some of the suites in bench/suites.
 bench: .venv/ready
 	$(BIN)/python -m bench $(ONLY)
+
+crash: .venv/ready
+	CRASH_ROUNDS=200 $(BIN)/pytest tests/service/test_crashes.py
+
+soak: .venv/ready
+	$(BIN)/python -m bench.soak 600
 
 # Run after changing an operation.
 api: .venv/ready

@@ -66,6 +66,10 @@ def descendants(pid):
     return found[1:]
 
 
+def resident_memory(pid, field="VmRSS"):
+    """In bytes."""
+    return int(Path(f"/proc/{pid}/status").read_text().partition(f"{field}:")[2].split()[0]) * 1024
+
+
 def peak_memory(pid):
-    """The most that the process has had resident, in bytes."""
-    return int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024
+    return resident_memory(pid, "VmHWM")
