@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from transfer.portable.errors import Denied
@@ -51,7 +52,21 @@ class FileRoots:
             return "it holds the home folder's hidden entries", narrow
         if any(_folded(private).is_relative_to(folded) for private in self._private):
             return "it holds haul's own state, or a file that haul signs in with", narrow
-        hidden = folded.is_relative_to(home) and folded.relative_to(home).parts[0].startswith(".")
-        if hidden and all(home.is_relative_to(_folded(root)) for root in roots):
-            return "it is among the home folder's hidden entries", widen
+        # A hidden entry that is a link, as to a folder of dotfiles, hides what it leads to as well.
+        hidden = self._hidden_targets()
+        if folded.is_relative_to(home) and (name := folded.relative_to(home).parts[0]).startswith("."):
+            hidden.append(home / name)
+        for entry in hidden:
+            if any(_folded(root).is_relative_to(entry) for root in roots):
+                continue
+            if folded.is_relative_to(entry):
+                return "it is one of the home folder's hidden entries, or lies in one", widen
+            if entry.is_relative_to(folded):
+                return "it holds what one of the home folder's hidden entries links to", narrow
         return None
+
+    def _hidden_targets(self) -> list[Path]:
+        targets = []
+        with suppress(OSError), os.scandir(self._home) as entries:
+            targets = [_real(entry.path) for entry in entries if entry.name.startswith(".") and entry.is_symlink()]
+        return [_folded(target) for target in targets if not self._home.is_relative_to(target)]

@@ -17,7 +17,7 @@ def home(tmp_path, monkeypatch):
     for path in ("work/model.bin", "work/.git/HEAD", ".ssh/id", ".cache/hub/m", "apps/haul/haul.db", "../outside/a"):
         write(home / path, b"x")
     links = {"key": "../.ssh/id", "keys": "../.ssh", "out": "../../outside", "soon": "../.ssh/new", "up": ".."}
-    for name, target in {**links, "alias": "model.bin", "../.alias": "work/model.bin"}.items():
+    for name, target in {**links, "alias": "model.bin", "../.gnupg": "dotfiles/gnupg"}.items():
         os.symlink(target, home / "work" / name)
     monkeypatch.setenv("HOME", str(home))
     return home
@@ -28,8 +28,26 @@ def _allowed(home, path, roots=("",)):
 
 
 def test_by_default_the_roots_are_the_home_folder_without_its_hidden_entries(home):
-    fine = ("work", "work/", "work/model.bin", "work/alias", "work/.git/HEAD", "new/folder/file", "apps/other")
-    hidden = (".ssh", ".ssh/id", ".bashrc", ".alias", "work/../.ssh/id", "none/../.ssh/id")
+    fine = (
+        "work",
+        "work/",
+        "work/model.bin",
+        "work/alias",
+        "work/.git/HEAD",
+        "new/folder/file",
+        "apps/other",
+        "dotfiles/README",
+    )
+    hidden = (
+        ".ssh",
+        ".ssh/id",
+        ".bashrc",
+        ".gnupg/key",
+        "dotfiles/gnupg/key",
+        "dotfiles",
+        "work/../.ssh/id",
+        "none/../.ssh/id",
+    )
     through_links = ("work/key", "work/keys/id", "work/keys/", "work/soon", "work/out/a", "work/up", "work/up/.profile")
     holding_what_is_forbidden = ("", ".", "work/..", "..", "apps")
     others = ("apps/haul", "apps/haul/haul.db", "apps/HAUL/haul.db", "../outside/a", "../home2/a")
