@@ -11,7 +11,6 @@ from aiohttp.http import HttpProcessingError
 
 from transfer.portable.errors import HaulError, Invalid
 from transfer.portable.units import MIB
-from transfer.salvage import read_some
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
@@ -82,7 +81,7 @@ async def body_of(source: web.Request | BodyPartReader) -> AsyncIterator[Body]:
             pass
         return piece
 
-    body = Body(lambda: read_some(source.content) if isinstance(source, web.Request) else read_part(source))
+    body = Body(source.content.readany if isinstance(source, web.Request) else lambda: read_part(source))
     try:
         yield body
     finally:
