@@ -12,7 +12,7 @@ from daemon.api.fields import Globs, Name, Request, Sha256, system_text
 from devices.session import Json
 from transfer.portable.errors import Invalid
 from transfer.portable.units import KIB
-from transfer.sources.environment import is_secret, overlaid, relevant
+from transfer.sources.environment import changes, is_secret, overlaid, relevant
 from transfer.sources.fetching import parse_source
 
 MAX_URL = 16 * KIB
@@ -58,11 +58,11 @@ def plan_fetch(call: Call, url: str, options: FetchOptions, name: Name | None = 
         call.use_owners_rights()
     own = relevant(os.environ)
     given = relevant(options.environment) if call.caller.is_owner else {}
-    environment = overlaid(own, given)
-    source = parse_source(url, environment)
-    if options.headers and source.shown.startswith("s3:"):
+    source = parse_source(url, overlaid(own, given))
+    scheme = source.shown.partition(":")[0]
+    if options.headers and scheme == "s3":
         raise Invalid("invalid_arguments", "headers cannot be sent to S3", "Use AWS credentials, or a presigned URL.")
-    given = {} if environment == own else given
+    given = changes(own, given, scheme)
     secrets = {key: value for key, value in given.items() if is_secret(key, value)}
     params = {
         **options.model_dump(include={"sha256", "include", "exclude"}),

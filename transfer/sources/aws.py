@@ -41,6 +41,10 @@ def _bad_settings(why: str, hint: str = "Correct the AWS settings.") -> Invalid:
     return Invalid("bad_aws_settings", why, hint)
 
 
+def _is_set(environment: Environment, name: str) -> bool:
+    return environment.get(name, "").lower() in ("true", "1")
+
+
 def _profile(environment: Environment) -> dict[str, str]:
     name = environment.get("AWS_PROFILE", "default")
     found: list[dict[str, str]] = []
@@ -137,7 +141,8 @@ class Bucket:
         except Invalid:
             raise _bad_settings("the S3 endpoint is not a URL", "Write it like https://s3.example.com:9000.") from None
         await web.require_allowed(endpoint)
-        credentials = _credentials(environment, profile, policy.instance_role) if policy.owners_credentials else None
+        may_sign = policy.owners_credentials and not _is_set(environment, "AWS_SKIP_SIGNATURE")
+        credentials = _credentials(environment, profile, policy.instance_role) if may_sign else None
         # With a placeholder, and no signing, obstore never asks a cloud's metadata service for credentials.
         anonymous = {"credential_provider": lambda: _static("none", "none")}
         address = str(endpoint).rstrip("/")
@@ -147,6 +152,7 @@ class Bucket:
                 region=region,
                 endpoint=address,
                 aws_endpoint_url_s3=address,
+                virtual_hosted_style_request=bool(given) and _is_set(environment, "AWS_VIRTUAL_HOSTED_STYLE_REQUEST"),
                 skip_signature=credentials is None,
                 client_options=_client_options(endpoint, web),
                 retry_config={"max_retries": 3, "retry_timeout": timedelta(seconds=policy.retry_seconds)},

@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from transfer.portable.errors import Conflict, HaulError
+from transfer.portable.errors import Conflict, HaulError, Unreachable
 from transfer.portable.units import MIB
 from transfer.ranges import covered
 from transfer.sources.failures import Progress, lost, persist
@@ -95,7 +95,7 @@ class Download:
         partial, file = self._partial, self._file
         resuming = self.ranges and bool(partial.version and partial.held)
         # Of a whole file the last byte is asked for: a 416 would not say which version the server has.
-        start = (partial.missing or [((partial.size or 1) - 1, 0)])[0][0] if resuming else 0
+        start = 0 if not resuming else partial.missing[0][0] if partial.missing else partial.held[0][1] - 1
         headers = self._range(start) if resuming else {"Range": "bytes=0-"} if self.ranges else {}
         kind, _, value = self._known.partition(" ")
         if kind == "etag":
@@ -104,6 +104,9 @@ class Download:
         async with self._web.open(target, headers) as reply:
             if reply.status == 304 and kind == "etag":
                 self.unchanged = True
+                return True
+            if resuming and not partial.missing and reply.headers.get("Content-Range") == f"bytes */{partial.size}":
+                self.spliced = True
                 return True
             if reply.status not in (200, 206) and not (self.ranges and reply.status in (400, 416, 501)):
                 raise file.explain(file.label, reply.status, reply.headers)
@@ -236,6 +239,9 @@ class Download:
                         raise lost(f"{self._file.label} changed during the fetch")
                     self.spliced = True
                     await self._read(reply, span)
+            except Unreachable:
+                if start in self._unread:  # a connection that got somewhere is worth making again
+                    raise
             finally:
                 self._asked.discard(start)
 

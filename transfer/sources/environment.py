@@ -6,12 +6,15 @@ from collections.abc import Mapping
 Environment = Mapping[str, str]
 
 # Each group is taken whole from one environment, so that one account's key never meets another's endpoint.
-_GROUPS = (
-    re.compile(r"HF_(TOKEN|TOKEN_PATH|HOME|ENDPOINT)|HUGGING_FACE_HUB_TOKEN"),
-    re.compile(r"AWS_(?!CA_BUNDLE)\w+"),
+_BY_SCHEME = {
+    "hf": re.compile(r"HF_(TOKEN|TOKEN_PATH|HOME|ENDPOINT)|HUGGING_FACE_HUB_TOKEN"),
+    "s3": re.compile(r"AWS_(?!CA_BUNDLE)\w+"),
+}
+_NETWORK = (
     re.compile(r"(https?|all|no)_proxy", re.IGNORECASE),
     re.compile(r"SSL_CERT_(FILE|DIR)|(REQUESTS|CURL|AWS)_CA_BUNDLE"),
 )
+_GROUPS = (*_BY_SCHEME.values(), *_NETWORK)
 
 
 def relevant(environment: Environment) -> dict[str, str]:
@@ -26,6 +29,15 @@ def overlaid(base: Environment, top: Environment) -> dict[str, str]:
     replaced = [group for group in _GROUPS if any(map(group.fullmatch, top))]
     kept = {name: value for name, value in base.items() if not any(group.fullmatch(name) for group in replaced)}
     return {**kept, **top}
+
+
+def changes(base: Environment, top: Environment, scheme: str) -> dict[str, str]:
+    """The least that must be laid over `base` for a fetch of this scheme to go as it would with all of `top`."""
+    found: dict[str, str] = {}
+    for group in filter(None, (*_NETWORK, _BY_SCHEME.get(scheme))):
+        old, new = ({name: side[name] for name in filter(group.fullmatch, side)} for side in (base, top))
+        found |= new if new != old else {}
+    return found
 
 
 def is_secret(name: str, value: str) -> bool:

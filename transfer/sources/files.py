@@ -4,7 +4,7 @@ import asyncio
 import gzip
 import hashlib
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,6 +28,7 @@ _SUFFIXES = {
     "zstd": (".zst", ".tzst"),
     "deflate": (".zz",),
 }
+_AS_SENT = "To store the bytes as they are sent, give their SHA-256."
 
 
 class Stored(NamedTuple):
@@ -38,8 +39,8 @@ class Stored(NamedTuple):
     fetched_at: str = ""
 
 
-def _key(file: RemoteFile) -> str:
-    return hashlib.sha256((file.sha256 or file.identity).encode(errors="surrogateescape")).hexdigest()[:32]
+def _key(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()[:32]
 
 
 def _git_sha1(path: str | Path, size: int) -> str:
@@ -98,16 +99,16 @@ class Files:
         return stored
 
     def _folder(self, file: RemoteFile) -> Path:
-        return self._store.incoming / f"fetch-{_key(file)}"
+        return self._store.incoming / f"fetch-{_key(file.sha256 or file.identity)}"
 
     def _held(self, sha256: str) -> int | None:
         self._pin(sha256)
         return self._store.size(sha256)
 
     def _last(self, file: RemoteFile) -> Stored | None:
-        row = self._db.row("SELECT * FROM fetched WHERE key = ?", _key(file))
+        row = self._db.row("SELECT * FROM fetched WHERE key = ?", _key(file.identity))
         size = self._held(row["sha256"]) if row else None
-        if not row or size is None:
+        if not row or size is None or file.sha256 not in ("", row["sha256"]):
             return None
         return Stored(row["sha256"], size, row["name"], row["version"], row["fetched_at"])
 
@@ -135,14 +136,14 @@ class Files:
         stored = Stored(sha256, size, download.name, file.version or download.validator, timestamp())
         self._db.run(
             "INSERT OR REPLACE INTO fetched VALUES (?, ?, ?, ?, ?)",
-            *(_key(file), stored.version, sha256, stored.name, stored.fetched_at),
+            *(_key(file.identity), stored.version, sha256, stored.name, stored.fetched_at),
         )
         return stored
 
     async def _keep(self, file: RemoteFile, partial: Partial, download: Download) -> tuple[str, int]:
         sha256, size = await partial.sha256(), partial.size or 0
         if sha256 != file.sha256 and _is_wrapped(file, download):
-            return await asyncio.to_thread(self._keep_unwrapped, file, partial.path)
+            return await self._keep_unwrapped(file, partial.path)
 
         def adopt() -> None:
             _verify(file, partial.path, sha256, size)
@@ -152,27 +153,21 @@ class Files:
         await _to_the_end(adopt)
         return sha256, size
 
-    def _keep_unwrapped(self, file: RemoteFile, path: Path) -> tuple[str, int]:
-        def blocks() -> Iterator[bytes]:
+    async def _keep_unwrapped(self, file: RemoteFile, path: Path) -> tuple[str, int]:
+        with self._store.batch() as batch, gzip.open(path) as content:
             try:
-                with gzip.open(path) as content:
-                    while block := content.read(BLOCK):
-                        self._store.require_space(2 * BLOCK, f"store {file.label}")
-                        yield block
+                while block := content.read(BLOCK):
+                    self._store.require_space(2 * BLOCK, f"store {file.label}")
+                    batch.write(block)
+                    await asyncio.sleep(0)  # lets a cancellation through
             except (gzip.BadGzipFile, EOFError, zlib.error) as error:
                 message = f"cannot fetch {file.label}: the server says that it sends gzip, but: {error}"
                 raise Conflict("bad_reply", message, _AS_SENT) from error
-
-        with self._store.batch() as batch:
-            sha256, size = batch.add(blocks())
+            sha256, size = batch.end()
             self._pin(sha256)
             batch.commit()
-        path.unlink()
         _verify(file, self._store.path(sha256), sha256, size)
         return sha256, size
-
-
-_AS_SENT = "To store the bytes as they are sent, give their SHA-256."
 
 
 async def _to_the_end(work: Callable[[], None]) -> None:

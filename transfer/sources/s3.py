@@ -82,17 +82,23 @@ class _Reader:
     async def offer(self) -> Offer:
         objects = self.objects
         offer = Offer(objects.key.rstrip("/").rpartition("/")[2] or objects.bucket, objects.shown)
+        head, listed = None, {}
+        failure: HaulError = NotFound("no_such_source", f"there is no {objects.shown}", "Check the spelling.")
+        # One may be allowed to read an object and not to list, or to list a prefix and not to ask for its bare name.
         try:
             head = await self._head(objects.key) if objects.key != objects.prefix else None
-        except Denied:
-            head = None  # a prefix may be open to those whom its bare name is not
-        if not (head and head[0]["size"]):  # some stores answer for a folder as for an empty object
-            listed = await self._ask(partial(list_prefix, self.bucket, objects.prefix))
-            if any(listed) or (listed and not head):
-                await self._add_folder(offer, listed)
-                return offer
+        except Denied as denial:
+            failure = denial
+        try:
+            if not (head and head[0]["size"]):  # some stores answer for a folder as for an empty object
+                listed = await self._ask(partial(list_prefix, self.bucket, objects.prefix))
+        except Denied as denial:
+            failure = denial
+        if any(listed) or (listed and not head):
+            await self._add_folder(offer, listed)
+            return offer
         if not head:
-            raise NotFound("no_such_source", f"there is no object or prefix {objects.shown}", "Check the spelling.")
+            raise failure
         meta, attributes = head
         sha256, mode = attributes.get(DIGEST_KEY, ""), attributes.get(MODE_KEY, "")
         file = replace(self._file(meta), sha256=sha256 if SHA256.fullmatch(sha256) else "")

@@ -64,4 +64,6 @@ def without_secrets(url: URL) -> str:
 
 def without_signature(url: URL) -> str:
     """What stays the same when a link to one object is signed anew."""
+    if not any(name == "sig" or name.endswith("signature") for name, _ in _parameters(url)):
+        return str(url)
     return _with_parameters(url, [pair for name, pair in _parameters(url) if not _SIGNING.fullmatch(name)])

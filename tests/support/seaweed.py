@@ -1,0 +1,71 @@
+"""A real SeaweedFS on loopback, as an S3 server. curl is the independent client."""
+
+import json
+import subprocess
+from urllib.parse import quote
+
+from tests.support.programs import free_port, program, wait_until
+
+KEY, SECRET = "AKIDTESTS", "secret-of-the-tests"
+BUCKET, PUBLIC_BUCKET = "team", "open"
+
+
+class Seaweed:
+    def __init__(self, folder):
+        identities = [
+            {"name": "tests", "credentials": [{"accessKey": KEY, "secretKey": SECRET}], "actions": ["Admin"]},
+            {"name": "anonymous", "actions": [f"Read:{PUBLIC_BUCKET}", f"List:{PUBLIC_BUCKET}"]},
+        ]
+        (folder / "s3.json").write_text(json.dumps({"identities": identities}))
+        names = [f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
+        ports = set()
+        while len(ports) < len(names):
+            ports.add(free_port())
+        ports = dict(zip(names, ports, strict=True))
+        self.port = ports["s3.port"]
+        self.url = f"http://127.0.0.1:{self.port}"
+        options = {
+            **ports,
+            **dict.fromkeys(("ip", "ip.bind", "s3.ip.bind"), "127.0.0.1"),
+            "dir": ".",
+            "filer.localSocket": "filer.sock",
+            "master.electionTimeout": "100ms",
+            "master.telemetry": "false",
+            "master.volumeSizeLimitMB": 256,
+            "s3": "true",
+            "s3.config": "s3.json",
+            "s3.localSocket": "s3.sock",
+            "s3.port.iceberg": 0,
+            "volume.max": 100,
+            "volume.minFreeSpace": "0",
+        }
+        with open(folder / "weed.log", "w") as log:
+            arguments = [program("weed"), "server", *(f"-{name}={value}" for name, value in options.items())]
+            self._process = subprocess.Popen(arguments, cwd=folder, stdout=log, stderr=log)
+        try:
+            # Buckets can be made before there is a volume to write to.
+            for path, data in ((BUCKET, b""), (PUBLIC_BUCKET, b""), (f"{BUCKET}/ready", bytes(99_999))):
+                wait_until(lambda path=path, data=data: self._curl("PUT", path, data).returncode == 0, 90)
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self):
+        self._process.kill()
+        self._process.wait()
+
+    def _curl(self, method, path, data=None, *options):
+        signing = ["--aws-sigv4", "aws:amz:us-east-1:s3", "-u", f"{KEY}:{SECRET}"]
+        signing += ["-H", "x-amz-content-sha256: UNSIGNED-PAYLOAD"]
+        sending = [] if data is None else ["--data-binary", "@-", "-H", "Content-Type: application/octet-stream"]
+        command = [program("curl"), "-fsS", "-X", method, *signing, *sending, *options, f"{self.url}/{quote(path)}"]
+        return subprocess.run(command, input=data, capture_output=True, check=False)
+
+    def put(self, path, data, *options):
+        done = self._curl("PUT", path, data, *options)
+        assert done.returncode == 0, done.stderr
+
+    def get(self, path, *options):
+        """None if there is no such object."""
+        done = self._curl("GET", path, None, *options)
+        return None if done.returncode else done.stdout

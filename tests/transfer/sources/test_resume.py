@@ -1,0 +1,170 @@
+"""Fetches that are cut off: by the server, by the network, by the user, or by the daemon's end."""
+
+import time
+from contextlib import closing
+from email.utils import formatdate
+
+import pytest
+
+from tests.support.fetches import assert_holds, failure, fetched, saved_bytes, start
+from tests.support.files import KIB, MIB, noise
+from tests.support.haul import Haul
+from tests.support.origin import Answer, redirect, serve
+from tests.support.programs import free_port, wait_until
+
+
+@pytest.fixture(scope="module")
+def impatient(tmp_path_factory):
+    with closing(Haul(tmp_path_factory.mktemp("impatient"))) as haul:
+        haul.configure("[fetch]\nstall_seconds = 1\nretry_seconds = 1")
+        yield haul
+
+
+def cut_once(data, then, etag='"1"'):
+    return lambda request: then(request) if request.number else serve(request, data, etag).but(cut_after=MIB)
+
+
+def test_a_cut_reply_goes_on_from_what_arrived(haul, origin):
+    data = noise(2 * MIB)
+    server = origin(cut_once(data, lambda request: serve(request, data, '"1"')))
+    result = fetched(haul, server.url)
+    assert_holds(haul, result, data)
+    assert result["bytes_fetched"] == len(data) and server.requests[1].start > 0
+
+
+def test_a_resume_answered_with_the_whole_body_starts_again(haul, origin):
+    data = noise(2 * MIB)
+    server = origin(cut_once(data, lambda request: Answer(200, data, {"ETag": '"1"'})))
+    assert_holds(haul, fetched(haul, server.url), data)
+
+
+@pytest.mark.parametrize("honours_if_range", [True, False])
+@pytest.mark.parametrize("size", [2 * MIB, 13 * MIB])
+def test_the_same_size_with_a_new_etag_is_never_spliced(honours_if_range, size, haul, origin):
+    old, new = noise(size), noise(size)
+
+    def replaced(request):
+        if not honours_if_range:
+            del request.headers["If-Range"]
+        return serve(request, new, '"2"')
+
+    assert_holds(haul, fetched(haul, origin(cut_once(old, replaced)).url), new)
+
+
+@pytest.mark.parametrize("etag", [None, 'W/"1"'])
+def test_without_a_strong_validator_nothing_is_spliced(etag, haul, origin):
+    old, new = noise(2 * MIB), noise(2 * MIB)
+    server = origin(cut_once(old, lambda request: serve(request, new, etag), etag))
+    assert_holds(haul, fetched(haul, server.url), new)
+
+
+def test_an_expired_redirect_target_is_resolved_again(haul, origin):
+    data = noise(13 * MIB)
+
+    def signed(request):
+        if request.query == "sig=0":
+            return Answer(403) if request.number else serve(request, data, '"v"').but(cut_after=MIB)
+        return serve(request, data, '"v"')
+
+    cdn = origin(signed)
+    front = origin(lambda request: redirect(f"{cdn.url}/f?sig={request.number}"))
+    result = fetched(haul, front.url)
+    assert_holds(haul, result, data)
+    assert (len(front.requests), result["bytes_fetched"]) == (2, len(data))
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        lambda: {"Retry-After": "1"},
+        lambda: {"Retry-After": formatdate(time.time() + 2.1, usegmt=True)},
+        lambda: {"RateLimit": '"api";r=0;t=1'},
+    ],
+)
+def test_a_busy_server_is_left_alone_for_as_long_as_it_asks(headers, haul, origin):
+    server = origin(lambda request: serve(request, b"x") if request.number else Answer(429, headers=headers()))
+    fetched(haul, server.url)
+    assert server.requests[1].at - server.requests[0].at >= 1
+
+
+def test_only_silence_times_out(impatient, origin):
+    data = noise(50 * KIB)
+    server = origin(lambda request: serve(request, data).but(step=KIB, pause=0.05))
+    assert_holds(impatient, fetched(impatient, server.url), data)
+    assert len(server.requests) == 1
+
+
+def test_a_silent_connection_is_replaced(impatient, origin):
+    data = noise(MIB)
+    server = origin(lambda request: serve(request, data).but(hold_after=None if request.number else KIB))
+    assert_holds(impatient, fetched(impatient, server.url), data)
+    assert server.requests[1].start == KIB
+
+
+def test_a_fetch_that_gave_up_is_continued_by_the_next(impatient, origin):
+    data = noise(2 * MIB)
+    server = origin(cut_once(data, lambda request: Answer(503)))
+    assert failure(impatient, server.url)["code"] == "source_busy"
+    server.answer = lambda request: serve(request, data, '"1"')
+    result = fetched(impatient, server.url)
+    assert_holds(impatient, result, data)
+    assert result["bytes_fetched"] < len(data)
+
+
+def test_a_server_that_is_not_there_fails_without_the_long_wait(haul):
+    assert "Connection refused" in failure(haul, f"http://127.0.0.1:{free_port()}/f")["message"]
+
+
+def held_at(origin, data, count):
+    return origin(lambda request: serve(request, data).but(hold_after=None if request.number else count))
+
+
+def test_a_cancelled_fetch_is_continued_by_the_next(haul, origin):
+    data = noise(3 * MIB)
+    server = held_at(origin, data, MIB)
+    job = start(haul, server.url)
+    wait_until(lambda: haul.get(f"/api/jobs/{job['id']}")["progress"] == {"done": MIB, "total": 3 * MIB, "note": ""})
+    assert haul.post(f"/api/jobs/{job['id']}/cancel")["state"] == "cancelled"
+    result = fetched(haul, server.url)
+    assert_holds(haul, result, data)
+    assert result["bytes_fetched"] == 2 * MIB
+
+
+@pytest.mark.parametrize("end", [Haul.kill, Haul.stop])
+def test_a_fetch_outlives_the_daemon(end, own_haul, origin):
+    data = noise(3 * MIB)
+    job = start(own_haul, held_at(origin, data, 2 * MIB).url)
+    wait_until(lambda: saved_bytes(own_haul) == 2 * MIB)
+    end(own_haul)
+    result = own_haul.finish(job)["result"]
+    assert_holds(own_haul, result, data)
+    assert result["bytes_fetched"] == MIB
+
+
+def test_a_fetch_with_a_secret_is_interrupted_and_a_newly_signed_link_continues_it(own_haul, origin):
+    data = noise(3 * MIB)
+    server = held_at(origin, data, 2 * MIB)
+    job = start(own_haul, f"{server.url}/f?X-Amz-Signature=1")
+    wait_until(lambda: saved_bytes(own_haul) == 2 * MIB)
+    own_haul.kill()
+    assert (own_haul.finish(job)["state"], len(server.requests)) == ("interrupted", 1)
+    result = fetched(own_haul, f"{server.url}/f?X-Amz-Signature=2")
+    assert_holds(own_haul, result, data)
+    assert result["bytes_fetched"] == MIB
+
+
+@pytest.mark.parametrize("says_416", [False, True])
+def test_a_partial_file_that_is_whole_is_verified_and_finished(says_416, own_haul, origin):
+    data = noise(2 * MIB)
+    server = held_at(origin, data, MIB)
+    job = start(own_haul, server.url)
+    wait_until(lambda: saved_bytes(own_haul) == MIB)
+    own_haul.kill()
+    (record,) = (own_haul.home / "incoming").glob("*/record.json")  # as if it had died after the last byte
+    record.with_name("data").write_bytes(data)
+    record.write_text(record.read_text().replace(f"[[0, {MIB}]]", f"[[0, {2 * MIB}]]"))
+    if says_416:
+        server.answer = lambda request: Answer(416, headers={"Content-Range": f"bytes */{len(data)}"})
+    result = own_haul.finish(job)["result"]
+    assert_holds(own_haul, result, data)
+    assert result["bytes_fetched"] == 0
