@@ -13,6 +13,7 @@ from typing import NamedTuple
 from transfer.portable.errors import Conflict, HaulError, Unreachable
 from transfer.portable.units import MIB
 from transfer.ranges import covered
+from transfer.salvage import read_some
 from transfer.sources.failures import Progress, lost, persist
 from transfer.sources.link import file_name
 from transfer.sources.partial import Partial
@@ -251,7 +252,7 @@ class Download:
         while offset < span.end and (end := self._unread.pop(offset, None)):
             try:
                 while wanted := min(end, span.end) - offset:
-                    data = await reply.content.read(min(wanted, MIB))
+                    data = await read_some(reply.content, min(wanted, MIB))
                     if not data:
                         raise lost(f"the reply of {reply.url.host} broke off")
                     self._write(offset, data)

@@ -25,11 +25,10 @@ def cut_once(data, then, etag='"1"'):
 
 
 def test_a_cut_reply_goes_on_from_what_arrived(haul, origin):
-    data = noise(2 * MIB)
-    server = origin(cut_once(data, lambda request: serve(request, data, '"1"')))
-    result = fetched(haul, server.url)
-    assert_holds(haul, result, data)
-    assert result["bytes_fetched"] == len(data) and server.requests[1].start > 0
+    data = noise(4 * KIB)
+    server = origin(lambda request: serve(request, data).but(cut_after=KIB))
+    assert_holds(haul, fetched(haul, server.url), data)
+    assert [request.start for request in server.requests] == [0, KIB, 2 * KIB, 3 * KIB]
 
 
 def test_a_resume_answered_with_the_whole_body_starts_again(haul, origin):
