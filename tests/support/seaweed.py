@@ -1,20 +1,23 @@
 """A real SeaweedFS on loopback, as an S3 server. curl is the independent client."""
 
 import json
+import os
 import subprocess
+from pathlib import Path
 from urllib.parse import quote
 
 from tests.support.programs import free_port, program, wait_until
 
 KEY, SECRET = "AKIDTESTS", "secret-of-the-tests"
-BUCKET, PUBLIC_BUCKET = "team", "open"
+BUCKET = "team"
+PUBLIC = f"{BUCKET}/open"  # needs no credentials
 
 
 class Seaweed:
     def __init__(self, folder):
         identities = [
             {"name": "tests", "credentials": [{"accessKey": KEY, "secretKey": SECRET}], "actions": ["Admin"]},
-            {"name": "anonymous", "actions": [f"Read:{PUBLIC_BUCKET}", f"List:{PUBLIC_BUCKET}"]},
+            {"name": "anonymous", "actions": [f"Read:{PUBLIC}/*", f"List:{PUBLIC}/*"]},
         ]
         (folder / "s3.json").write_text(json.dumps({"identities": identities}))
         names = [f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
@@ -22,6 +25,7 @@ class Seaweed:
         while len(ports) < len(names):
             ports.add(free_port())
         ports = dict(zip(names, ports, strict=True))
+        self._ports = ports
         self.port = ports["s3.port"]
         self.url = f"http://127.0.0.1:{self.port}"
         options = {
@@ -41,10 +45,11 @@ class Seaweed:
         }
         with open(folder / "weed.log", "w") as log:
             arguments = [program("weed"), "server", *(f"-{name}={value}" for name, value in options.items())]
-            self._process = subprocess.Popen(arguments, cwd=folder, stdout=log, stderr=log)
+            env = {**os.environ, "WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}  # a second volume takes 15 s to come
+            self._process = subprocess.Popen(arguments, cwd=folder, env=env, stdout=log, stderr=log)
         try:
             # Buckets can be made before there is a volume to write to.
-            for path, data in ((BUCKET, b""), (PUBLIC_BUCKET, b""), (f"{BUCKET}/ready", bytes(99_999))):
+            for path, data in ((BUCKET, b""), (f"{BUCKET}/ready", bytes(99_999))):
                 wait_until(lambda path=path, data=data: self._curl("PUT", path, data).returncode == 0, 90)
         except BaseException:
             self.close()
@@ -53,6 +58,8 @@ class Seaweed:
     def close(self):
         self._process.kill()
         self._process.wait()
+        for name, port in self._ports.items():  # no option moves these
+            Path(f"/tmp/seaweedfs-{name.partition('.')[0]}-grpc-{port}.sock").unlink(missing_ok=True)
 
     def _curl(self, method, path, data=None, *options):
         signing = ["--aws-sigv4", "aws:amz:us-east-1:s3", "-u", f"{KEY}:{SECRET}"]

@@ -25,7 +25,7 @@ from tests.support.haul import Haul
 from tests.support.origin import Origin
 from tests.support.programs import wait_until
 from tests.support.proxy import Proxy
-from tests.support.seaweed import BUCKET, KEY, PUBLIC_BUCKET, SECRET, Seaweed
+from tests.support.seaweed import BUCKET, KEY, PUBLIC, SECRET, Seaweed
 
 KEYS = {"AWS_ACCESS_KEY_ID": KEY, "AWS_SECRET_ACCESS_KEY": SECRET}
 NO_KEYS = dict.fromkeys(KEYS, "")
@@ -164,13 +164,13 @@ def test_credentials_come_from_a_profile_or_its_process(s3, client, place, tmp_p
     assert "no AWS profile" in failure(client, f"s3://{place}", environment={**files, "AWS_PROFILE": "x"})["message"]
 
 
-def test_without_credentials_a_public_bucket_works_and_a_private_one_says_why(s3, env, place, tmp_path):
-    s3.put(f"{PUBLIC_BUCKET}/free/a", data := noise(KIB))
+def test_without_credentials_a_public_prefix_works_and_a_private_one_says_why(s3, env, place, tmp_path):
+    s3.put(f"{PUBLIC}/free/a", data := noise(KIB))
     with closing(Haul(tmp_path, **{**env, **NO_KEYS})) as haul:
-        assert digests(haul, fetched(haul, f"s3://{PUBLIC_BUCKET}/free")) == {"a": sha256(data)}
+        assert digests(haul, fetched(haul, f"s3://{PUBLIC}/free")) == {"a": sha256(data)}
         assert "No credentials were found" in failure(haul, f"s3://{place}")["hint"]
         key = bearer(new_key(haul))
-        assert failure(haul, f"s3://{PUBLIC_BUCKET}/free", sender=key)["code"] == "address_not_allowed"
+        assert failure(haul, f"s3://{PUBLIC}/free", sender=key)["code"] == "address_not_allowed"
 
 
 def test_what_is_missing_or_denied_is_explained(env, client, place):
