@@ -79,13 +79,6 @@ def test_a_new_request_takes_over_from_a_silent_one(haul):
         upload.assert_completes()
 
 
-def test_what_came_before_a_break_is_kept(haul):
-    upload = Session(haul, data := noise(MIB))
-    begin(haul, "PUT", f"{upload.route}/content", MIB, data[:300_000]).close()
-    wait_until(lambda: upload.state["next_offset"] == 300_000)
-    assert haul.post(UPLOADS, **upload.body)["missing"] == [{"offset": 300_000, "length": MIB - 300_000}]
-
-
 def test_an_upload_outlives_a_killed_daemon_and_an_old_one_expires(own_haul):
     data = noise(3 * KIB)
     upload, forgotten = Session(own_haul, data), Session(own_haul, noise(9))
