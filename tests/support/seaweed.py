@@ -1,7 +1,6 @@
 """A real SeaweedFS on loopback, as an S3 server. curl is the independent client."""
 
 import json
-import os
 import subprocess
 from pathlib import Path
 from urllib.parse import quote
@@ -45,11 +44,10 @@ class Seaweed:
         }
         with open(folder / "weed.log", "w") as log:
             arguments = [program("weed"), "server", *(f"-{name}={value}" for name, value in options.items())]
-            env = {**os.environ, "WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}  # a second volume takes 15 s to come
-            self._process = subprocess.Popen(arguments, cwd=folder, env=env, stdout=log, stderr=log)
+            self._process = subprocess.Popen(arguments, cwd=folder, stdout=log, stderr=log)
         try:
-            # Buckets can be made before there is a volume to write to.
-            for path, data in ((BUCKET, b""), (f"{BUCKET}/ready", bytes(99_999))):
+            # After its first write, the master refuses others until it has been up for 15 s.
+            for path, data in ((BUCKET, b""), (f"{BUCKET}/first", b"x"), (f"{BUCKET}/second", b"x")):
                 wait_until(lambda path=path, data=data: self._curl("PUT", path, data).returncode == 0, 90)
         except BaseException:
             self.close()

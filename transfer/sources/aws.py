@@ -19,7 +19,7 @@ from obstore.store import S3Store
 from yarl import URL
 
 from transfer.portable.errors import Conflict, Denied, HaulError, Invalid, NotFound
-from transfer.sources.environment import Environment
+from transfer.sources.environment import Environment, overlaid
 from transfer.sources.failures import lost
 from transfer.sources.network import ca_bundles, proxy_for
 from transfer.sources.urls import web_url
@@ -29,10 +29,11 @@ if TYPE_CHECKING:
     from obstore.store import S3Credential
 
 _PROCESS_SECONDS = 60
+# Sets that obstore reads from the process's environment. Given half of one, it would turn to the metadata service.
 _AMBIENT = (
-    "AWS_WEB_IDENTITY_TOKEN_FILE",
-    "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
-    "AWS_CONTAINER_CREDENTIALS_FULL_URI",
+    {"AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_ROLE_ARN"},
+    {"AWS_CONTAINER_CREDENTIALS_RELATIVE_URI"},
+    {"AWS_CONTAINER_CREDENTIALS_FULL_URI", "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"},
 )
 _SET_CREDENTIALS = "Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE."
 
@@ -67,7 +68,7 @@ def _profile(environment: Environment) -> dict[str, str]:
 def _static(key: str, secret: str, token: str | None = None) -> "S3Credential":
     if not all(re.fullmatch(r"[!-~]+", part) for part in (key, secret, token or "-")):
         raise _bad_settings("the AWS access key or its secret is missing or malformed", _SET_CREDENTIALS)
-    return {"access_key_id": key, "secret_access_key": secret, "token": token, "expires_at": None}
+    return {"access_key_id": key, "secret_access_key": secret, "token": token or None, "expires_at": None}
 
 
 def _from_process(command: str, environment: Environment) -> "S3Credential":
@@ -75,7 +76,7 @@ def _from_process(command: str, environment: Environment) -> "S3Credential":
         reply = json.loads(
             subprocess.run(
                 shlex.split(command),
-                env={**os.environ, **environment},
+                env=overlaid(os.environ, environment),
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 timeout=_PROCESS_SECONDS,
@@ -91,27 +92,29 @@ def _from_process(command: str, environment: Environment) -> "S3Credential":
     return credential
 
 
+def _fixed(credential: "S3Credential") -> dict[str, Any]:
+    return {"credential_provider": lambda: credential}
+
+
+def _renewed_by(command: str, environment: Environment) -> dict[str, Any]:
+    first = [_from_process(command, environment)]  # here, so that a failure keeps its words
+    return {"credential_provider": lambda: first.pop() if first else _from_process(command, environment)}
+
+
 def _credentials(environment: Environment, profile: dict[str, str], instance_role: bool) -> dict[str, Any] | None:
     """obstore's arguments for them, or None if there are none."""
     names = ("aws_access_key_id", "aws_secret_access_key", "aws_session_token")
-    command = profile.get("credential_process")
     if "AWS_ACCESS_KEY_ID" in environment:
-        fixed = _static(*(environment.get(name.upper(), "") for name in names))
-    elif profile.keys() & {"role_arn", "sso_session", "sso_start_url", "login_session"}:
+        return _fixed(_static(*(environment.get(name.upper(), "") for name in names)))
+    if profile.keys() & {"role_arn", "sso_session", "sso_start_url", "login_session"}:
         if not shutil.which("aws"):
             raise _bad_settings("this AWS profile needs the `aws` command", f"Install it. Or: {_SET_CREDENTIALS}")
-        fixed, command = None, "aws configure export-credentials --format process"
-    elif names[0] in profile:
-        fixed = _static(*(profile.get(name, "") for name in names))
-    elif command:
-        fixed = None
-    else:
-        has_role = "AWS_ROLE_ARN" in os.environ or _AMBIENT[0] not in os.environ
-        return {} if instance_role or (has_role and any(name in os.environ for name in _AMBIENT)) else None
-    if fixed:
-        return {"credential_provider": lambda: fixed}
-    first = [_from_process(command or "", environment)]  # here, so that a failure keeps its words
-    return {"credential_provider": lambda: first.pop() if first else _from_process(command or "", environment)}
+        return _renewed_by("aws configure export-credentials --format process", environment)
+    if names[0] in profile:
+        return _fixed(_static(*(profile.get(name, "") for name in names)))
+    if command := profile.get("credential_process"):
+        return _renewed_by(command, environment)
+    return {} if instance_role or any(variables <= os.environ.keys() for variables in _AMBIENT) else None
 
 
 async def _region_of(bucket: str, web: Web) -> str | None:
@@ -144,7 +147,7 @@ class Bucket:
         may_sign = policy.owners_credentials and not _is_set(environment, "AWS_SKIP_SIGNATURE")
         credentials = _credentials(environment, profile, policy.instance_role) if may_sign else None
         # With a placeholder, and no signing, obstore never asks a cloud's metadata service for credentials.
-        anonymous = {"credential_provider": lambda: _static("none", "none")}
+        anonymous = _fixed(_static("none", "none"))
         address = str(endpoint).rstrip("/")
         with explained(f"open the bucket {name}", ""):
             store = S3Store(
