@@ -3,6 +3,7 @@
 import asyncio
 import io
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from concurrent.futures import wait
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,7 @@ from aiohttp.http import HttpProcessingError
 
 from transfer.portable.errors import HaulError, Invalid
 from transfer.portable.units import MIB
+from transfer.salvage import read_some
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
 BLOCK = 2 * MIB
 SILENCE_SECONDS = 60
 _PAUSE_SECONDS = 0.05
+_LULL_SECONDS = 1
 
 
 def _cut_short(why: str) -> Invalid:
@@ -40,7 +43,15 @@ class Body:
         self._next = asyncio.run_coroutine_threadsafe(self._gather(), self._loop)
 
     def __iter__(self) -> Iterator[bytes]:
-        while pieces := self._next.result():
+        return filter(None, self.with_lulls())
+
+    def with_lulls(self) -> Iterator[bytes]:
+        """Also gives an empty block where the sender falls silent just after a whole one."""
+        while True:
+            if not wait([self._next], _LULL_SECONDS).done:
+                yield b""
+            if not (pieces := self._next.result()):
+                break
             self._next = asyncio.run_coroutine_threadsafe(self._gather(), self._loop)
             yield b"".join(pieces)
         if self._error:
@@ -81,7 +92,7 @@ async def body_of(source: web.Request | BodyPartReader) -> AsyncIterator[Body]:
             pass
         return piece
 
-    body = Body(source.content.readany if isinstance(source, web.Request) else lambda: read_part(source))
+    body = Body(lambda: read_some(source.content) if isinstance(source, web.Request) else read_part(source))
     try:
         yield body
     finally:

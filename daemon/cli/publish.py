@@ -4,9 +4,10 @@ import os
 import threading
 from collections.abc import Iterator, Sequence
 
+from daemon.cli.download import _content
 from daemon.cli.manifest import artifact_tree
 from daemon.cli.progress import Bars
-from daemon.client.http import Client, Json, route
+from daemon.client.http import Client, Json
 from daemon.config import load_config
 from transfer.portable.errors import Invalid
 from transfer.portable.listing import FILE, Entry, total_size
@@ -28,8 +29,7 @@ def publish(client: Client, artifact: Json, url: str, exclude: Sequence[str], de
     done, total, lock = 0, total_size(tree.entries), threading.Lock()
 
     def read(entry: Entry) -> Iterator[bytes]:
-        wanted = {"entries": [lines[entry.path]]}
-        with client.stream("POST", route("/api/artifacts/{}/contents", artifact["id"]), body=wanted) as reply:
+        with _content(client, artifact, {"entries": [lines[entry.path]]}) as reply:
             yield from reply.blocks()
 
     def advance(count: int) -> None:

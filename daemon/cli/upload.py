@@ -57,7 +57,7 @@ def _upload(client: Client, tree: Tree, name: str, index: ContentIndex) -> Json:
                 catalog.learn(0, artifact["sha256"])
                 return artifact
             except HaulError as error:
-                if error.code not in ("hash_first", "no_space"):  # stored content needs no space
+                if error.code not in ("hash_first", "no_space", "over_quota"):  # stored content needs no space
                     raise
         _hash(catalog, bars)
         catalog.save()

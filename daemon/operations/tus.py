@@ -97,7 +97,7 @@ async def _receive(call: Call, upload: Upload, checksum: Checksum | None) -> Upl
     async with body_of(call.request) as body:
         _senders[upload.id] = body, saved
         try:
-            blocks = _checked(daemon, body, checksum, upload.size - offset) if checksum else body
+            blocks = _checked(daemon, body, checksum, upload.size - offset) if checksum else body.with_lulls()
             length = call.request.content_length
             upload = await asyncio.to_thread(write_stream, daemon.uploads, upload, offset, length, blocks)
         finally:

@@ -155,7 +155,7 @@ async def add_content(call: Call, id: UploadId, offset: Size = 0) -> UploadView:
     upload = uploads.find(id)
     length = None if "Content-Encoding" in request.headers else request.content_length
     async with body_of(request) as body:
-        upload = await asyncio.to_thread(write_stream, uploads, upload, offset, length, body)
+        upload = await asyncio.to_thread(write_stream, uploads, upload, offset, length, body.with_lulls())
     return UploadView.of(call.daemon, upload)
 
 

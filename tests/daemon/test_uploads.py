@@ -71,12 +71,20 @@ def test_overlapping_chunks_in_any_order_and_in_parallel(haul):
     upload.assert_completes()
 
 
-def test_a_new_request_takes_over_from_a_silent_one(haul):
-    upload = Session(haul, data := noise(MIB))
-    with begin(haul, "PUT", f"{upload.route}/content", MIB, data[:300_000]):
-        wait_until(lambda: upload.state["next_offset"] == 300_000)
-        assert upload.put(300_000, data[300_000:]).json["missing"] == []
+@pytest.mark.parametrize("sent", [300_000, 2 * MIB])
+def test_a_new_request_takes_over_from_a_silent_one(sent, haul):
+    upload = Session(haul, data := noise(3 * MIB))
+    with begin(haul, "PUT", f"{upload.route}/content", len(data), data[:sent]):
+        wait_until(lambda: upload.state["next_offset"] == sent)
+        assert upload.put(sent, data[sent:]).json["missing"] == []
         upload.assert_completes()
+
+
+def test_what_came_before_a_break_is_kept(haul):
+    upload = Session(haul, data := noise(MIB))
+    begin(haul, "PUT", f"{upload.route}/content", MIB, data[:300_000]).close()
+    wait_until(lambda: upload.state["next_offset"] == 300_000)
+    assert haul.post(UPLOADS, **upload.body)["missing"] == [{"offset": 300_000, "length": MIB - 300_000}]
 
 
 def test_an_upload_outlives_a_killed_daemon_and_an_old_one_expires(own_haul):
