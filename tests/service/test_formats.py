@@ -1,0 +1,72 @@
+"""Homes written by every format open whole, and a newer one is left alone."""
+
+import json
+import os
+import sqlite3
+import tarfile
+from contextlib import closing
+
+import pytest
+
+from tests.service.make_home import FILE, HOMES, PUSHED, UPLOAD
+from tests.support.files import KIB, sha256, snapshot
+from tests.support.haul import Haul
+from tests.support.programs import ROOT
+from transfer.records import timestamp
+
+VERSIONS = range(1, len(list((ROOT / "daemon/migrations").glob("*.sql"))) + 1)
+
+
+def unpack(version, root):
+    """As if it had been written here and just now, so that nothing in it has expired."""
+    with tarfile.open(HOMES / f"format-{version}.tar.gz") as archive:
+        archive.extractall(root, filter="fully_trusted")
+    for path in root.rglob("*"):
+        os.utime(path, follow_symlinks=False)
+    with closing(sqlite3.connect(root / "haul/haul.db")) as db, db:
+        db.execute("UPDATE devices SET target = ?", [f"local:{root}/device"])
+        db.execute("UPDATE uploads SET updated_at = ?", [timestamp()])
+    return json.loads((root / "facts.json").read_text())
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_stored_home_opens_whole(tmp_path, version):
+    facts = unpack(version, tmp_path)
+    with closing(Haul(tmp_path)) as haul:
+        assert haul.json("daemon", "status")["store_quota"] == 1 << 30
+        assert haul.json("whoami", "--profile", "saved")["name"] == "viewer"
+        assert haul.get("/api/devices/board")["labels"] == {"room": "b2"}
+        assert haul.run("artifacts", "download", "file", "-").stdout == FILE
+        haul.run("artifacts", "download", "folder", tmp_path / "out")
+        assert json.loads(json.dumps(snapshot(tmp_path / "out"))) == facts["folder"]
+
+        assert haul.get("/api/artifacts/uploads/open")["missing"] == [{"offset": 0, "length": KIB}]
+        haul.request("PUT", "/api/artifacts/uploads/open/content", data=UPLOAD[:KIB])
+        assert haul.post("/api/artifacts/uploads/open/complete")["sha256"] == sha256(UPLOAD)
+
+        logs = haul.run("jobs", "logs", facts["jobs"]["ended"])
+        assert (logs.out, logs.err) == ("out\n", "err\n")
+        command = haul.json("jobs", "wait", facts["jobs"]["command"])["result"]
+        assert (command["exit_code"], command["stdout"]) == (3, "early\nlate\n")
+        assert haul.json("jobs", "wait", facts["jobs"]["push"])["result"]["bytes_reused"] >= 32 * KIB
+        assert (tmp_path / "device/pushed").read_bytes() == PUSHED
+        haul.run("verify")
+
+
+def test_a_newer_format_is_refused_untouched(tmp_path):
+    unpack(VERSIONS[-1], tmp_path)
+    haul = Haul(tmp_path)
+    with closing(sqlite3.connect(haul.home / "haul.db")) as db:
+        db.execute(f"PRAGMA user_version = {VERSIONS[-1] + 1}")
+    before = snapshot(haul.home)
+
+    assert "Upgrade haul" in haul.run("artifacts", "list", status=1).err
+
+    after = snapshot(haul.home)
+    assert {path: after[path] for path in before} == before
+
+
+def test_a_damaged_database_is_named(own_haul):
+    own_haul.configure("")
+    (own_haul.home / "haul.db").write_bytes(b"not a database" * 100)
+    assert "haul.db is damaged" in own_haul.run("artifacts", "list", status=1).err
