@@ -36,11 +36,21 @@ class ChunkList:
         return [value >> 1 for value in (*self.hashes[start : min(end, _FIRST_HOOKS)], *sample)]  # SQLite's are signed
 
 
+def _open(path: Path | str) -> sqlite3.Connection:
+    db = sqlite3.connect(path, check_same_thread=False)
+    db.executescript(_SCHEMA)
+    return db
+
+
 class ChunkMemory:
     def __init__(self, path: Path) -> None:
         self._lock = threading.Lock()
-        self._db = sqlite3.connect(path, check_same_thread=False)
-        self._db.executescript(_SCHEMA)
+        try:
+            self._db = _open(path)
+        except sqlite3.Error:  # damaged, or the disk is full: start afresh next time, and make do until then
+            for suffix in ("", "-wal", "-shm"):
+                Path(f"{path}{suffix}").unlink(missing_ok=True)
+            self._db = _open(":memory:")
 
     def close(self) -> None:
         with self._lock:

@@ -12,7 +12,7 @@ from transfer.portable.commit import FEW_SYNCS
 from transfer.portable.errors import Conflict
 from transfer.portable.listing import FILE, FOLDER, LINK, MODE_BITS, Entry
 from transfer.portable.staging import Staging
-from transfer.portable.survey import Destination, Survey, meet_other_kind
+from transfer.portable.survey import Destination, Survey, meet_other_kind, spared_error
 from transfer.portable.tree import Exclusions
 
 _LAST_TIME = 253402300799  # the end of the year 9999
@@ -34,6 +34,7 @@ class Plan:
         self._files = files
         self._destination = destination
         self._root = root
+        self._spared: set[str] = set()
         self._held = self._look()
         self.found = Survey()
         self.present: dict[int, Status] = {}
@@ -47,12 +48,18 @@ class Plan:
         if destination.keep_mode and 0 in self.present:
             entries[0] = entries[0]._replace(mode=self.present[0].mode & MODE_BITS)
         listed = {entry.path for entry in entries}
-        self.extras = [status for path, status in self._held.items() if destination.delete and path not in listed]
+        unlisted = [status for path, status in self._held.items() if destination.delete and path not in listed]
+        in_the_way = tuple(f"{path}/" for path in self.found.obstacles)
+        for path in self._spared:
+            if path.startswith(in_the_way):
+                raise spared_error(path)
+        self.extras = [status for status in unlisted if not status.path.startswith(in_the_way)]
+        self.deleted = [*self.found.obstacles, *(status.path for status in unlisted)]
         self.needed = self._needed_files(catalog)
         links = files.link_targets([status.path for status in self.present.values() if status.kind == LINK])
         self._links = [n for n, e in enumerate(entries) if e.kind == LINK and links.get(self._target(n)) != e.target]
         self._folders = [n for n, entry in enumerate(entries) if entry.kind == FOLDER and n not in self.present]
-        changed = [*map(self._target, (*self.needed, *self._links, *self._folders)), *(s.path for s in self.extras)]
+        changed = [*map(self._target, (*self.needed, *self._links, *self._folders)), *self.deleted]
         self._changed_folders = {posixpath.dirname(path) for path in changed}
 
     def _target(self, number: int) -> str:
@@ -65,10 +72,12 @@ class Plan:
 
         def counts(path: str, status: Status) -> bool:
             excluded = exclusions.match(path, posixpath.basename(path), status.kind == FOLDER)
+            if excluded:
+                self._spared.add(status.path)
             return path in kinds or (self._destination.delete and not excluded)
 
         def descend(path: str, status: Status) -> bool:
-            return kinds.get(path, FOLDER) == FOLDER and counts(path, status)
+            return (self._destination.delete or kinds.get(path) == FOLDER) and counts(path, status)
 
         top = self._files.existing([self._root]).get(self._root)
         below = self._files.walk(self._root, descend) if top and top.kind == kinds[""] == FOLDER else ()
@@ -123,7 +132,7 @@ class Plan:
             yield piped(paths, "xargs -0 rm -f")
         if paths := [status.path for status in reversed(self.extras) if status.kind == FOLDER]:
             yield piped(paths, "xargs -0 rmdir 2>/dev/null || true")  # some hold excluded files
-        extras = {status.path for status in self.extras}
+        extras = set(self.deleted)
         yield from _metadata([(folder.path, folder.mode) for folder in locked if folder.path not in extras], [])
         yield "clear_stage; leave"
         yield from self._folder_metadata()

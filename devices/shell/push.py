@@ -14,6 +14,7 @@ from devices.shell.pace import paced
 from devices.shell.plan import Plan, mtime_of, staged_name
 from devices.shell.shell import Shell, decode, encode, failure, library
 from transfer.portable.catalog import Catalog
+from transfer.portable.commit import refusal_warnings
 from transfer.portable.disk import read_blocks, require_space
 from transfer.portable.errors import Conflict, HaulError, Invalid, TooLarge, attempting
 from transfer.portable.listing import FOLDER, total_size
@@ -105,13 +106,12 @@ class Push:
             plan.require_writable(self._stage)
             self._stage_files(plan.needed, offsets)
             refused = self._commit(plan)
-        warnings = [f"the file system at {self.root} does not take {refused}; those were skipped"] if refused else []
         return {
             "path": self.root,
             "files_changed": len(plan.needed),
-            "deleted": len(plan.extras),
-            "deleted_paths": [status.path for status in plan.extras[:_MAX_NAMED]],
-            "warnings": warnings + self._catalog.tree.warnings,
+            "deleted": len(plan.deleted),
+            "deleted_paths": plan.deleted[:_MAX_NAMED],
+            "warnings": refusal_warnings(self.root, refused.split()) + self._catalog.tree.warnings,
             "space_needed": needed,
             "space_free": free,
             "bytes_new": self._new_bytes,
@@ -216,4 +216,4 @@ class Push:
         digests = {plan.found.targets[number]: self._entries[number].sha256 for number in plan.needed}
         with suppress(HaulError):  # the files are in place, whatever becomes of the link now
             self._files.remember(self._files.existing(list(digests)).values(), digests)
-        return " or ".join(sorted(set(refused.split())))
+        return refused

@@ -67,6 +67,25 @@ def test_a_basis_that_changes_during_the_push_falls_back_to_sending(board, deliv
     assert (board.home / "v2").read_bytes() == data
 
 
+@pytest.mark.parametrize("meddle", [lambda path: path.unlink(), lambda path: path.write_text("B")])
+def test_a_file_that_was_right_and_changes_during_the_push_is_sent_after_all(board, tmp_path, meddle):
+    source = make_tree(tmp_path / "src", {"conf": "A", "big": noise(2 * MIB)})
+    kept = write(board.home / "dst/conf", "A")
+    job = board.haul.post(f"{board.route}/push", local_path=str(source), path="dst", limit_rate="1M", wait=0)
+    board.haul.await_progress(job, 1)
+    meddle(kept)
+
+    assert board.haul.finish(job)["state"] == "succeeded"
+    assert kept.read_text() == "A"
+
+
+def test_a_damaged_memory_of_chunks_costs_only_bytes(own_haul, tmp_path):
+    write(own_haul.home / "chunks.db", noise(10_000))
+    own_haul.run("devices", "add", "d", f"local:{tmp_path}")
+    own_haul.run("devices", "push", "d", write(tmp_path / "m", data := noise(MIB)), "copy")
+    assert (tmp_path / "copy").read_bytes() == data
+
+
 def test_an_unchanged_source_is_not_read_again(own_haul, tmp_path):
     def bytes_read():
         with open(f"/proc/{own_haul.pid}/io") as counters:

@@ -31,6 +31,9 @@ def test_sizes_that_are_wrong_or_ambiguous(text):
         ("./build", "sub/build", True, False),
         ("**/tmp", "tmp", True, True),
         ("**/tmp", "a/b/tmp", True, True),
+        ("/*.md", "sub/b.md", False, False),
+        ("sub/*.o", "sub/deep/d.o", False, False),
+        ("sub/**/*.o", "sub/deep/d.o", False, True),
         ("onnx/*.bin", "onnx/a.bin", False, True),
     ],
 )

@@ -10,7 +10,6 @@ from typing import Iterator, NamedTuple, Sequence
 from transfer.portable.cancel import Cancel
 from transfer.portable.delivery import Need
 from transfer.portable.disk import BLOCK, hash_file
-from transfer.portable.errors import attempting
 from transfer.portable.index import ContentIndex
 from transfer.portable.listing import FILE, Entry
 from transfer.portable.tree import Tree, settled_at
@@ -81,7 +80,7 @@ class Reading:
     def _run(self) -> None:
         path = self._catalog.tree.paths[self._number]
         try:
-            with attempting(f"read {path}"), open(path, "rb", buffering=0) as file:
+            with self._catalog.tree.reading(), open(path, "rb", buffering=0) as file:
                 self._read(file.fileno())
             self._catalog.learn(self._number, self.sha256)
             self.conclude()
@@ -120,7 +119,7 @@ class Catalog:
         """Part of the listing, with the digests that are remembered or quick to compute."""
         tree = self.tree
         end = min(start + count, len(tree.entries))
-        with self._lock, attempting(f"read {tree.paths[0]}"):
+        with self._lock, tree.reading():
             self.cancel.check()
             for number in range(self._prepared, end):
                 entry, path = tree.entries[number], tree.paths[number]

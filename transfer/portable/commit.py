@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import errno
 import os
-import shutil
 import stat
 import threading
 from contextlib import suppress
-from typing import Sequence
+from typing import Iterable, Sequence
 
 from transfer.portable.disk import sync_file_system, sync_path
 from transfer.portable.listing import FILE, FOLDER, LINK, MODE_BITS, Entry
@@ -19,6 +18,11 @@ from transfer.portable.units import MIB
 FEW_SYNCS = 16
 _UNSUPPORTED = (errno.EPERM, errno.EOPNOTSUPP, errno.ENOSYS, errno.EINVAL)
 _SLOW_TO_FREE = 64 * MIB
+
+
+def refusal_warnings(root: str, refused: Iterable[str]) -> list[str]:
+    what = " or ".join(sorted(set(refused)))
+    return [f"{what} were skipped at {root}: its file system refuses them, or another user owns it"] if what else []
 
 
 class Commit:
@@ -54,9 +58,7 @@ class Commit:
     def run(self, staged: dict[int, str]) -> None:
         targets, present = self._found.targets, self._found.present
         try:
-            for obstacle in self._found.obstacles:
-                self._change(obstacle)
-                (shutil.rmtree if stat.S_ISDIR(os.lstat(obstacle).st_mode) else os.unlink)(obstacle)
+            self._delete(self._found.obstacles)
             for number, entry in enumerate(self._entries):
                 if entry.kind == FOLDER and number not in present:
                     self._change(targets[number])
@@ -69,7 +71,7 @@ class Commit:
             for number, entry in enumerate(self._entries):
                 if entry.kind == LINK and not (number in present and os.readlink(targets[number]) == entry.target):
                     self._link(entry, number)
-            self._delete_extras()
+            self._delete(self._found.extras)
             self._finish_folders()
             self._sync()
         finally:
@@ -110,8 +112,8 @@ class Commit:
         else:
             self._replace(temporary, number)
 
-    def _delete_extras(self) -> None:
-        for path in reversed(self._found.extras):
+    def _delete(self, paths: list[str]) -> None:
+        for path in reversed(paths):
             self._change(path)
             try:
                 (os.rmdir if stat.S_ISDIR(os.lstat(path).st_mode) else os.unlink)(path)

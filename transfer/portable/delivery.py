@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, Callable, Iterator, NamedTuple
 
 from transfer.portable.cancel import Cancel
-from transfer.portable.commit import FEW_SYNCS, Commit
+from transfer.portable.commit import FEW_SYNCS, Commit, refusal_warnings
 from transfer.portable.disk import (
     Bytes,
     HashingWriter,
@@ -65,7 +65,9 @@ class Delivery:
         self._staging = Staging(self.root, index)
         self._local: dict[int, str] = {}  # files to copy from another path of this machine
         self._partial_digests: dict[int, hashlib._Hash] = {}
+        self._leftovers: set[str] = set()
         self._staged: dict[int, str] = {}
+        self._verified: dict[int, os.stat_result] = {}  # each staged file as it was when its digest was checked
         self._writer: HashingWriter | None = None
         self._file = 0
         self._done = 0
@@ -110,22 +112,22 @@ class Delivery:
             if entry.kind == FILE and not (entry.sha256 and entry.sha256 == found.digests.get(number))
         ]
         holders = self.index.holders([self.entries[number].sha256 for number in wanted if self.entries[number].sha256])
-        leftovers = self._staging.names()
+        self._leftovers = self._staging.names()
         for number in wanted:
             entry = self.entries[number]
             if entry.sha256 in holders:
                 self._local[number] = holders[entry.sha256]
             else:
-                self.needs[number] = self._need(number, leftovers)
+                self.needs[number] = self._need(number)
                 if entry.sha256:
                     holders[entry.sha256] = self._staged_path(number)  # its twins are copied, not sent
         self._done = total_size(self.entries) - sum(self.entries[number].size for number in wanted)
         return list(self.needs.values())
 
-    def _need(self, number: int, leftovers: set[str]) -> Need:
+    def _need(self, number: int) -> Need:
         old = self.found.present.get(number)
         need = Need(number, old.st_size, self.found.digests.get(number, "")) if old else Need(number)
-        if leftovers and Staging.name_for(self.entries[number].path) in leftovers:
+        if self._has_leftover(number):
             path = self._staged_path(number)
             if not self._destination.dry_run:
                 with suppress(OSError):
@@ -135,6 +137,9 @@ class Delivery:
                 self._partial_digests[number] = digest = hash_file(path, size, self._cancel)
                 return need._replace(partial_size=size, partial_sha256=digest.hexdigest())
         return need
+
+    def _has_leftover(self, number: int) -> bool:
+        return bool(self._leftovers) and Staging.name_for(self.entries[number].path) in self._leftovers
 
     def keep(self, number: int) -> None:
         """The sender has now hashed this file, and it is what the destination holds."""
@@ -157,10 +162,12 @@ class Delivery:
                     raise exists_error(found.targets[number])
         if not self._destination.dry_run:
             require_space(needed, self._space["space_free"], f"write {self.root}")
-            existing = {found.targets[number] for number in found.present if self.entries[number].kind == FOLDER}
-            new = [target for number, target in enumerate(found.targets) if number not in found.present]
-            touched = [*new, *found.extras, *(found.targets[number] for number in incoming if number in found.present)]
-            require_writable(existing.intersection(path.rpartition("/")[0] for path in touched), self._staging.path)
+        doomed = [*found.extras, *found.obstacles]
+        existing = {found.targets[number] for number in found.present if self.entries[number].kind == FOLDER}
+        new = [target for number, target in enumerate(found.targets) if number not in found.present]
+        touched = [*new, *doomed, *(found.targets[number] for number in incoming if number in found.present)]
+        parents = {path.rpartition("/")[0] for path in touched}
+        require_writable({folder, *parents.intersection(existing.union(doomed))}, folder)
         self._on_progress(self._done)
 
     def _changed_links(self) -> Iterator[int]:
@@ -176,6 +183,9 @@ class Delivery:
         offset = self.needs[number].partial_size if resume and digest else 0
         self._file = number
         self._path = self._staged_path(number)
+        if not offset and self._has_leftover(number):
+            with suppress(FileNotFoundError):
+                os.unlink(self._path)  # its mode may forbid writing
         self._writer = HashingWriter(self._path, offset, digest if offset else None)
         self._done += offset
 
@@ -211,7 +221,7 @@ class Delivery:
                 os.fsync(writer.fd)
             if entry.sha256 != sha256:
                 self.entries[number] = entry._replace(sha256=sha256)
-            self._staged[number] = self._path
+            self._staged[number], self._verified[number] = self._path, os.fstat(writer.fd)
             self.needs.pop(number, None)
         else:
             os.unlink(self._path)
@@ -222,13 +232,30 @@ class Delivery:
         return good
 
     def copy_held(self) -> None:
-        """Stage the files whose content is on this machine already. Any that fail become needs."""
+        """Stage the files whose content is on this machine already.
+
+        Any that fail become needs, and so do files that were right at first and have been changed since.
+        """
         while self._local:
             number, source = self._local.popitem()
             self.begin(number)
             self.copy(source, 0, self.entries[number].size)
             if not self.end(self.entries[number].sha256):
                 self.index.forget([source])
+        for number in self._spoiled():
+            if not self._destination.overwrite:
+                raise exists_error(self.found.targets[number])
+            self.needs[number] = Need(number)
+            self._done -= self.entries[number].size
+            self._changed += 1
+
+    def _spoiled(self) -> Iterator[int]:
+        for number, status in self.found.present.items():
+            if self.entries[number].kind == FILE and number not in self._staged and number not in self.needs:
+                with suppress(FileNotFoundError):
+                    if stamp_of(os.lstat(self.found.targets[number])) == stamp_of(status):
+                        continue
+                yield number
 
     def commit(self) -> None:
         if self.needs or self._local:
@@ -237,21 +264,30 @@ class Delivery:
             sync_file_system(self._staging.path)
         self._cancel.check()
         self._commit.run(self._staged)
-        targets = self.found.targets
-        fresh = {*self._staged, *self._commit.retouched, *self.found.unindexed}
-        self.index.forget(self.found.extras)
-        self.index.record((targets[n], stamp_of(os.lstat(targets[n])), self.entries[n].sha256) for n in sorted(fresh))
+        self.index.forget([*self.found.extras, *self.found.obstacles])
+        self.index.record(self._newly_known())
+
+    def _newly_known(self) -> Iterator[tuple[str, str, str]]:
+        """A rename or chmod changes a stamp. The new one counts only if nothing else has written to the file."""
+        for number in sorted({*self._staged, *self._commit.retouched, *self.found.unindexed}):
+            target, entry = self.found.targets[number], self.entries[number]
+            hashed = self._verified.get(number) or self.found.present[number]
+            if number not in self._staged and number not in self._commit.retouched:
+                yield target, stamp_of(hashed), entry.sha256
+                continue
+            with suppress(OSError):
+                now = os.lstat(target)
+                if now.st_ino == hashed.st_ino and now.st_mtime_ns in (hashed.st_mtime_ns, entry.mtime_ns):
+                    yield target, stamp_of(now), entry.sha256
 
     def summary(self) -> dict[str, Any]:
-        refused = " or ".join(sorted(self._commit.refused))
+        deleted = [*self.found.obstacles, *self.found.extras]
         return {
             "path": self.root,
             "files_changed": self._changed,
-            "deleted": len(self.found.extras),
-            "deleted_paths": self.found.extras[:_MAX_NAMED],
-            "warnings": [f"the file system at {self.root} does not take {refused}; those were skipped"]
-            if refused
-            else [],
+            "deleted": len(deleted),
+            "deleted_paths": deleted[:_MAX_NAMED],
+            "warnings": refusal_warnings(self.root, self._commit.refused),
             **self._space,
         }
 

@@ -11,6 +11,7 @@ import fcntl
 import hashlib
 import os
 import shutil
+import stat
 import time
 from contextlib import contextmanager, suppress
 from typing import Iterator
@@ -20,6 +21,7 @@ from transfer.portable.errors import Denied
 from transfer.portable.index import ContentIndex
 
 EXPIRY_SECONDS = 7 * 24 * 3600
+_DEFAULT_ACL = "system.posix_acl_default"
 
 
 def _short_hash(text: str) -> str:
@@ -42,6 +44,7 @@ class Staging:
         if os.path.isdir(destination) and not (os.access(parent, os.W_OK) and can_rename(parent, destination)):
             parent = destination
         self.path = os.path.join(parent, f".haul-{_short_hash(name)}.part")
+        self._destination = destination
         self._index = index
         self._lock = -1
 
@@ -64,6 +67,17 @@ class Staging:
                 break
             cancel.sleep(0.05)
         self._index.note_staging(self.path, exists=True)
+        with suppress(OSError, AttributeError):  # most destinations have neither, and macOS lacks the calls
+            self._inherit()
+
+    def _inherit(self) -> None:
+        """Staged files get the group and access list that they would get in a shared destination folder."""
+        status = os.stat(self._destination)
+        if stat.S_ISDIR(status.st_mode):
+            if status.st_mode & stat.S_ISGID:
+                os.chown(self._lock, -1, status.st_gid)
+                os.chmod(self._lock, stat.S_ISGID | 0o700)
+            os.setxattr(self._lock, _DEFAULT_ACL, os.getxattr(self._destination, _DEFAULT_ACL))
 
     def release(self, keep_partial: bool) -> None:
         if self._lock < 0:

@@ -49,7 +49,7 @@ class Survey:
     present: dict[int, os.stat_result] = field(default_factory=dict)  # there already, as the same kind
     digests: dict[int, str] = field(default_factory=dict)  # of present files, where known or worth computing
     unindexed: set[int] = field(default_factory=set)
-    obstacles: list[str] = field(default_factory=list)  # a folder where a file must go, or the reverse
+    obstacles: list[str] = field(default_factory=list)  # a folder where a file must go, or the reverse, and its content
     extras: list[str] = field(default_factory=list)  # there, but not in the listing
 
 
@@ -84,8 +84,13 @@ def survey(
                 found.digests[number] = hash_file(target, entry.size, cancel).hexdigest()
                 found.unindexed.add(number)
     if destination.delete:
-        listed = {entry.path for entry in entries}
-        found.extras = _extras(folders, listed, Exclusions(destination.exclude))
+        exclusions = Exclusions(destination.exclude)
+        found.extras, _ = _unlisted(folders, {entry.path for entry in entries}, exclusions)
+        in_the_way = {path[len(prefix) :]: path for path in found.obstacles if stat.S_ISDIR(os.lstat(path).st_mode)}
+        content, spared = _unlisted(in_the_way, set(), exclusions)
+        if spared:
+            raise spared_error(spared[0])
+        found.obstacles += content
     return found
 
 
@@ -112,9 +117,14 @@ def exists_error(target: str) -> Conflict:
     return Conflict("exists", f"{target} exists already", "Pass overwrite=true to replace it, or choose another path.")
 
 
-def _extras(folders: dict[str, str], listed: set[str], exclusions: Exclusions) -> list[str]:
-    """Unlisted paths, each folder before its content. Excluded ones are not the transfer's to delete."""
-    extras = []
+def spared_error(path: str) -> Conflict:
+    message = f"a file must take the place of a folder, but that holds the excluded {path}"
+    return Conflict("in_the_way", message, "Move it away, or do not exclude it. Nothing was changed.")
+
+
+def _unlisted(folders: dict[str, str], listed: set[str], exclusions: Exclusions) -> tuple[list[str], list[str]]:
+    """The paths to delete, each folder before its content, and the excluded ones, which are not the transfer's."""
+    extras, spared = [], []
     pending = list(folders.items())
     while pending:
         prefix, folder = pending.pop()
@@ -122,11 +132,15 @@ def _extras(folders: dict[str, str], listed: set[str], exclusions: Exclusions) -
             for child in children:
                 path = f"{prefix}/{child.name}" if prefix else child.name
                 is_folder = child.is_dir(follow_symlinks=False)
-                if path not in listed and not exclusions.match(path, child.name, is_folder):
-                    extras.append(child.path)
-                    if is_folder:
-                        pending.append((path, child.path))
-    return extras
+                if path in listed:
+                    continue
+                if exclusions.match(path, child.name, is_folder):
+                    spared.append(child.path)
+                    continue
+                extras.append(child.path)
+                if is_folder:
+                    pending.append((path, child.path))
+    return extras, spared
 
 
 def require_writable(folders: set[str], staging: str) -> None:

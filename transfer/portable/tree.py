@@ -7,35 +7,51 @@ import os
 import re
 import stat
 import time
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import Callable, Sequence
+from typing import Callable, Iterator, Sequence
 
 from transfer.portable.errors import Conflict, Invalid, attempting
 from transfer.portable.listing import FILE, FOLDER, LINK, MODE_BITS, Entry, require_entry_count
 
 STAGING_NAME = re.compile(r"\.haul-[0-9a-f]{16}\.part")
 _MAX_NAMED = 5
+_PAGE = 65536
 
 
 class Exclusions:
-    """A glob matches a name at any depth; with a `/` inside, a path from the root; ending in `/`, folders only."""
+    """A glob matches a name at any depth; with a `/` inside, a path from the root; ending in `/`, folders only.
+
+    As in rsync and git, only `**` crosses folders.
+    """
 
     def __init__(self, globs: Sequence[str] = ()) -> None:
         self._rules = []
         for glob in globs:
-            pattern = glob.rstrip("/")
-            whole_path = "/" in pattern
-            pattern = re.sub(r"^\.?/", "", pattern)
-            for variant in {pattern, re.sub(r"^\*\*/", "", pattern)}:
-                self._rules.append((re.compile(fnmatch.translate(variant)), whole_path, glob.endswith("/")))
+            parts = [part for part in glob.split("/") if part not in ("", ".")]
+            patterns = [None if part == "**" else re.compile(fnmatch.translate(part)) for part in parts]
+            self._rules.append((patterns, "/" in glob.rstrip("/"), glob.endswith("/")))
 
     def match(self, path: str, name: str, is_folder: bool) -> bool:
         if is_folder and STAGING_NAME.fullmatch(name):
             return True
-        for pattern, whole_path, folders_only in self._rules:
-            if (is_folder or not folders_only) and pattern.match(path if whole_path else name):
-                return True
-        return False
+        return any(
+            (is_folder or not folders_only) and _matches(patterns, path.split("/") if whole_path else [name])
+            for patterns, whole_path, folders_only in self._rules
+        )
+
+
+def _matches(patterns: Sequence[re.Pattern[str] | None], names: list[str]) -> bool:
+    """None stands for any number of names."""
+    reached = [0]
+    for pattern in patterns:
+        if pattern:
+            reached = [place + 1 for place in reached if place < len(names) and pattern.match(names[place])]
+        else:
+            reached = list(range(reached[0], len(names) + 1))
+        if not reached:
+            return False
+    return len(names) in reached
 
 
 def stamp_of(status: os.stat_result) -> str:
@@ -76,14 +92,24 @@ class Tree:
                 folders.add(entry.path)
         return kept
 
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """A listed file that is gone has not been misspelt."""
+        with attempting(f"read {self.paths[0]}"):
+            try:
+                yield
+            except FileNotFoundError as error:
+                raise source_changed(error.filename) from error
+
     def require_unchanged(self, number: int) -> None:
         path, stamp = self.paths[number], self.stamps[number]
         if stamp and (not os.path.exists(path) or stamp_of(os.stat(path)) != stamp):
-            raise Conflict(
-                "source_changed",
-                f"{path} changed while it was being read",
-                "Nothing was replaced. Wait until it is complete, or send a copy of it.",
-            )
+            raise source_changed(path)
+
+
+def source_changed(path: str) -> Conflict:
+    hint = "Nothing was replaced. Wait until it is complete, --exclude it, or send a copy of it."
+    return Conflict("source_changed", f"{path} changed while it was being read", hint)
 
 
 def read_tree(root: str, exclude: Sequence[str] = ()) -> Tree:
@@ -98,7 +124,21 @@ def read_tree(root: str, exclude: Sequence[str] = ()) -> Tree:
             )
         if tree.entries[0].kind == FOLDER:
             _add_content(tree, root, Exclusions(exclude))
+        elif not status.st_blocks:
+            _require_true_size(root, status.st_size)
     return tree
+
+
+def _require_true_size(path: str, size: int) -> None:
+    """A file in /proc or /sys has no blocks, and a size that is made up."""
+    with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as file:
+        if size <= _PAGE and len(file.read(size + 1) or b"") != size:
+            raise made_up_size(path)
+
+
+def made_up_size(path: str) -> Invalid:
+    message = f"cannot read {path}: it is made on demand, and has no true size"
+    return Invalid("special_file", message, "Read it with `haul devices exec D -- cat PATH`.")
 
 
 def _add_content(tree: Tree, root: str, exclusions: Exclusions) -> None:
@@ -106,16 +146,18 @@ def _add_content(tree: Tree, root: str, exclusions: Exclusions) -> None:
     folders = [("", root)]
     while folders:
         prefix, folder = folders.pop()
-        with os.scandir(folder) as children:
+        # What a running program removes between the listing of its folder and its own was never there.
+        with suppress(FileNotFoundError), os.scandir(folder) as children:
             for child in children:
                 path = prefix + child.name
                 is_folder = child.is_dir(follow_symlinks=False)
                 if exclusions.match(path, child.name, is_folder):
                     continue
-                if not _add(tree, path, child.path, child.stat(follow_symlinks=False)):
-                    skipped.append(path)
-                elif is_folder:
-                    folders.append((path + "/", child.path))
+                with suppress(FileNotFoundError):
+                    if not _add(tree, path, child.path, child.stat(follow_symlinks=False)):
+                        skipped.append(path)
+                    elif is_folder:
+                        folders.append((path + "/", child.path))
     if skipped:
         tree.warnings.append(
             f"left out {len(skipped)} sockets, pipes or device files: {', '.join(skipped[:_MAX_NAMED])}"

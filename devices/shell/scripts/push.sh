@@ -4,9 +4,13 @@
 # so a process of its own was left by a lost link.
 enter() {
     mkdir -p "${stage%/*}/"
-    [ -d "$stage" ] || mkdir -m 700 "$stage"
+    [ -d "$stage" ] || mkdir -p -m 700 "$stage"
     if [ -k "${stage%/*}/" ] && { [ -L "$stage" ] || [ ! -O "$stage" ]; }; then
         fail "$stage belongs to another user: Permission denied"
+    fi
+    if ! { true >"$own"; } 2>/dev/null && [ ! -e "$stage" ]; then # its last user has just removed it
+        echo busy
+        return
     fi
     true >"$own"
     for other in "$stage"/busy.*; do

@@ -92,7 +92,10 @@ def test_a_folder_in_a_files_place_is_refused_before_anything_changes(any_board,
 
     assert error["code"] == "in_the_way"
     assert snapshot(target) == before
-    any_board.push(source, "dst", delete=True)
+    spared = any_board.job("push", local_path=str(source), path="dst", delete=True, exclude=["precious"])["error"]
+    assert "excluded" in spared["message"]
+    assert snapshot(target) == before
+    assert any_board.push(source, "dst", delete=True)["deleted_paths"] == [f"{target}/z", f"{target}/z/precious"]
     assert snapshot(target) == snapshot(source)
 
 
