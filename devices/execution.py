@@ -1,6 +1,7 @@
 """Sees one command through on one device. A durable one is collected again after a lost link, never repeated."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 from devices.inventory import Device
@@ -54,14 +55,13 @@ class Execution:
             self._pool, self._device, attempt, self._meter, self._cancel, COLLECT_SECONDS, self._command.timeout
         )
 
-    def discard(self) -> None:
-        """End a durable command if it still runs, and remove its record from the device."""
+    def discard(self) -> bool:
+        """End a durable command if it still runs, and remove its record. False if that must wait for the device."""
         if not (self._command.durable and self._may_exist):
-            return
-        try:
+            return True
+        with suppress(HaulError):
             if self._pool.status(self._device) == ONLINE:
                 self._pool.session(self._device, Cancel()).discard(self._command.id, Cancel())
-                return
-        except HaulError:
-            pass
+                return True
         self._pool.discard_later(self._device, self._command.id)
+        return False

@@ -2,6 +2,7 @@
 
 import base64
 import struct
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
@@ -20,6 +21,8 @@ from transfer.portable.errors import HaulError
 from transfer.portable.index import ContentIndex
 from transfer.portable.listing import Entry, last_part
 from transfer.portable.survey import Destination
+
+_VERDICT_SECONDS = 60
 
 
 class _ChannelInput:
@@ -56,15 +59,28 @@ class HelperSession:
         self._connection.close(link_lost("haul closed it"))
 
     @contextmanager
-    def _request(self, cancel: Cancel, meter: Meter | None = None, **request: Any) -> Iterator[Channel]:
+    def _request(
+        self, cancel: Cancel, meter: Meter | None = None, may_abandon: Callable[[], bool] = lambda: True, **request: Any
+    ) -> Iterator[Channel]:
         cancel.check()
         channel = self._connection.open(**request)
+        giving_up = threading.Timer(_VERDICT_SECONDS, channel.close, [cancelled()])
+        giving_up.daemon = True
+
+        def stop() -> None:
+            if may_abandon():
+                channel.close(cancelled())
+            else:  # only the device knows whether it is too late
+                channel.note(cancel=True)
+                giving_up.start()
+
         try:
-            with cancel.calling(lambda: channel.close(cancelled())):
+            with cancel.calling(stop):
                 yield channel
         except (LookupError, TypeError, ValueError, struct.error) as error:
             raise protocol_error(f"a malformed message ({error!r})") from error
         finally:
+            giving_up.cancel()
             channel.close()
             if meter:
                 meter.reached |= channel.answered
@@ -72,9 +88,11 @@ class HelperSession:
 
     def push(self, catalog: Catalog, destination: Destination, limit_rate: int | None, meter: Meter) -> Json:
         request = {"op": "push", "destination": asdict(destination), "name": catalog.tree.name}
-        with self._request(catalog.cancel, meter, **request) as channel:
+        sender: Sender | None = None
+        with self._request(catalog.cancel, meter, lambda: not (sender and sender.has_sent_all), **request) as channel:
             channel.on_note = lambda note: setattr(meter, "done", int(note["done"]))
-            return Sender(channel, catalog, destination.dry_run, limit_rate).run()
+            sender = Sender(channel, catalog, destination.dry_run, limit_rate)
+            return sender.run()
 
     def pull(
         self,
@@ -88,7 +106,7 @@ class HelperSession:
         def on_progress(done: int, total: int) -> None:
             meter.done, meter.total = done, total
 
-        request = {
+        request: Json = {
             "path": path,
             "exclude": destination.exclude,
             "dry_run": destination.dry_run,

@@ -92,6 +92,17 @@ class Inventory:
         self._db.run("DELETE FROM devices WHERE id = ?", device.id)
         self._db.sync()
 
+    def abandoned(self, device: Device) -> list[str]:
+        """The durable commands that are to be ended and cleared away when the device is next reached."""
+        return [id for (id,) in self._db.rows("SELECT id FROM abandoned_commands WHERE device_id = ?", device.id)]
+
+    def note_abandoned(self, device: Device, command_id: str, pending: bool) -> None:
+        with suppress(sqlite3.Error):  # the device may have been removed
+            if pending:
+                self._db.run("INSERT OR IGNORE INTO abandoned_commands VALUES (?, ?)", command_id, device.id)
+            else:
+                self._db.run("DELETE FROM abandoned_commands WHERE id = ?", command_id)
+
     def seen(self, device: Device, facts: dict[str, Any] | None = None) -> None:
         with suppress(sqlite3.Error):  # a full disk is no reason to drop a connection
             self._db.update(

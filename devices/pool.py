@@ -41,7 +41,6 @@ class Pool:
         self._lock = threading.Lock()
         self._attempts: dict[str, _Attempt] = {}
         self._problems: dict[str, HaulError] = {}
-        self._abandoned: dict[str, set[str]] = {}
         self._retired: set[str] = set()
         self._threads: set[threading.Thread] = set()
         self._closed = Cancel()
@@ -89,7 +88,7 @@ class Pool:
 
     def discard_later(self, device: Device, command_id: str) -> None:
         """End a durable command as soon as its device is back."""
-        self._abandoned.setdefault(device.id, set()).add(command_id)
+        self._inventory.note_abandoned(device, command_id, True)
 
     def drop(self, device_id: str) -> None:
         with self._lock:
@@ -161,10 +160,9 @@ class Pool:
             attempt.session = session
             attempt.settled.set()
             log.info("%s: connected", device.name)
-            abandoned = self._abandoned.get(device.id, set())
-            for command_id in list(abandoned):
+            for command_id in self._inventory.abandoned(device):
                 session.discard(command_id, attempt.cancel)
-                abandoned.discard(command_id)
+                self._inventory.note_abandoned(device, command_id, False)
         except HaulError as error:
             attempt.error = error
             session.close()

@@ -13,7 +13,7 @@ from daemon.work.kinds import job_kind
 from devices.execution import Execution
 from devices.inventory import Device
 from devices.session import Command, CommandInput, Json
-from transfer.portable.errors import Conflict, Interrupted
+from transfer.portable.errors import Cancelled, Conflict, Interrupted
 from transfer.portable.output import STDERR, STDOUT
 from transfer.portable.units import KIB
 
@@ -80,9 +80,10 @@ def _run(daemon: Daemon, job: Job, device: Device, number: int, recorder: Record
         job.checkpoint[device.id] = status = execution.run(on_start, recorder.record)
         with suppress(sqlite3.OperationalError):  # on a full disk, the viewer should still learn how it ended
             daemon.jobs.save_checkpoint(job)
-    except Exception:
-        if not job.pausing:
-            execution.discard()
+    except Exception as error:
+        if not job.pausing and not execution.discard() and isinstance(error, Cancelled):
+            message = f"cancelled, but {device.name} is out of reach, and the command may still be running"
+            raise Cancelled("cancel_pending", message, "It is ended as soon as the device is back.") from error
         raise
     if command.durable:  # the answer need not wait for the tidying
         threading.Thread(target=execution.discard, name="discard", daemon=True).start()

@@ -63,13 +63,16 @@ def _start(channel: Channel, request: dict[str, Any]) -> Process:
 
 def _feed(channel: Channel, process: Process, request: dict[str, Any]) -> None:
     process.write_input(request["stdin"].encode("utf-8", "surrogateescape"))
-    with suppress(HaulError):
+    try:
         while request["streams_stdin"]:
             kind, payload = channel.receive()
             if kind != Kind.DATA:
                 break
             process.write_input(payload)
-    process.close_input(end_of_file=not channel.error)
+    except HaulError:
+        process.abandon_input()
+    else:
+        process.close_input(end_of_file=True)
 
 
 def _relay(channel: Channel, process: Process, log: OutputWriter | None) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import resource
 import signal
 import threading
 import time
@@ -20,7 +21,7 @@ from devices.helper.sender import Sender
 from devices.helper.spool import Spool, expire_spools
 from transfer.portable.cancel import Cancel
 from transfer.portable.catalog import Catalog
-from transfer.portable.errors import HaulError
+from transfer.portable.errors import HaulError, explain
 from transfer.portable.index import ContentIndex
 from transfer.portable.staging import expire_staging
 from transfer.portable.survey import Destination
@@ -28,11 +29,13 @@ from transfer.portable.tree import read_tree
 
 _PROGRESS_SECONDS = 0.1
 _SWEEP_SECONDS = 3600
+_OPEN_FILES = 4096  # a command takes five
 
 
 def _cancel_with(channel: Channel) -> Cancel:
     cancel = Cancel()
     channel.on_end = cancel.set
+    channel.on_note = lambda note: cancel.set()
     if channel.error:
         cancel.set()
     return cancel
@@ -64,6 +67,8 @@ class Helper:
             channel.close()
         except HaulError as error:
             channel.close(error)
+        except OSError as error:
+            channel.close(explain(f"finish the {request['op']} on the device", error))
         except Exception as error:
             place = traceback.extract_tb(error.__traceback__)[-1]
             message = f"the helper failed at {place.filename}:{place.lineno}: {error!r}"
@@ -102,6 +107,9 @@ def main(stall_seconds: float) -> None:
     # A handler rather than SIG_IGN, which commands would inherit.
     signal.signal(signal.SIGHUP, lambda *_: None)
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _OPEN_FILES)), hard))
     read_fd, write_fd = os.dup(0), os.dup(1)
     nowhere = os.open(os.devnull, os.O_RDWR)
     os.dup2(nowhere, 0)

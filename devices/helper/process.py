@@ -11,6 +11,7 @@ import struct
 import subprocess
 import termios
 import threading
+import time
 from contextlib import suppress
 from typing import Any, Iterator, Sequence
 
@@ -33,6 +34,16 @@ def signal_group(pid: int, number: int) -> bool:
     return True
 
 
+def end_group(pid: int, number: int = signal.SIGTERM) -> None:
+    """Ask the whole group to end, and kill what is left after a grace period."""
+    deadline, alive = time.monotonic() + GRACE_SECONDS, signal_group(pid, number)
+    while alive and time.monotonic() < deadline:
+        time.sleep(0.02)
+        alive = signal_group(pid, 0)
+    if alive:
+        signal_group(pid, signal.SIGKILL)
+
+
 def _take_terminal() -> None:
     fcntl.ioctl(0, termios.TIOCSCTTY, 0)
 
@@ -46,6 +57,8 @@ class Process:
             raise NotFound("no_such_path", f"cannot run the command in {cwd}: there is no such folder", "Check `cwd`.")
         self.timed_out = False
         self._stopping = False
+        self._group_ended = threading.Event()
+        self._line_is_open = False
         self._terminal = request["tty"] is not None
         theirs = self._open_terminal(request["tty"]) if self._terminal else self._open_pipes()
         try:
@@ -89,24 +102,29 @@ class Process:
             fcntl.ioctl(next(iter(self._outputs)), termios.TIOCSWINSZ, struct.pack("HHHH", size[0], size[1], 0, 0))
 
     def write_input(self, data: Bytes) -> None:
+        self._line_is_open = data[-1:] != b"\n" if data else self._line_is_open
         with suppress(OSError):  # the command need not read it all
             write_all(self._input, data)
 
     def close_input(self, end_of_file: bool) -> None:
         if self._terminal and end_of_file:
-            self.write_input(b"\x04")
+            self.write_input(b"\x04" * (1 + self._line_is_open))  # within a line, the first only sends that line
+        os.close(self._input)
+
+    def abandon_input(self) -> None:
+        """Input that was cut short must not look whole, so it stays open until the command is gone."""
+        self._exited.wait()
         os.close(self._input)
 
     def stop(self) -> None:
-        """Ask the whole group to end, and kill what is left after a grace period."""
         if not self._exited.is_set() and not self._stopping:
+            number = signal.SIGHUP if self._terminal else signal.SIGTERM
             self._stopping = True
-            signal_group(self.pid, signal.SIGHUP if self._terminal else signal.SIGTERM)
-            threading.Thread(target=self._kill_later, name="stopper", daemon=True).start()
+            threading.Thread(target=self._end_group, args=[number], name="stopper", daemon=True).start()
 
-    def _kill_later(self) -> None:
-        if not self._exited.wait(GRACE_SECONDS):
-            signal_group(self.pid, signal.SIGKILL)
+    def _end_group(self, number: int) -> None:
+        end_group(self.pid, number)
+        self._group_ended.set()
 
     def _enforce(self, timeout: float) -> None:
         if not self._exited.wait(timeout):
@@ -116,7 +134,7 @@ class Process:
     def _wait(self, signal_end: int) -> None:
         self._child.wait()
         if self._stopping:
-            signal_group(self.pid, signal.SIGKILL)
+            self._group_ended.wait()
         self._exited.set()
         os.close(signal_end)
 

@@ -20,7 +20,7 @@ from transfer.portable.anchors import MAX_CHUNKS, SIGNATURE_RECORD, match_signat
 from transfer.portable.catalog import LARGE, OLD_FILE, Catalog, Span
 from transfer.portable.delivery import Need
 from transfer.portable.disk import read_blocks
-from transfer.portable.errors import Conflict, attempting
+from transfer.portable.errors import Conflict
 from transfer.portable.units import MIB
 
 PAGE = 500
@@ -58,10 +58,11 @@ class Sender:
         self._batcher = Batcher(channel, catalog.cancel, limit_rate)
         self._listed: set[int] = set()  # files whose digest the receiver has from the listing
         self._new_bytes = 0
+        self.has_sent_all = False  # from then on, the receiver may be committing
 
     def run(self) -> dict[str, Any]:
         """Returns the receiver's summary."""
-        with attempting(f"read {self._catalog.tree.paths[0]}"):
+        with self._catalog.tree.reading():
             self._offer()
             needs, held = self._receive_plan()
             kept = {need.file for need in needs if self._is_there(need)}
@@ -103,6 +104,7 @@ class Sender:
             self._catalog.cancel.check()
             self._send_file(need, held, plain)
         self._batcher.flush()
+        self.has_sent_all = True
         self._channel.send_json(end=True, new_bytes=self._new_bytes)
         self._catalog.save()  # while the receiver syncs
         return self._channel.receive_json()

@@ -11,13 +11,12 @@ import json
 import os
 import re
 import shutil
-import signal
 import time
 from contextlib import suppress
 from typing import Any
 
 from devices.helper.paths import state_path
-from devices.helper.process import GRACE_SECONDS, signal_group
+from devices.helper.process import GRACE_SECONDS, end_group
 from devices.helper.wire import protocol_error
 from transfer.portable.staging import EXPIRY_SECONDS
 
@@ -75,16 +74,13 @@ class Spool:
     def discard(self) -> None:
         """End the command if it still runs, and remove its record."""
         deadline = time.monotonic() + GRACE_SECONDS
-        pid = 0
         # Only while its supervisor lives is the recorded pid sure to be the command's.
         while self.is_supervised() and not self.read("status") and time.monotonic() < deadline:
-            if not pid:
-                pid = (self.read("started") or {}).get("pid", 0)
-                if pid:
-                    signal_group(pid, signal.SIGTERM)
+            started = self.read("started")
+            if started:
+                end_group(started["pid"])
+                break
             time.sleep(0.02)
-        if pid:
-            signal_group(pid, signal.SIGKILL)
         shutil.rmtree(self.path, ignore_errors=True)
 
 

@@ -2,10 +2,11 @@
 
 import os
 import signal
+import subprocess
 from pathlib import Path
 
 from tests.support.files import MIB, make_tree, noise, snapshot, write
-from tests.support.programs import program
+from tests.support.programs import is_alive, program, wait_until
 from tests.support.wrapped import on_small_disk, wrapped_board
 
 
@@ -53,3 +54,12 @@ def test_a_command_whose_helper_is_killed_is_interrupted_and_not_repeated(board)
     job = board.job("exec", command="echo ran >>runs; kill -9 $PPID")
     assert (job["state"], job["error"]["code"]) == ("interrupted", "command_lost")
     assert (board.home / "runs").read_text() == "ran\n"
+
+
+def test_input_that_is_cut_short_does_not_pass_for_whole(haul, remote_board):
+    script = 'trap "" TERM; echo $$; cat >/dev/null && touch finished'
+    with haul.spawn("devices", "exec", remote_board.name, "--", script, stdin=subprocess.PIPE) as process:
+        pid = int(process.stdout.readline())
+        remote_board.proxy.cut()
+        wait_until(lambda: not is_alive(pid))
+    assert not (remote_board.home / "finished").exists()

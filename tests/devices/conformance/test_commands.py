@@ -68,6 +68,14 @@ def test_a_timeout_ends_the_whole_process_group(any_board):
     wait_until(lambda: not any(map(is_alive, family_of(any_board))))
 
 
+def test_a_program_inside_a_script_has_time_to_tidy_up(any_board):
+    write(any_board.home / "run", "trap 'sleep 0.3; touch saved; exit' TERM; touch ready; while :; do sleep 0.1; done")
+    job = any_board.haul.post(f"{any_board.route}/exec", command="sh run && echo done", wait=0)
+    wait_until((any_board.home / "ready").exists)
+    any_board.haul.post(f"/api/jobs/{job['id']}/cancel")
+    assert (any_board.home / "saved").exists()
+
+
 def test_cancelling_ends_the_whole_process_group(any_board):
     job = any_board.haul.post(f"{any_board.route}/exec", command=FAMILY, wait=0)
     pids = family_of(any_board)

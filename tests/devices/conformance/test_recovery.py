@@ -7,7 +7,7 @@ import pytest
 from tests.support.boards import LINKS
 from tests.support.files import MIB, noise, write
 from tests.support.haul import Haul
-from tests.support.programs import wait_until
+from tests.support.programs import is_alive, wait_until
 
 SIZE = 12 * MIB
 ONCE = "echo ran >>runs; echo before; until [ -e go ]; do sleep 0.1; done; echo after; touch ended; exit 3"
@@ -86,6 +86,21 @@ def test_a_push_and_a_command_go_on_after_the_daemon_is_killed(board, tmp_path):
     assert (board.home / "m").read_bytes() == data
     assert board.proxy.bytes < 1.4 * SIZE
     assert_ran_once(board, command)
+
+
+def test_a_command_that_was_cancelled_out_of_reach_is_ended_later_even_by_the_next_daemon(board):
+    haul = board.haul
+    job = haul.post(f"{board.route}/exec", command="echo $$; sleep 300", wait=0)
+    pid = int(haul.get(f"/api/jobs/{job['id']}/output", wait=30)["items"][0]["data"])
+    board.proxy.refusing = True
+    board.proxy.cut()
+    assert "may still be running" in haul.run("jobs", "cancel", job["id"]).err
+    haul.stop()
+
+    board.proxy.refusing = False
+    board.exec("true")
+
+    wait_until(lambda: not is_alive(pid))
 
 
 def test_an_attached_command_that_loses_its_link_says_so_and_is_not_repeated(board):
