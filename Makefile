@@ -7,7 +7,7 @@ demo: .venv/ready
 	$(BIN)/haul demo
 
 test: .venv/ready
-	$(BIN)/pytest -n 4 --dist worksteal $(ARGS)
+	$(BIN)/pytest -n 4 --dist loadfile $(ARGS)
 
 lint: .venv/ready
 	$(BIN)/ruff check .

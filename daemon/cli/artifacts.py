@@ -117,18 +117,26 @@ def fetch(url: str, detach: bool, **options: Any) -> int:
 
 @artifacts.command("list", example="haul artifacts list onnx")
 @click.argument("search", required=False)
-def list_artifacts(search: str | None) -> None:
+@click.option("--limit", type=click.IntRange(1), default=100, show_default=True)
+def list_artifacts(search: str | None, limit: int) -> None:
     """List the artifacts, newest first."""
-    items = list(connect().items("/api/artifacts", q=search))
+    client, items, cursor = connect(), list[Json](), None
+    while len(items) < limit:
+        page = client.get("/api/artifacts", q=search, limit=min(limit - len(items), 1000), cursor=cursor)
+        items, cursor = items + page["items"], page["next_cursor"]
+        if not cursor:
+            break
     rows = (
         (a["id"], a["name"], a["kind"], format_size(a["size"]), a["sha256"][:12], local_time(a["created_at"]))
         for a in items
     )
     empty = "No artifacts. Store one with `haul artifacts upload PATH`."
     show(
-        {"items": items, "next_cursor": None},
+        {"items": items, "next_cursor": cursor},
         lambda: print_table(("ID", "NAME", "KIND", "SIZE", "SHA-256", "CREATED"), rows, empty),
     )
+    if cursor:
+        say(f"These are the newest {limit}. For more, give a SEARCH or raise --limit.")
 
 
 @artifacts.command(example="haul artifacts get model.onnx")

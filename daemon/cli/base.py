@@ -98,6 +98,8 @@ def key_values(context: click.Context, parameter: click.Parameter, pairs: Sequen
 
 def absolute(path: str) -> str:
     """Unlike `abspath`, this keeps a final `/`, which says that the path is a folder."""
+    if not path:
+        raise click.UsageError("A path is empty; is a variable not set? For the current folder, write `.`.")
     return os.path.join(os.getcwd(), os.path.expanduser(path))
 
 

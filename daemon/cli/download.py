@@ -21,7 +21,7 @@ from transfer.portable.tree import Tree
 
 
 @contextmanager
-def _content(client: Client, artifact: Json, wanted: Json | None = None) -> Iterator[Reply]:
+def open_content(client: Client, artifact: Json, wanted: Json | None = None) -> Iterator[Reply]:
     """All of it, or the wanted files. The daemon breaks off at damaged content, and says so when asked again."""
     address = route("/api/artifacts/{}", artifact["id"])
     method, part = ("POST", "contents") if wanted else ("GET", "content")
@@ -40,7 +40,7 @@ def _mismatch(artifact: Json) -> Conflict:
 
 def download_to_stdout(client: Client, artifact: Json) -> None:
     digest = hashlib.sha256()
-    with _content(client, artifact) as reply:
+    with open_content(client, artifact) as reply:
         for block in reply.blocks():
             digest.update(block)
             sys.stdout.buffer.write(block)
@@ -88,7 +88,7 @@ def _fetch_needs(client: Client, artifact: Json, tree: Tree, delivery: Delivery)
         "entries": list(needs),
         "offsets": {line: need.partial_size for line, need in needs.items() if need.partial_size},
     }
-    with _content(client, artifact, wanted) as reply:
+    with open_content(client, artifact, wanted) as reply:
         for need in needs.values():
             entry = tree.entries[need.file]
             delivery.begin(need.file, resume=True)

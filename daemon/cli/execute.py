@@ -1,8 +1,10 @@
 """`haul devices exec`."""
 
+import fcntl
 import os
 import signal
 import stat
+import termios
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -36,6 +38,12 @@ def _has_input() -> bool:
     return not (stat.S_ISCHR(status.st_mode) and status.st_rdev == os.stat(os.devnull).st_rdev)
 
 
+def _input_is_waiting() -> bool:
+    with suppress(OSError):
+        return not os.isatty(0) and any(fcntl.ioctl(0, termios.FIONREAD, bytes(4)))
+    return False
+
+
 def _terminal_size() -> Json:
     with suppress(OSError):
         columns, rows = os.get_terminal_size(0)
@@ -46,7 +54,6 @@ def _terminal_size() -> Json:
 @contextmanager
 def _raw_terminal(client: Client, job: Json) -> Iterator[None]:
     """Keys, Ctrl-C among them, go to the command, and so does a change of size."""
-    import termios
     import tty
 
     def resize() -> None:
@@ -69,6 +76,8 @@ def _run_attached(client: Client, path: str, body: Json) -> Json:
         job = stack.enter_context(
             owned_job(client, lambda: client.post(path, **body, attach=True, stream_stdin=streams_stdin, wait=0))
         )
+        if job["state"] == "queued":
+            say("waiting: the daemon is running as many jobs as it may")
         if streams_stdin:
             if body["tty"] and os.isatty(0):
                 stack.enter_context(_raw_terminal(client, job))
@@ -144,6 +153,8 @@ def execute(
         path, body = "/api/fleet/exec", {**body, "devices": devices, "concurrency": concurrency}
     else:
         path, settings.failure_status = route("/api/devices/{}/exec", devices), COULD_NOT_RUN
+    if (detach or is_fleet(devices)) and _input_is_waiting():
+        say("warning: stdin is not passed to a detached command or a fleet; push it as a file")
     if detach:
         return report(connect().post(path, **body, wait=0))
     job = _run_attached(connect(), path, body)

@@ -6,7 +6,7 @@ import click
 
 from daemon.cli.base import Group, connect, settings
 from daemon.cli.job_output import copy_output
-from daemon.cli.output import local_time, print_fields, print_json, print_line, print_table, show
+from daemon.cli.output import local_time, print_error, print_fields, print_json, print_line, print_table, show
 from daemon.cli.watching import report, wait_for
 from daemon.client.http import Json, route
 from transfer.portable.units import format_size
@@ -81,3 +81,5 @@ def cancel(job: str) -> None:
     """Stop a job."""
     ended = connect().post(route("/api/jobs/{}/cancel", job))
     show(ended, lambda: print_line(f"{ended['kind']} {ended['id']} {ended['state']}"))
+    if ended["error"] and ended["error"]["code"] == "cancel_pending":
+        print_error(ended["error"], "warning")

@@ -50,6 +50,15 @@ class Root(Group):
         command: click.Command = getattr(importlib.import_module(f"daemon.cli.{module}"), name)
         return command
 
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            status = super().invoke(ctx)
+            sys.stdout.flush()
+        except BrokenPipeError:  # as under `| head`; click would call it a failure
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return _BROKEN_PIPE
+        return status
+
 
 @click.group(
     cls=Root, example="haul demo", context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
@@ -69,7 +78,6 @@ def _fail(error: HaulError) -> int:
 def _run() -> int:
     try:
         status = haul.main(prog_name="haul", standalone_mode=False)
-        sys.stdout.flush()
     except click.ClickException as error:
         error.show()
         return error.exit_code
@@ -77,13 +85,16 @@ def _run() -> int:
         return INTERRUPTED
     except HaulError as error:
         return _fail(error)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return _BROKEN_PIPE
     except OSError as error:
         return _fail(explain("go on", error))
     return status if isinstance(status, int) else 0
 
 
 def main() -> None:
+    # Names and arguments are bytes to haul, and UTF-8 mode is what carries any byte through text unchanged.
+    if sys.getfilesystemencoding() != "utf-8":
+        os.execv(sys.executable, [sys.executable, "-Xutf8", *sys.orig_argv[1:]])
+    for name in ("stdin", "stdout", "stderr"):
+        if getattr(sys, name) is None:  # closed; the next file that is opened would take its place
+            setattr(sys, name, open(os.devnull, "r+"))  # noqa: SIM115
     sys.exit(_run())

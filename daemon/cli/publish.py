@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Iterator, Sequence
 
-from daemon.cli.download import _content
+from daemon.cli.download import open_content
 from daemon.cli.manifest import artifact_tree
 from daemon.cli.progress import Bars
 from daemon.client.http import Client, Json
@@ -29,7 +29,7 @@ def publish(client: Client, artifact: Json, url: str, exclude: Sequence[str], de
     done, total, lock = 0, total_size(tree.entries), threading.Lock()
 
     def read(entry: Entry) -> Iterator[bytes]:
-        with _content(client, artifact, {"entries": [lines[entry.path]]}) as reply:
+        with open_content(client, artifact, {"entries": [lines[entry.path]]}) as reply:
             yield from reply.blocks()
 
     def advance(count: int) -> None:

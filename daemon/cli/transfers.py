@@ -1,6 +1,5 @@
 """`haul devices push` and `haul devices pull`."""
 
-import os
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -78,7 +77,7 @@ def push(devices: str, source: str, dest: str, detach: bool, **options: Any) -> 
 
 
 @click.command(
-    cls=Command, example="haul devices pull orin results/ ./results\nhaul devices pull orin run.log - | tail"
+    cls=Command, example="haul devices pull orin results/ ./results\nhaul devices pull orin result.json - | jq ."
 )
 @click.argument("device")
 @click.argument("path")
@@ -88,6 +87,7 @@ def pull(device: str, path: str, local: str | None, detach: bool, **options: Any
     """Bring a file or folder from a device to LOCAL, by default under its own name here, or to stdout (-)."""
     from transfer.portable.listing import last_part
 
+    local = "-" if local == "/dev/stdout" else local  # the daemon has another
     client, name, operation = connect(), last_part(path, device), route("/api/devices/{}/pull", device)
     if client.is_local and local != "-":
         body = {"path": path, "local_path": absolute(local or f"./{name}"), "overwrite": True, **options}
@@ -105,9 +105,7 @@ def _pull_through_store(client: Client, operation: str, path: str, local: str | 
     """The daemon cannot write where this process can, so the files pass through a short-lived artifact."""
     from daemon.cli.download import download_to_path, download_to_stdout
 
-    job = run_job(
-        client, operation, {"path": path, "name": f"{name}.pull-{os.urandom(4).hex()}", **options, "delete": False}
-    )
+    job = run_job(client, operation, {"path": path, "temporary": True, **options, "delete": False})
     if job["error"]:
         return report(job)
     if options["dry_run"]:

@@ -1,5 +1,7 @@
 """Starting pushes and pulls."""
 
+import os
+from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -28,20 +30,14 @@ from daemon.api.table import operation
 from daemon.jobs.job import Job
 from daemon.views import JobView
 from devices.inventory import Device
+from devices.links.local import workstation_path
 from transfer.portable.errors import Invalid
-from transfer.portable.units import KIB, MIB, parse_size
+from transfer.portable.units import KIB, MIB, size_from_text
 
 MAX_TEXT = MIB
 
 
-def _rate(value: Any) -> Any:
-    try:
-        return parse_size(value) if isinstance(value, str) else value
-    except Invalid as error:
-        raise ValueError(f"{error.message}. {error.hint}") from error
-
-
-Rate = Annotated[int, Field(ge=KIB, le=1 << 50), BeforeValidator(_rate, json_schema_input_type=str | int)]
+Rate = Annotated[int, Field(ge=KIB, le=1 << 50), BeforeValidator(size_from_text, json_schema_input_type=str | int)]
 
 
 class Transfer(Request):
@@ -82,6 +78,15 @@ class Pull(Transfer):
     local_path: LocalPath | None = None
     overwrite: bool | None = Field(None, description="Replace files at local_path. Default false for an API key.")
     name: Name | None = Field(None, description="Of the artifact.")
+    temporary: bool = Field(False, description="Remove the artifact after a day.")
+
+
+def _require_apart(source: str, destination: str, delete: bool) -> None:
+    """On a `local:` device, a folder could be copied into itself for ever, or be deleted by its own push."""
+    inner, outer = (Path(os.path.realpath(path)) for path in (source, destination))
+    if os.path.isdir(source) and (inner in outer.parents or (delete and outer in inner.parents)):
+        message = f"cannot copy {source} to {destination}: one lies inside the other"
+        raise Invalid("overlapping_paths", message, "Choose a destination beside the source.")
 
 
 async def _start_push(call: Call, devices: list[Device], body: Push) -> JobView:
@@ -90,6 +95,9 @@ async def _start_push(call: Call, devices: list[Device], body: Push) -> JobView:
     source = "text"
     if body.local_path:
         source = params["local_path"] = call.local_path(body.local_path)
+        for device in devices:
+            if there := workstation_path(device, body.path):
+                _require_apart(source, there, body.delete)
     elif body.artifact_id:
         call.require("artifacts:read")
         artifact = call.daemon.artifacts.find(body.artifact_id)
@@ -148,9 +156,17 @@ async def pull(call: Call, id: DeviceId, body: Pull) -> JobView:
     local_path = call.local_path(body.local_path) if body.local_path else None
     if not local_path:
         call.require("artifacts:write")
+    elif there := workstation_path(device, body.path):
+        _require_apart(there, local_path, body.delete)
     overwrite = not local_path or (call.caller.is_owner if body.overwrite is None else body.overwrite)
     if body.delete and not overwrite:
         raise Invalid("invalid_arguments", "`delete` removes workstation files", "Pass overwrite=true with it.")
-    params = {**body.options(), "local_path": local_path, "overwrite": overwrite, "name": body.name}
+    params = {
+        **body.options(),
+        "local_path": local_path,
+        "overwrite": overwrite,
+        "name": body.name,
+        "temporary": body.temporary,
+    }
     job = Job("pull", f"{body.path} to {local_path or 'the store'}", params, idempotency_key=body.idempotency_key)
     return await JobView.after(call.start(job, [device]), body.wait)

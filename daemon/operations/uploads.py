@@ -101,12 +101,12 @@ def write_stream(uploads: Uploads, upload: Upload, offset: int, length: int | No
     """What arrives is saved at every pause and break, so a new request can take over from a silent one."""
     with uploads.opened(upload) as file:
         file.require_inside(offset, length or 0)
-        saved_at = time.monotonic()
+        saved_at, end = time.monotonic(), length and offset + length
         try:
             for block in blocks:
                 file.write(offset, block)
                 offset += len(block)
-                if len(block) < BLOCK or time.monotonic() - saved_at > _SAVE_SECONDS:
+                if offset != end and (len(block) < BLOCK or time.monotonic() - saved_at > _SAVE_SECONDS):
                     uploads.save(upload, file)
                     saved_at = time.monotonic()
         finally:

@@ -1,4 +1,4 @@
-"""Removes what nothing needs any more. Artifacts and benchmark results go only when their owner deletes them."""
+"""Removes what nothing needs any more. Kept artifacts and benchmark results are never among it."""
 
 import logging
 import os
@@ -13,7 +13,7 @@ from daemon.jobs.machine import as_haul_error
 from daemon.state import Daemon
 from devices.session import Json
 from transfer.portable.cancel import Cancel
-from transfer.portable.errors import Cancelled
+from transfer.portable.errors import Cancelled, NotFound
 from transfer.portable.staging import EXPIRY_SECONDS, expire_staging, locked_if_idle
 from transfer.ranges import covered
 from transfer.records import timestamp
@@ -50,6 +50,7 @@ class Collection:
 
     def run(self) -> Json:
         self._uploads()
+        self._temporary_artifacts()
         self._jobs()
         self._partials()
         self._blobs()
@@ -84,6 +85,18 @@ class Collection:
                     uploads.delete(upload)
         if not self._dry_run:
             self._daemon.db.run("DELETE FROM uploads WHERE state = 'complete' AND updated_at < ?", cutoff)
+
+    def _temporary_artifacts(self) -> None:
+        """Those that a command pulled on its way to somewhere else, and was killed before it could delete."""
+        artifacts = self._daemon.artifacts
+        query = """SELECT artifacts.id FROM jobs JOIN artifacts ON artifacts.id = json_extract(result, '$.artifact.id')
+            WHERE jobs.kind = 'pull' AND json_extract(params, '$.temporary') AND ended_at < ?"""
+        for (id,) in self._daemon.db.rows(query, self._cutoff(min(DAY, self._job_age))):
+            with suppress(NotFound):
+                artifact = artifacts.find(id)
+                self._counts.update(
+                    partials=1, bytes_freed=artifact.size if self._dry_run else artifacts.delete(artifact)
+                )
 
     def _jobs(self) -> None:
         db, folder, position = self._daemon.db, Path(self._daemon.home.state("jobs")), 0

@@ -21,7 +21,7 @@ from daemon.mcp.hosts import CLIENTS, HostConfig
 from daemon.service.manager import lingering_fix, unit_state
 from daemon.service.unit_files import SERVICE, SOCKET, environment_file, installed_program, installed_value
 from transfer.portable.disk import free_space
-from transfer.portable.errors import HaulError
+from transfer.portable.errors import HaulError, attempting
 from transfer.portable.units import GIB, MIB, format_size
 from transfer.records import timestamp
 
@@ -47,7 +47,8 @@ Findings = Iterator[Finding]
 def _checked(subject: str, check: Callable[[str], Findings]) -> list[Finding]:
     findings: list[Finding] = []
     try:
-        findings.extend(check(subject))
+        with attempting(f"check the {subject}"):
+            findings.extend(check(subject))
     except HaulError as error:
         findings.append(Finding(subject, PROBLEM, error.message, error.hint))
     return findings

@@ -15,8 +15,10 @@ import pytest
 from daemon.cli.main import haul as root
 from tests.support.boards import new_name
 from tests.support.files import MIB, ODD_NAMES, make_tree, noise, sha256, snapshot, write
-from tests.support.programs import wait_until
+from tests.support.haul import COMMAND
+from tests.support.programs import program, wait_until
 from tests.support.terminal import Terminal
+from tests.support.wrapped import wrapped_board
 
 
 def test_every_command_has_help_with_an_example():
@@ -57,6 +59,15 @@ def test_ctrl_c_cancels_a_push(haul, board, tmp_path):
     assert not (board.home / "m").exists()
 
 
+def test_a_cancel_that_comes_during_the_renames_does_not_claim_to_have_stopped_them(haul, tmp_path):
+    slow_renames = [program("strace"), "-f", "-o", os.devnull, "--inject=?rename,renameat:delay_exit=100000"]
+    source = make_tree(tmp_path / "src", {str(number): noise(9) for number in range(15)})
+    with wrapped_board(haul, tmp_path, *slow_renames) as board:
+        job = haul.post(f"{board.route}/push", local_path=str(source), path="dst", wait=0)
+        wait_until((board.home / "dst").exists)
+        assert haul.finish(haul.post(f"/api/jobs/{job['id']}/cancel"))["state"] == "succeeded"
+
+
 def test_a_push_goes_on_when_its_cli_is_killed(haul, board, tmp_path):
     source = write(tmp_path / "m", data := noise(2 * MIB))
     with haul.spawn("devices", "push", board.name, source, "m", "--limit-rate", "2M") as process:
@@ -69,6 +80,14 @@ def test_a_push_goes_on_when_its_cli_is_killed(haul, board, tmp_path):
 def test_a_local_source_is_not_copied_into_the_store(haul, board, tmp_path):
     haul.run("devices", "push", board.name, write(tmp_path / "m", data := noise(MIB)), "m")
     assert not list(haul.home.rglob(sha256(data)))
+
+
+def test_a_local_device_neither_deletes_its_source_nor_copies_it_into_itself(haul, board):
+    project = make_tree(board.home / "project", {"main.c": "", "build/app": ""})
+    before = snapshot(project)
+    for arguments in (("push", project / "build", "~/project", "--delete"), ("pull", "project", project / "copy")):
+        assert "inside the other" in haul.run("devices", arguments[0], board.name, *arguments[1:], status=1).err
+    assert snapshot(project) == before
 
 
 def test_a_dry_run_says_what_would_happen(haul, board, tmp_path):
@@ -101,6 +120,31 @@ def test_a_folder_is_uploaded_and_downloaded_whole(haul, tmp_path):
         assert set(archive.getnames()) == set(snapshot(source))
 
 
+def test_closed_and_broken_streams_end_quietly(haul, board):
+    def shell(line):
+        return subprocess.run(["bash", "-c", line, COMMAND, board.name], env=haul.env, capture_output=True, text=True)
+
+    closed = shell('"$0" devices exec $1 -- echo hi <&- >&-; echo $?')
+    broken = shell('"$0" devices exec $1 -- yes | head -n 0; echo ${PIPESTATUS[0]}')
+    assert (closed.stdout, closed.stderr, broken.stdout, broken.stderr) == ("0\n", "", "141\n", "")
+
+
+def test_bytes_stay_bytes_in_a_locale_that_is_not_utf_8(haul, board):
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    haul.run("devices", "exec", board.name, "--", "touch", "日", "caf\udce9", env=ascii_only)
+    assert "日" in haul.run("devices", "ls", board.name, env=ascii_only).out
+    assert (board.home / "caf\udce9").exists()
+
+
+def test_a_list_that_is_cut_short_says_so(haul):
+    name = new_name()
+    for content in (b"1", b"2", b"3"):
+        haul.run("artifacts", "upload", "-", "--name", name, input=content)
+    cut, whole = (haul.run("artifacts", "list", name, "--limit", limit) for limit in (2, 3))
+    assert (cut.out.count(name), whole.out.count(name), whole.err) == (2, 3, "")
+    assert "--limit" in cut.err
+
+
 def test_names_cannot_put_control_codes_in_a_table(haul, board):
     write(board.home / "\x1b[2Jevil\nname", "")
     assert r"\x1b[2Jevil\nname" in haul.run("devices", "ls", board.name).out
@@ -111,6 +155,8 @@ def test_names_cannot_put_control_codes_in_a_table(haul, board):
     [
         (("devices", "push", "BOARD", "absent", "x"), 1, "No such file"),
         (("devices", "push", "BOARD", os.devnull, "x"), 1, "neither a file nor a folder"),
+        (("devices", "push", "BOARD", "", "x"), 2, "A path is empty"),
+        (("devices", "pull", "BOARD", "/proc/cpuinfo", "x"), 1, "no true size"),
         (("devices", "push", "nobody", ".", "x"), 1, "haul devices list"),
         (("devices", "push", "BOARD", ".", "x", "--limit-rate", "10Mb"), 2, "bits or bytes"),
         (("devices", "push", "BOARD"), 2, "Missing argument"),

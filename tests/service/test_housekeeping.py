@@ -68,6 +68,15 @@ def test_gc_removes_what_is_old_and_keeps_the_rest(own_haul, board):
     haul.run("verify")
 
 
+def test_gc_removes_a_temporary_artifact_and_not_its_kept_twin(own_haul, board):
+    write(board.home / "log", "text")
+    jobs = [board.job("pull", path="log", temporary=temporary) for temporary in (False, True)]
+    for job in jobs:
+        backdate(own_haul, "jobs", "ended_at", job["id"])
+    own_haul.run("gc")
+    assert [artifact["name"] for artifact in own_haul.get("/api/artifacts")["items"]] == ["log"]
+
+
 def test_gc_spares_what_a_running_push_or_a_folder_upload_needs(own_haul, board):
     haul, data, part = own_haul, noise(2 * MIB), noise(9)
     store(haul, "m", data)

@@ -34,9 +34,9 @@ def test_the_daemon_syncs_a_chunk_before_its_reply_and_a_blob_before_its_row(own
         own_haul.stop()
 
     file, reply = rf"\(\d+<[^>]*uploads/{id}>", "HTTP/1.1 200"
-    before_first_reply = log.read_text().split(reply)[1]
-    assert re.search(rf"(?s)write{file}.*fsync{file}.*pwrite64{wal}.*fsync{wal}", before_first_reply)
-    completion = write(tmp_path / "completion", log.read_text().split(reply)[2])
+    before_its_reply = log.read_text().split(reply)[-3]
+    assert re.search(rf"(?s)write{file}.*fsync{file}.*pwrite64{wal}.*fsync{wal}", before_its_reply)
+    completion = write(tmp_path / "completion", log.read_text().split(reply)[-2])
     assert_in_order(
         completion,
         f"fsync{file}",

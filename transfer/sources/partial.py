@@ -1,7 +1,6 @@
 """A download in progress: a locked folder with its bytes, and a record of those that are safely on disk."""
 
 import asyncio
-import fcntl
 import hashlib
 import json
 import os
@@ -13,6 +12,7 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from transfer.portable.disk import read_blocks, write_all, write_atomically
+from transfer.portable.staging import try_lock
 from transfer.portable.units import MIB
 from transfer.ranges import Ranges, covered, gaps, with_range
 
@@ -133,23 +133,13 @@ class Partial:
             self._saved = held
 
 
-def _try_lock(folder: Path) -> int | None:
-    with suppress(FileExistsError):
-        os.mkdir(folder)
-    with suppress(FileNotFoundError):
-        fd = os.open(folder, os.O_RDONLY)
-        with suppress(BlockingIOError, FileNotFoundError):
-            fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            if os.path.samestat(os.fstat(fd), os.stat(folder)):  # the last holder may have removed it
-                return fd
-        os.close(fd)
-    return None
-
-
 @asynccontextmanager
 async def claimed(folder: Path, waiting: Callable[[], None]) -> AsyncIterator[Partial]:
     """The folder's download, once no other fetch has it. `waiting` is called again and again until then."""
-    while (lock := _try_lock(folder)) is None:
+    while True:
+        folder.mkdir(exist_ok=True)
+        if (lock := try_lock(str(folder))) >= 0:
+            break
         waiting()
         await asyncio.sleep(_LOCK_SECONDS)
     try:
