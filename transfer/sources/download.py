@@ -6,6 +6,7 @@ answers the other connections still delivers the file.
 """
 
 import asyncio
+import hashlib
 import re
 from collections.abc import Callable
 from typing import NamedTuple
@@ -48,12 +49,24 @@ def _encoding(reply: Reply) -> str:
     return reply.headers.get("Content-Encoding", "").strip().lower().replace("identity", "")
 
 
+def _place(reply: Reply) -> str:
+    """Where the redirects led. The host and query do not count, so that mirrors and newly signed links agree."""
+    return hashlib.sha256(reply.url.raw_path.encode()).hexdigest()[:16]
+
+
 def _validator(reply: Reply) -> str:
-    """A weak ETag, or a date of this very second, can stay the same while the bytes change."""
+    """A kind, a place and a value: two files of one server may well have the same ETag.
+
+    A weak ETag, or a date of this very second, can stay the same while the bytes change.
+    """
     etag, date = reply.headers.get("ETag", ""), reply.headers.get("Last-Modified", "")
     if etag:
-        return f"etag {etag}" if etag.isascii() and not etag.startswith("W/") else ""
-    return f"date {date}" if date and date.isascii() and date != reply.headers.get("Date") else ""
+        return f"etag {_place(reply)} {etag}" if etag.isascii() and not etag.startswith("W/") else ""
+    return f"date {_place(reply)} {date}" if date and date.isascii() and date != reply.headers.get("Date") else ""
+
+
+def _parts(validator: str) -> list[str]:
+    return [*validator.split(" ", 2), "", ""][:3]
 
 
 class Download:
@@ -98,15 +111,16 @@ class Download:
         # Of a whole file the last byte is asked for: a 416 would not say which version the server has.
         start = 0 if not resuming else partial.missing[0][0] if partial.missing else partial.held[0][1] - 1
         headers = self._range(start) if resuming else {"Range": "bytes=0-"} if self.ranges else {}
-        kind, _, value = self._known.partition(" ")
+        kind, place, value = _parts(self._known)
         if kind == "etag":
             headers["If-None-Match"] = value
         target = file.locate()
         async with self._web.open(target, headers) as reply:
             if reply.status == 304 and kind == "etag":
-                self.unchanged = True
-                return True
-            if resuming and not partial.missing and reply.headers.get("Content-Range") == f"bytes */{partial.size}":
+                self.unchanged, self._known = place == _place(reply), ""
+                return self.unchanged
+            at_the_end = reply.headers.get("Content-Range") == f"bytes */{partial.size}"
+            if resuming and not partial.missing and at_the_end and _parts(partial.version)[1] in ("", _place(reply)):
                 self.spliced = True
                 return True
             if reply.status not in (200, 206) and not (self.ranges and reply.status in (400, 416, 501)):
@@ -134,7 +148,7 @@ class Download:
         return True
 
     def _range(self, start: int, end: int | None = None) -> dict[str, str]:
-        kind, _, value = self._partial.version.partition(" ")
+        kind, _, value = _parts(self._partial.version)
         headers = {"Range": f"bytes={start}-{end - 1 if end else ''}"}
         return {**headers, "If-Range": value} if kind in ("etag", "date") else headers
 

@@ -42,6 +42,8 @@ def web_url(text: str) -> URL:
         origin = URL(f"{parts.scheme}://{parts.netloc}")
         if origin.scheme not in WEB_SCHEMES or not re.fullmatch(r"[\w.:-]+", origin.raw_host or ""):
             raise ValueError
+        if ":" in (origin.user or ""):
+            raise bad_url("its user name holds a colon", "Basic authentication cannot carry that; pass a header.")
         (origin.raw_host or "").encode("idna")
         target = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
         target = quote(target, safe="%/?:@!$&'()*+,;=[]", errors="surrogateescape")

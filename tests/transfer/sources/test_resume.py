@@ -31,6 +31,21 @@ def test_a_cut_reply_goes_on_from_what_arrived(haul, origin):
     assert [request.start for request in server.requests] == [0, KIB, 2 * KIB, 3 * KIB]
 
 
+@pytest.mark.parametrize("cut_after", [None, MIB])
+def test_a_redirect_that_moves_to_another_file_with_the_same_etag_gives_that_file(haul, origin, cut_after):
+    files, served = {"/v1": noise(2 * MIB), "/v2": noise(2 * MIB)}, []
+
+    def answer(request):
+        if request.path not in files:
+            return redirect("/v2" if served else "/v1")
+        served.append(request.path)
+        return serve(request, files[request.path], '"same"').but(cut_after=cut_after if request.path == "/v1" else None)
+
+    url = origin(answer).url
+    assert_holds(haul, fetched(haul, url), files["/v2" if cut_after else "/v1"])
+    assert_holds(haul, fetched(haul, url), files["/v2"])
+
+
 def test_a_resume_answered_with_the_whole_body_starts_again(haul, origin):
     data = noise(2 * MIB)
     server = origin(cut_once(data, lambda request: Answer(200, data, {"ETag": '"1"'})))
