@@ -8,31 +8,35 @@ from devices.links.host_keys import offered_key, trust
 from devices.pool import Pool
 from transfer.portable.cancel import Cancel
 from transfer.portable.errors import Denied, HaulError, Invalid
-from transfer.records import timestamp
+from transfer.records import new_id, timestamp
 
 
-def admit(pool: Pool, device: Device, confirmed_key: str | None, check: bool) -> Device:
-    """Returns the device with its facts, and leaves its connection warm."""
+def admit(pool: Pool, device: Device, confirmed_key: str | None, check: bool, is_known: bool) -> Device:
+    """Returns the device with its facts, and leaves a new device's connection warm."""
     if device.target.startswith(agent.TARGET):
         hint = f"Run `haul devices enroll {device.name}` (post_enrollment_tokens)."
         raise Invalid("invalid_target", "a device with an agent is enrolled, and has no link settings", hint)
     if not device.target.startswith(local.PREFIX):
         pool.connector.ssh(device).settings()  # refuses a malformed target or config
-    pool.drop(device.id)
     if not check:
         return device
+    # Under an id of its own, the trial neither disturbs nor serves the work on a device that is being changed.
+    trial = replace(device, id=new_id()) if is_known else device
     try:
         try:
-            pool.session(device, Cancel())
+            pool.session(trial, Cancel())
         except Denied as error:
             if error.code != "unknown_host_key":
                 raise
-            _confirm_key(pool, device, confirmed_key, error)
-            pool.session(device, Cancel())
+            _confirm_key(pool, trial, confirmed_key, error)
+            pool.session(trial, Cancel())
+        facts = pool.facts(trial)
     except HaulError:
-        pool.drop(device.id)
+        pool.drop(trial.id)
         raise
-    return replace(device, facts=pool.facts(device), last_seen=timestamp())
+    if is_known:
+        pool.drop(trial.id)
+    return replace(device, facts=facts, last_seen=timestamp())
 
 
 def _confirm_key(pool: Pool, device: Device, confirmed: str | None, refusal: Denied) -> None:

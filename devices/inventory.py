@@ -62,6 +62,10 @@ class Inventory:
         hint = "`haul devices list` (get_devices) shows the devices; `haul devices add NAME TARGET` adds one."
         return Device.from_row(row or find_by_prefix(self._db, "devices", reference, hint))
 
+    def current(self, device: Device) -> Device:
+        row = self._db.row("SELECT * FROM devices WHERE id = ?", device.id)
+        return Device.from_row(row) if row else device
+
     def select(self, selector: str) -> list[Device]:
         names, labels = split_selector(selector)
         named = self.all() if ALL in names or not names else [self.find(name) for name in names]

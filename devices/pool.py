@@ -78,6 +78,7 @@ class Pool:
                 raise NotFound("no_such_device", f"{device.name} was removed", "Add it again to use it.")
             attempt = self._attempts.get(device.id)
             if not attempt or attempt.over:
+                device = self._inventory.current(device)  # a job may have begun before its address changed
                 attempt = self._attempts[device.id] = _Attempt()
                 thread = threading.Thread(
                     target=self._keep, args=[device, attempt], name=f"link-{device.name}", daemon=True

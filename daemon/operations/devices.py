@@ -17,6 +17,7 @@ from devices.admission import admit
 from devices.inventory import ALL, Device
 from devices.links import agent, local
 from devices.pool import ONLINE
+from transfer.portable.cancel import Cancel
 from transfer.portable.errors import NotFound
 from transfer.records import timestamp
 
@@ -120,13 +121,19 @@ async def _save(call: Call, device: Device, body: NewDevice | DeviceChange, stay
     found: dict[str, Any] = {name: _workstation_file(path) for name, path in files.items()}
     device = replace(device, **found)
     daemon.inventory.require_room(device)
-    if files or body.host_key or (body.target and not stays_agent):
-        device = await asyncio.to_thread(admit, daemon.pool, device, body.host_key, body.check)
+    is_known, new_link = isinstance(body, DeviceChange), files or body.host_key or (body.target and not stays_agent)
+    if new_link:
+        device = await asyncio.to_thread(admit, daemon.pool, device, body.host_key, body.check, is_known)
     try:
         await asyncio.to_thread(daemon.inventory.save, device)
     except BaseException:
-        daemon.pool.drop(device.id)
+        if not is_known:
+            daemon.pool.drop(device.id)
         raise
+    if is_known and new_link:
+        daemon.pool.drop(device.id)
+        if body.check:
+            await asyncio.to_thread(daemon.pool.session, device, Cancel())
     return view(daemon, device)
 
 

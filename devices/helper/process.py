@@ -193,7 +193,7 @@ def _cannot_run(program: str, error: Exception) -> Exception:
         return NotFound(
             "no_such_command",
             f"cannot run {program!r}: there is no such program on the device",
-            "Give its full path. For shell syntax, pass the command as one string.",
+            "Give its full path. For shell syntax, pass the command as one string, with nothing after it.",
         )
     if isinstance(error, OSError):
         return explain(f"run {program!r}", error)

@@ -130,4 +130,6 @@ class SshPipe(ProcessPipe):
                 f"haul signs in with keys only: run `ssh-copy-id {target}`, or name a key with --identity.{agent_hint}"
             )
             return Denied("ssh_auth_failed", last, hint)
+        if target == "local":
+            return Unreachable("unreachable", last, "For the workstation itself, write `local:`.")
         return Unreachable("unreachable", last, f"Check that it is on, and that `ssh {target} true` works.")

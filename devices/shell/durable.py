@@ -72,8 +72,10 @@ class Durable:
     def _start(self, cwd: str) -> None:
         command = self._command
         timeout = f"{command.timeout:.3f}".removesuffix(".000") if command.timeout else "''"
+        first, *after_nuls = map(shlex.quote, command.stdin.split("\0"))  # a shell word cannot hold a NUL
+        feed = f"printf '\\n%s' {first}" + (f"; printf '\\000%s' {' '.join(after_nuls)}" if after_nuls else "")
         supervisor = (
-            f"{prelude(command.id)}{launcher(command, cwd)}feed() {{ printf '\\n%s' {shlex.quote(command.stdin)}; }}\n"
+            f"{prelude(command.id)}{launcher(command, cwd)}feed() {{ {feed}; }}\n"
             f"{{ supervise {timeout} {_SEGMENTS}; exit; }}\n"
         )
         # The second setsid forks, which leaves it running with no `&`: that would have it ignore SIGINT.

@@ -6,7 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from devices.shell.files import Files, Status, piped
+from devices.shell.files import SPECIAL, Files, Status, piped
 from transfer.portable.catalog import Catalog
 from transfer.portable.commit import FEW_SYNCS
 from transfer.portable.errors import Conflict
@@ -44,7 +44,7 @@ class Plan:
             if status and status.kind == entry.kind:
                 self.present[number] = status
             elif status:
-                meet_other_kind(self.found, entry, status.kind, destination)
+                meet_other_kind(self.found, entry, status.kind.replace(SPECIAL, "special file"), destination)
         if destination.keep_mode and 0 in self.present:
             entries[0] = entries[0]._replace(mode=self.present[0].mode & MODE_BITS)
         listed = {entry.path for entry in entries}

@@ -1,6 +1,7 @@
 """A pull from a shell-only device: list, hash there, then read all that is needed as one stream."""
 
 import hashlib
+import re
 import shlex
 from collections.abc import Iterator
 
@@ -13,7 +14,7 @@ from transfer.portable.errors import Conflict, Invalid
 from transfer.portable.index import ContentIndex
 from transfer.portable.listing import FILE, FOLDER, LINK, MODE_BITS, Entry, check_listing, total_size
 from transfer.portable.survey import Destination
-from transfer.portable.tree import Exclusions
+from transfer.portable.tree import Exclusions, made_up_size
 
 _EMPTY = hashlib.sha256().hexdigest()
 _NOTHING = memoryview(b"")
@@ -54,6 +55,8 @@ class Pull:
         if top.kind == SPECIAL:
             message = f"cannot read {self._root}: it is neither a file nor a folder"
             raise Invalid("special_file", message, "Copy it to a file first.")
+        if top.kind == FILE and re.match(r"/(proc|sys)/", self._root):
+            raise made_up_size(self._root)
         below = self._files.walk(self._root, wanted) if top.kind == FOLDER else ()
         found = [("", top), *(pair for pair in below if wanted(*pair))]
         if special := [path for path, status in found if status.kind == SPECIAL]:

@@ -63,7 +63,7 @@ class Push:
     def _root(self, rest: str) -> str:
         """As `Destination.root_for`."""
         path, name = self._destination.path, self._catalog.tree.name
-        if self._entries[0].kind == FOLDER or (rest and not path.endswith("/")):
+        if self._entries[0].kind == FOLDER or (rest and not path.endswith(("/", "/."))):
             name = ""
         elif not name:
             raise Invalid("is_a_folder", f"cannot write {path}: it is a folder", "Add the file's name to the path.")

@@ -81,3 +81,19 @@ def test_removing_a_device_cancels_its_jobs(haul, board):
     haul.run("devices", "remove", board.name)
     assert haul.finish(job)["state"] == "cancelled"
     assert haul.request("GET", board.route).status == 404
+
+
+def test_a_failed_change_disturbs_nothing_and_work_follows_a_new_target(haul, board, tmp_path):
+    with haul.spawn("devices", "exec", board.name, "--", "echo a; until [ -e go ]; do sleep 0.1; done") as attached:
+        attached.stdout.readline()
+        assert haul.request("PUT", board.route, {"target": f"local:{tmp_path}/absent"}).status == 400
+        (board.home / "go").touch()
+        assert attached.wait() == 0
+    job = haul.post(f"{board.route}/exec", command="echo a; sleep 300", wait=0)
+    haul.get(f"/api/jobs/{job['id']}/output", wait=30)
+    (tmp_path / "moved").symlink_to(board.home)
+
+    assert haul.request("PUT", board.route, {"target": f"local:{tmp_path}/moved", "check": False}).status == 200
+
+    assert haul.get(f"/api/jobs/{job['id']}", wait=0.5)["state"] == "running"
+    assert board.exec("echo $HOME")["stdout"] == f"{tmp_path}/moved\n"

@@ -33,7 +33,7 @@ class Destination:
         if kind == FOLDER:
             return os.path.realpath(self.path)
         path = self.path
-        if path.endswith("/") or os.path.isdir(path):
+        if path.endswith(("/", "/.")) or os.path.isdir(path):
             if not name:
                 raise Invalid("is_a_folder", f"cannot write {path}: it is a folder", "Add the file's name to the path.")
             path = os.path.join(path, name)

@@ -28,6 +28,7 @@ def test_arguments_env_cwd_and_stdin_are_passed_exactly(any_board):
     assert any_board.exec(["printf", "[%s]", *words])["stdout"] == "".join(f"[{word}]" for word in words)
     result = any_board.exec('pwd; printf %s "$A"; cat', cwd="~/my dir", env={"A": "$(x) '\n"}, stdin="in\n")
     assert result["stdout"] == f"{any_board.home}/my dir\n$(x) '\nin\n"
+    assert any_board.exec("cat", stdin="a\0001\0")["stdout"] == "a\0001\0"
     assert any_board.exec("pwd; cat")["stdout"] == f"{any_board.home}\n"
 
 

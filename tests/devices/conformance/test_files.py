@@ -34,6 +34,7 @@ def test_where_a_file_lands(any_board, tmp_path):
         "renamed": "renamed",
         "folder": "folder/a.txt",
         "new/": "new/a.txt",
+        "dotted/.": "dotted/a.txt",
         "~": "a.txt",
         f"{any_board.home}/absolute/b.txt": "absolute/b.txt",
     }
@@ -99,6 +100,12 @@ def test_a_missing_path_is_named(any_board, tmp_path):
     assert error["code"] == "no_such_path"
     assert "absent.bin" in error["message"]
     assert not (tmp_path / "x").exists()
+
+
+def test_a_file_with_no_true_size_is_refused(any_board, tmp_path):
+    local = write(tmp_path / "cpu", "old")
+    assert any_board.job("pull", path="/proc/cpuinfo", local_path=str(local))["error"]["code"] == "special_file"
+    assert local.read_text() == "old"
 
 
 def test_a_dry_run_reports_and_writes_nothing(any_board, tmp_path):
