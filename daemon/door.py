@@ -111,7 +111,9 @@ class Door:
             )
         except (OSError, ValueError) as error:
             message = f"cannot listen on {_with_port(name, port)}: {getattr(error, 'strerror', None) or error}"
-            raise Invalid("cannot_listen", message, "Set another `listen` in config.toml.") from error
+            raise Invalid(
+                "cannot_listen", message, "Set another `listen` in config.toml, or HAUL_LISTEN if that is set."
+            ) from error
         reached_as = _own_address() if host.is_unspecified else name
         self._names |= {reached_as, urlsplit(settings.public_url or "").hostname or reached_as}
         try:

@@ -117,7 +117,12 @@ class Uploads:
                     " AND size = ? AND name = ? AND part = ?"
                 )
                 id = self._db.value(query, sha256 if known else None, origin, size, name, part)
-                if not id:
+                if id:
+                    change = (
+                        "UPDATE uploads SET mode = coalesce(?, mode), mtime_ns = coalesce(?, mtime_ns) WHERE id = ?"
+                    )
+                    self._db.run(query, mode, mtime_ns, id)
+                else:
                     self._admit(name, 0 if stored else size)
                     id, now = new_id(), timestamp()
                     (self._folder / id).touch(0o600)

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Generic, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from transfer.portable.listing import MAX_PATH, MAX_SIZE, MODE_BITS, SHA256
 
@@ -16,6 +16,11 @@ BOTH_TOOLSETS = DEVICE_OPS + BENCHMARK_OPS
 
 class Request(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_is_left_out(cls, given: Any) -> Any:
+        return {name: value for name, value in given.items() if value is not None} if isinstance(given, dict) else given
 
     def one_of(self, *names: str) -> None:
         given = [name for name in names if getattr(self, name) is not None]

@@ -17,6 +17,7 @@ from devices.session import Json, Meter, Session
 from transfer.artifacts import Artifact
 from transfer.chunking import ChunkingCatalog
 from transfer.portable.cancel import Cancel
+from transfer.portable.errors import Invalid
 from transfer.portable.listing import FILE, FOLDER, Entry, listing_digest, total_size
 from transfer.portable.survey import Destination
 from transfer.portable.tree import Tree
@@ -79,7 +80,8 @@ class Cargo:
 
     def engine_for(self, facts: Json) -> Engine | None:
         arch = common_arch(facts["arch"] or "")
-        return next((engine for engine in self.engines if engine.build.arch in (None, arch)), None)
+        by_arch = {engine.build.arch: engine for engine in reversed(self.engines)}
+        return by_arch.get(arch) or by_arch.get(None)
 
     def pieces_for(self, facts: Json) -> list[Piece]:
         engine = self.engine_for(facts)
@@ -109,6 +111,10 @@ def opened_cargo(daemon: Daemon, plan: Plan) -> Iterator[Cargo]:
         for key, id in plan.definition.artifacts.items():
             common.append(Piece(f"HAUL_ARTIFACT_{key.upper()}", opened(id)[1]))
         engines = [Engine(artifact, tree, read_build(tree)) for artifact, tree in map(opened, plan.definition.engine)]
+        unknown = [engine.artifact.name for engine in engines if not engine.build.arch]
+        if len(unknown) > 1:
+            message = f"cannot tell which architecture each of these engines is for: {', '.join(unknown)}"
+            raise Invalid("ambiguous_engine", message, "Unpack the archives and give the folders, or give only one.")
         yield Cargo(plan, engines, common)
 
 

@@ -8,14 +8,22 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import click
 
-from daemon.cli.base import Command
+from daemon.cli.base import Command, settings
+from daemon.cli.output import show
+from daemon.client.launch import stop_daemon
+from daemon.home import Home
 from transfer.portable.errors import Conflict
 from transfer.portable.units import MIB
 
 _MODEL_SIZE = 32 * MIB
+
+
+def _narrate(text: str, **style: Any) -> None:
+    click.secho(text, err=settings.json, **style)
 
 
 class _Shell:
@@ -26,8 +34,8 @@ class _Shell:
 
     def haul(self, *arguments: str, why: str = "") -> str:
         if why:
-            click.secho(f"\n# {why}", dim=True)
-        click.secho(f"$ haul {shlex.join(arguments)}", bold=True)
+            _narrate(f"\n# {why}", dim=True)
+        _narrate(f"$ haul {shlex.join(arguments)}", bold=True)
         command = [sys.executable, "-P", "-m", "daemon", *arguments]
         done = subprocess.run(
             command,
@@ -38,7 +46,7 @@ class _Shell:
             text=True,
             check=False,
         )
-        click.echo(done.stdout, nl=False)
+        _narrate(done.stdout, nl=False)
         if done.returncode:
             raise Conflict(
                 "demo_failed",
@@ -72,12 +80,12 @@ def _tour(shell: _Shell, folder: Path) -> None:
         "on the device": on_device,
         "pulled back": hashlib.sha256((folder / "back.bin").read_bytes()).hexdigest(),
     }
-    click.echo()
+    _narrate("")
     for place, digest in digests.items():
-        click.echo(f"{digest}  {place}")
+        _narrate(f"{digest}  {place}")
     if len(set(digests.values())) > 1:
         raise Conflict("demo_failed", "the digests differ", "This is a fault in haul; please report it.")
-    click.echo("The digests match.")
+    show({"digests": digests}, lambda: print("The digests match."))
 
 
 @click.command(cls=Command, example="haul demo")
@@ -88,4 +96,4 @@ def demo() -> None:
         try:
             _tour(shell, Path(folder))
         finally:
-            shell.haul("daemon", "stop", why="Tidy up.")
+            stop_daemon(Home(f"{folder}/home"))

@@ -111,9 +111,19 @@ def exit_status(job: Json) -> int:
     return int(result["exit_code"])
 
 
+class _Exec(Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.NoSuchOption as error:
+            raise click.UsageError(
+                f"{error.format_message()} If it is the command's, put -- before the command.", ctx
+            ) from error
+
+
 @click.command(
     "exec",
-    cls=Command,
+    cls=_Exec,
     example="haul devices exec orin -- python3 bench.py --runs 100\nhaul devices exec all -- 'uptime; df -h ~'",
 )
 @click.argument("devices")

@@ -58,9 +58,11 @@ def get(job: str) -> None:
 @jobs.command(example="haul jobs wait 3fa9")
 @click.argument("job")
 def wait(job: str) -> int:
-    """Wait for a job to end; exit 1 unless it succeeded. Ctrl-C leaves it running."""
+    """Wait for a job to end; exit 1 if it failed, or its command did on any device. Ctrl-C leaves it running."""
     client = connect()
-    return report(wait_for(client, client.get(route("/api/jobs/{}", job))))
+    ended = wait_for(client, client.get(route("/api/jobs/{}", job)))
+    result = ended["result"] or {}
+    return report(ended) or int(any(outcome.get("exit_code") for outcome in result.get("devices", [result])))
 
 
 @jobs.command(example="haul jobs logs 3fa9 --follow")

@@ -11,6 +11,7 @@ from daemon.cli.base import Group, settings
 from daemon.cli.output import print_error, print_json
 from transfer.portable.errors import HaulError, explain
 
+_WRONG_USAGE = 2
 INTERRUPTED = 130
 _BROKEN_PIPE = 141
 # Each command's module under daemon.cli, and its name there.
@@ -39,12 +40,21 @@ COMMANDS = {
 }
 
 
+def _meant(word: str) -> str | None:
+    from difflib import get_close_matches
+
+    group = {**dict.fromkeys(("push", "pull", "exec"), "devices"), **dict.fromkeys(("upload", "fetch"), "artifacts")}
+    return f"{group[word]} {word}" if word in group else next(iter(get_close_matches(word, COMMANDS, 1)), None)
+
+
 class Root(Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
+            if not ctx.resilient_parsing and (meant := _meant(cmd_name)):
+                raise click.UsageError(f"No such command {cmd_name!r}. Did you mean `haul {meant}`?", ctx)
             return None
         module, _, name = COMMANDS[cmd_name].partition(":")
         command: click.Command = getattr(importlib.import_module(f"daemon.cli.{module}"), name)
@@ -71,6 +81,9 @@ def haul() -> None:
 def _fail(error: HaulError) -> int:
     if settings.json:
         print_json({"error": error.describe()})
+    if error.code == "invalid_arguments" and "`haul tools" in error.hint:  # the daemon's check of what was typed
+        print_error({"message": error.message.replace("body.", ""), "hint": "--help shows the command's usage."})
+        return _WRONG_USAGE
     print_error(error.describe())
     return settings.failure_status
 

@@ -80,7 +80,8 @@ def _notes(profile: Profile) -> Json:
 def _key_options(earlier: Json, given: Json) -> Json:
     """Renewing a key must not widen it, so what is left out stays as it was."""
     given = {name: value for name, value in given.items() if value not in (None, ())}
-    return {**earlier, **({"capabilities": []} if "template" in given else {}), **given}
+    rights = {"template", "capabilities"}
+    return {name: value for name, value in earlier.items() if not (name in rights and rights & set(given))} | given
 
 
 def _assistants_key(client: Client, name: str, options: Json) -> Json:
@@ -149,6 +150,7 @@ def _revoke(key_id: str) -> bool:
 
 @mcp.command(example="haul mcp uninstall claude-code")
 @client_argument
+@click.option("--toolset", metavar="NAME", expose_value=False, help="Makes no difference: a client has one entry.")
 def uninstall(client: str) -> None:
     """Take haul out of an assistant's config, revoke its key and remove its profile."""
     config, profile = HostConfig(client), Profile(Home(), f"mcp-{client}")

@@ -13,6 +13,10 @@ def printable(value: object) -> str:
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
 def print_json(value: Any) -> None:
     print(json.dumps(value, indent=2))
 

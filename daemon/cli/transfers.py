@@ -1,6 +1,8 @@
 """`haul devices push` and `haul devices pull`."""
 
+import os
 from collections.abc import Callable
+from datetime import date
 from typing import Any, TypeVar
 
 import click
@@ -8,6 +10,7 @@ import click
 from daemon.cli.artifacts import artifact_route, exclude_option, fetch_options, url_source
 from daemon.cli.base import Command, absolute, connect, is_fleet
 from daemon.cli.watching import report, run_job
+from daemon.client.headers import TEMPORARY
 from daemon.client.http import Client, Json, route
 from transfer.portable.errors import Invalid
 from transfer.portable.units import parse_size
@@ -48,7 +51,9 @@ def _source(client: Client, source: str, exclude: tuple[str, ...]) -> Json:
         return {"local_path": absolute(source)}
     from daemon.cli.upload import upload_path
 
-    return {"artifact_id": upload_path(client, source, None, exclude)["id"]}
+    # It passes through the store, where it must not take an artifact's name. The date keeps a repeat from expiring.
+    name = os.path.basename(os.path.abspath(absolute(source)))
+    return {"artifact_id": upload_path(client, source, f"{TEMPORARY}push-{date.today()}", exclude)["id"], "name": name}
 
 
 @click.command(
@@ -87,17 +92,18 @@ def pull(device: str, path: str, local: str | None, detach: bool, **options: Any
     """Bring a file or folder from a device to LOCAL, by default under its own name here, or to stdout (-)."""
     from transfer.portable.listing import last_part
 
+    if is_fleet(device):
+        raise click.UsageError("A pull takes one device.")
     local = "-" if local == "/dev/stdout" else local  # the daemon has another
     client, name, operation = connect(), last_part(path, device), route("/api/devices/{}/pull", device)
     if client.is_local and local != "-":
         body = {"path": path, "local_path": absolute(local or f"./{name}"), "overwrite": True, **options}
         return report(run_job(client, operation, body, detach))
     if detach:
-        if local:
-            raise click.UsageError(
-                "--detach cannot write to stdout or to another machine than the daemon's. Leave out LOCAL."
-            )
-        return report(run_job(client, operation, {"path": path, **options}, detach))
+        raise click.UsageError(
+            "This pull cannot be detached: with stdout, an API key or a remote daemon, this command writes the files."
+            " `haul call post_devices_id_pull id=DEVICE path=PATH wait=0` pulls into the store instead."
+        )
     return _pull_through_store(client, operation, path, local, name, options)
 
 
@@ -105,7 +111,9 @@ def _pull_through_store(client: Client, operation: str, path: str, local: str | 
     """The daemon cannot write where this process can, so the files pass through a short-lived artifact."""
     from daemon.cli.download import download_to_path, download_to_stdout
 
-    job = run_job(client, operation, {"path": path, "temporary": True, **options, "delete": False})
+    job = run_job(
+        client, operation, {"path": path, "name": f"{TEMPORARY}pull-{os.urandom(4).hex()}", **options, "delete": False}
+    )
     if job["error"]:
         return report(job)
     if options["dry_run"]:

@@ -3,7 +3,7 @@
 import click
 
 from daemon.cli.base import Command, connect, settings
-from daemon.cli.output import print_line, print_table, show
+from daemon.cli.output import counted, print_line, print_table, show
 from daemon.cli.watching import report, run_job
 from transfer.portable.units import format_size
 
@@ -17,10 +17,9 @@ def gc(older_than: float | None, dry_run: bool) -> int:
     if job["error"] or settings.json:
         return report(job)
     result = job["result"]
-    print_line(
-        f"{'Would free' if dry_run else 'Freed'} {format_size(result['bytes_freed'])}: {result['uploads']} uploads,"
-        f" {result['partials']} partial files, {result['jobs']} jobs, {result['blobs']} unused blobs."
-    )
+    nouns = {"uploads": "upload", "partials": "partial file", "jobs": "job", "blobs": "unused blob"}
+    removed = ", ".join(counted(result[key], noun) for key, noun in nouns.items())
+    print_line(f"{'Would free' if dry_run else 'Freed'} {format_size(result['bytes_freed'])}: {removed}.")
     return 0
 
 
@@ -31,7 +30,7 @@ def verify() -> int:
     result = job["result"]
     if result and not settings.json:
         if not result["damaged"]:
-            print_line(f"All is intact: {result['blobs']} blobs, {format_size(result['bytes'])}.")
+            print_line(f"All is intact: {counted(result['blobs'], 'blob')}, {format_size(result['bytes'])}.")
             return 0
         print_table(("DAMAGED", "NAME"), [(artifact["id"], artifact["name"]) for artifact in result["damaged"]])
     return report(job)

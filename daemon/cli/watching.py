@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from daemon.cli.base import settings
-from daemon.cli.output import print_error, print_json, print_line, say, show
+from daemon.cli.output import counted, print_error, print_json, print_line, say, show
 from daemon.cli.progress import Bars
 from daemon.client.http import Client, Json, route
 from transfer.portable.errors import HaulError
@@ -55,7 +55,11 @@ def run_job(client: Client, path: str, body: Json, detach: bool = False) -> Json
 
 def describe_transfer(result: Json, place: str) -> str:
     size, new, reused = result["size"], result.get("bytes_new", 0), result.get("bytes_reused", 0)
-    what = f"{result['files']} files, {format_size(size)}" if result.get("kind") == "folder" else format_size(size)
+    what = (
+        f"{counted(result['files'], 'file')}, {format_size(size)}"
+        if result.get("kind") == "folder"
+        else format_size(size)
+    )
     deleted = result.get("deleted")
     if result.get("dry_run"):
         space = f"needs {format_size(result['space_needed'])} of {format_size(result['space_free'])} free"

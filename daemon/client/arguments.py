@@ -53,6 +53,8 @@ def prepare(tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:
     """Also moves body fields that were given at the top into `body`, and treats null as left out."""
     properties = tool.input_schema["properties"]
     prepared = {name: value for name, value in coerce(arguments, tool.input_schema).items() if value is not None}
+    if "body" not in properties and prepared.get("body") in ({}, "{}"):
+        del prepared["body"]
     if "body" in properties and isinstance(prepared.setdefault("body", {}), dict):
         body, fields = prepared["body"], properties["body"].get("properties", {})
         for name in [name for name in prepared if name not in properties and name in fields and name not in body]:

@@ -1,6 +1,8 @@
-"""HTTP headers that the client and the daemon agree on."""
+"""HTTP headers and names that the client and the daemon agree on."""
 
 VERSION_HEADER = "X-Haul-Version"
 # A daemon outlives the login that started it, so the owner's commands say where ssh-agent is now.
 SSH_AGENT_HEADER = "X-Haul-Ssh-Agent"
 MCP_VERSION_HEADER = "MCP-Protocol-Version"
+# An artifact whose name starts with this is only passing through the store, and is collected after two days.
+TEMPORARY = ".haul-temporary/"

@@ -53,8 +53,15 @@ def _description() -> ApiDescription:
 
 @operation("GET", "/api/openapi.json", None)
 async def describe(call: Call) -> ApiDescription:
-    """The whole API as OpenAPI 3.1. It is large, and each tool already carries its own part."""
-    return _description()
+    """The whole API as OpenAPI 3.1. As a tool it gives only the routes, since each tool carries its own schema."""
+    whole = _description()
+    if call.http:
+        return whole
+    paths = {
+        path: {method: {"operationId": described["operationId"]} for method, described in methods.items()}
+        for path, methods in whole.root["paths"].items()
+    }
+    return ApiDescription({"openapi": whole.root["openapi"], "info": whole.root["info"], "paths": paths})
 
 
 @operation("GET", "/api/whoami", None, toolsets=BOTH_TOOLSETS)

@@ -30,6 +30,7 @@ from daemon.api.table import operation
 from daemon.jobs.job import Job
 from daemon.views import ArtifactView, JobView
 from transfer.folder_upload import store_folder
+from transfer.portable.errors import Conflict
 
 MAX_DIGESTS = 100_000
 
@@ -73,6 +74,10 @@ async def get_artifact(call: Call, id: ArtifactId) -> ArtifactView:
 async def delete_artifact(call: Call, id: ArtifactId) -> Deleted:
     """Delete one artifact from the workstation's store. Copies on devices stay."""
     artifact = call.daemon.artifacts.find(id)
+    twins = [other for other in call.daemon.artifacts.using(artifact.sha256) if other.sha256 == artifact.sha256]
+    if len(twins) > 1 and id.strip().lower().endswith(artifact.sha256):
+        matches = ", ".join(f"{twin.id} ({twin.name})" for twin in twins[:10])
+        raise Conflict("ambiguous", f"several artifacts have that SHA-256: {matches}", "Give the id of one.")
     freed = await asyncio.to_thread(call.daemon.artifacts.delete, artifact)
     return Deleted(**dict(ArtifactView.of(artifact)), bytes_freed=freed)
 

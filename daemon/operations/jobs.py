@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 from contextlib import suppress
 from itertools import islice
 from typing import Annotated, Any, Literal
@@ -44,8 +45,9 @@ async def list_jobs(
     kind: Annotated[str | None, Field(description="Such as push, pull, exec or fetch.")] = None,
     cursor: Cursor = None,
     limit: Annotated[int, page_limit(20)] = 20,
+    wait: PollWait = 0,
 ) -> Page[JobView]:
-    """List jobs, newest first, without their results."""
+    """List jobs, newest first, without their results. `wait` waits for the listed ones to end."""
     jobs = call.daemon.jobs.newest_first(cursor_number(cursor))
     matching = (
         (position, job)
@@ -53,6 +55,7 @@ async def list_jobs(
         if state in (None, job.state) and kind in (None, job.kind) and call.may_see(job)
     )
     found = await asyncio.to_thread(lambda: list(islice(matching, limit + 1)))
+    await asyncio.gather(*(job.wait(wait) for _, job in found[:limit]))
     return Page(
         items=[JobView.of(job, with_result=False) for _, job in found[:limit]],
         next_cursor=str(found[limit - 1][0]) if len(found) > limit else None,
@@ -147,6 +150,7 @@ async def follow_events(
         Literal["sse", "frames"], Field(description="`frames` is JSON lines, with output as raw bytes.")
     ] = "sse",
     follow: Annotated[bool, Field(description="If false, the stream ends after the output so far.")] = True,
+    wait: Annotated[PollWait | None, Field(description="Follow for at most this many seconds.")] = None,
 ) -> web.StreamResponse:
     """A job live: `output` and `progress` events, and at the end a `job` event."""
     job, request, clock = call.job(id), call.request, asyncio.get_running_loop().time
@@ -154,6 +158,7 @@ async def follow_events(
     holds_job = bool(job.read_to) and follow and not job.attached
     job.attached |= holds_job
     progress, progress_at = None, clock()
+    deadline = math.inf if wait is None else progress_at + wait
     try:
         with suppress(ConnectionError):
             await stream.response.prepare(request)
@@ -163,7 +168,7 @@ async def follow_events(
                     await stream.send_output(chunk, str(place))
                 if holds_job:
                     job.read_to = place.places
-                if finished or not (follow or chunks):
+                if finished or not (follow or chunks) or clock() > deadline:
                     await stream.send("job", {"job": JobView.of(job).model_dump()})
                     break
                 since = clock() - progress_at

@@ -61,6 +61,7 @@ class Push(Transfer, FetchOptions):
         None, description="The file's content, up to 1 MiB."
     )
     mode: Mode | None = None
+    name: Name | None = Field(None, description="Of a file inside `path`; default: its own.")
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -78,7 +79,6 @@ class Pull(Transfer):
     local_path: LocalPath | None = None
     overwrite: bool | None = Field(None, description="Replace files at local_path. Default false for an API key.")
     name: Name | None = Field(None, description="Of the artifact.")
-    temporary: bool = Field(False, description="Remove the artifact after a day.")
 
 
 def _require_apart(source: str, destination: str, delete: bool) -> None:
@@ -90,7 +90,7 @@ def _require_apart(source: str, destination: str, delete: bool) -> None:
 
 
 async def _start_push(call: Call, devices: list[Device], body: Push) -> JobView:
-    params = {**body.options(), "mode": body.mode, "fleet": isinstance(body, FleetPush)}
+    params = {**body.options(), "mode": body.mode, "name": body.name, "fleet": isinstance(body, FleetPush)}
     private: dict[str, Any] = {}
     source = "text"
     if body.local_path:
@@ -106,6 +106,8 @@ async def _start_push(call: Call, devices: list[Device], body: Push) -> JobView:
         if body.delete and body.include:
             message = "`delete` with `include` would remove all that the globs leave out"
             raise Invalid("invalid_arguments", message, "Use `exclude`, or fetch first and push the artifact.")
+        if body.sha256:
+            call.require("artifacts:read")  # stored content with that digest is delivered without a request
         params["fetch"], private["fetch"] = plan_fetch(call, body.url, body)
         source = params["fetch"]["url"]
     else:
@@ -161,12 +163,6 @@ async def pull(call: Call, id: DeviceId, body: Pull) -> JobView:
     overwrite = not local_path or (call.caller.is_owner if body.overwrite is None else body.overwrite)
     if body.delete and not overwrite:
         raise Invalid("invalid_arguments", "`delete` removes workstation files", "Pass overwrite=true with it.")
-    params = {
-        **body.options(),
-        "local_path": local_path,
-        "overwrite": overwrite,
-        "name": body.name,
-        "temporary": body.temporary,
-    }
+    params = {**body.options(), "local_path": local_path, "overwrite": overwrite, "name": body.name}
     job = Job("pull", f"{body.path} to {local_path or 'the store'}", params, idempotency_key=body.idempotency_key)
     return await JobView.after(call.start(job, [device]), body.wait)

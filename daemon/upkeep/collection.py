@@ -9,6 +9,7 @@ from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
+from daemon.client.headers import TEMPORARY
 from daemon.jobs.machine import as_haul_error
 from daemon.state import Daemon
 from devices.session import Json
@@ -87,11 +88,9 @@ class Collection:
             self._daemon.db.run("DELETE FROM uploads WHERE state = 'complete' AND updated_at < ?", cutoff)
 
     def _temporary_artifacts(self) -> None:
-        """Those that a command pulled on its way to somewhere else, and was killed before it could delete."""
         artifacts = self._daemon.artifacts
-        query = """SELECT artifacts.id FROM jobs JOIN artifacts ON artifacts.id = json_extract(result, '$.artifact.id')
-            WHERE jobs.kind = 'pull' AND json_extract(params, '$.temporary') AND ended_at < ?"""
-        for (id,) in self._daemon.db.rows(query, self._cutoff(min(DAY, self._job_age))):
+        query = "SELECT id FROM artifacts WHERE name GLOB ? AND created_at < ?"
+        for (id,) in self._daemon.db.rows(query, f"{TEMPORARY}*", self._cutoff(min(2 * DAY, self._partial_age))):
             with suppress(NotFound):
                 artifact = artifacts.find(id)
                 self._counts.update(

@@ -123,7 +123,11 @@ def _daemon(client: Client, subject: str) -> Findings:
     if status["listen"]:
         yield Finding("network door", OK, status["listen"])
     elif status["listen_wanted"]:
-        yield Finding("network door", WARNING, status["listen_problem"], "Change `listen` in config.toml.")
+        yield Finding("network door", WARNING, status["listen_problem"], "Then run `haul daemon stop`.")
+    for job in client.get("/api/jobs", kind="verify", limit=1)["items"]:
+        if job["state"] == "failed":
+            message = f"the last `haul verify` failed: {job['error']['message']}"
+            yield Finding("store", PROBLEM, message, f"{job['error']['hint']} Then run `haul verify` again.")
     if status["store_quota"] and status["store_bytes"] > _NEARLY_FULL * status["store_quota"]:
         message = f"{format_size(status['store_bytes'])} of {format_size(status['store_quota'])} is used"
         yield Finding("quota", WARNING, message, "Delete artifacts, or raise `quota` under [store] in config.toml.")

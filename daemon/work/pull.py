@@ -55,8 +55,6 @@ def pull(daemon: Daemon, job: Job) -> Json:
             root = summary.pop("path")
             if not dry_run:
                 name = params["name"] or last_part(params["path"], device.name)
-                if params["temporary"]:  # a name of its own, so that it is never an artifact that someone keeps
-                    name = f"{name}.pull-{job.id}"
                 artifact = _store(daemon, root, entries, name, f"{device.name}:{params['path']}")
                 summary["artifact"] = ArtifactView.of(artifact).model_dump()
         result.update(transfer_result(entries, summary, meter, started, dry_run))

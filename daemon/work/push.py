@@ -16,7 +16,7 @@ from devices.session import Json, Meter
 from transfer.artifacts import Artifact, file_entry
 from transfer.chunking import ChunkingCatalog
 from transfer.portable.errors import Interrupted
-from transfer.portable.listing import FILE, Entry, listing_digest, total_size
+from transfer.portable.listing import FILE, Entry, last_part, listing_digest, total_size
 from transfer.portable.survey import Destination
 from transfer.portable.tree import Exclusions, Tree, read_tree
 
@@ -71,6 +71,7 @@ def push(daemon: Daemon, job: Job) -> Json:
         _source(daemon, job, fetched) as tree,
         closing(ChunkingCatalog(tree, daemon.index, daemon.chunks, job.cancel)) as catalog,
     ):
+        tree.name = last_part(params["name"] or "", tree.name)
         if params["mode"] is not None and tree.entries[0].kind == FILE:
             tree.entries[0] = tree.entries[0]._replace(mode=params["mode"])
         size = total_size(tree.entries)

@@ -68,6 +68,8 @@ def test_installing_again_renews_the_key_with_its_limits_and_a_bad_file_costs_no
     own_haul.run("mcp", "install", "Cursor", "--template", "viewer", "--devices", "room=b2")
     own_haul.run("mcp", "install", "cursor")
     assert [(key["devices"], len(key["capabilities"])) for key in active()] == [("room=b2", 2)]
+    own_haul.run("mcp", "install", "cursor", "--capability", "devices:read")
+    assert [key["capabilities"] for key in active()] == [["devices:read"]]
     assert file.read_text().count('"haul"') == 1
 
 

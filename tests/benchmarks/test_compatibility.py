@@ -43,7 +43,10 @@ def test_each_device_gets_the_engine_for_its_architecture(haul, board, model, tm
     native = store(haul, program_for(tmp_path / "native", machine))
     type = define(haul, f'basename "$HAUL_ENGINE"; {SUCCEEDS}')
     assert "is for riscv64" in checks(board, model, type=type, engine=foreign["id"])["architecture"]["reason"]
-    results = measure(board, model, type=type, engine=[foreign["id"], native["id"]])
+    unknown = [store(haul, write(tmp_path / f"{number}.tar.gz", str(number)))["id"] for number in range(2)]
+    body = {"type": type, "model": model["id"], "devices": board.name, "engine": unknown}
+    assert haul.request("POST", "/api/compatibility", body).error["code"] == "ambiguous_engine"
+    results = measure(board, model, type=type, engine=[unknown[0], foreign["id"], native["id"]])
     assert logs(haul, results) == f"{native['name']}\n"
 
 

@@ -103,7 +103,7 @@ def test_pull_writes_here_by_default_or_to_stdout(haul, board, tmp_path):
     haul.run("devices", "pull", board.name, "logs/run.log", cwd=tmp_path)
     assert (tmp_path / "run.log").read_bytes() == data
     assert haul.run("devices", "pull", board.name, "logs/run.log", "-").stdout == data
-    assert not haul.get("/api/artifacts", q="run.log.pull")["items"]
+    assert not haul.get("/api/artifacts", q=".haul-temporary/pull")["items"]
 
 
 def test_a_folder_is_uploaded_and_downloaded_whole(haul, tmp_path):
@@ -145,6 +145,13 @@ def test_a_list_that_is_cut_short_says_so(haul):
     assert "--limit" in cut.err
 
 
+def test_deleting_by_a_digest_that_several_artifacts_have_lists_them(haul):
+    data = noise(9)
+    ids = [haul.json("artifacts", "upload", "-", "--name", name, input=data)["id"] for name in "ab"]
+    refusal = haul.run("artifacts", "delete", sha256(data), status=1).err
+    assert all(id in refusal for id in ids)
+
+
 def test_names_cannot_put_control_codes_in_a_table(haul, board):
     write(board.home / "\x1b[2Jevil\nname", "")
     assert r"\x1b[2Jevil\nname" in haul.run("devices", "ls", board.name).out
@@ -156,12 +163,15 @@ def test_names_cannot_put_control_codes_in_a_table(haul, board):
         (("devices", "push", "BOARD", "absent", "x"), 1, "No such file"),
         (("devices", "push", "BOARD", os.devnull, "x"), 1, "neither a file nor a folder"),
         (("devices", "push", "BOARD", "", "x"), 2, "A path is empty"),
-        (("devices", "pull", "BOARD", "/proc/cpuinfo", "x"), 1, "no true size"),
+        (("artifacts", "fetch", "http://u%3Ax:p@127.0.0.1:1/f"), 1, "holds a colon"),
         (("devices", "push", "nobody", ".", "x"), 1, "haul devices list"),
         (("devices", "push", "BOARD", ".", "x", "--limit-rate", "10Mb"), 2, "bits or bytes"),
         (("devices", "push", "BOARD"), 2, "Missing argument"),
         (("devices", "exec", "nobody", "--", "true"), 255, "no device"),
         (("devices", "exec", "BOARD", "--env", "A", "--", "true"), 2, "KEY=VALUE"),
+        (("devices", "exec", "BOARD", "ls", "-l"), 2, "put -- before"),
+        (("devices", "add", "a b", "local:"), 2, "name: a device name is"),
+        (("push", "BOARD"), 2, "haul devices push"),
         (("artifacts", "get", "absent"), 1, "haul artifacts list"),
         (("jobs", "get", "zz"), 1, "haul jobs list"),
         (("call", "get_devcies"), 1, "get_devices"),

@@ -17,6 +17,14 @@ def test_a_long_command_comes_back_running_and_is_collected_later(haul, board):
     assert haul.finish(job)["result"]["stdout"] == "early\nlate\n"
 
 
+def test_every_job_route_takes_a_wait_and_null_means_left_out(haul, board):
+    job = haul.post(f"{board.route}/exec", command=WAITS, env=None, cwd=None, wait=0)
+    assert b'"state": "running"' in haul.request("GET", f"/api/jobs/{job['id']}/events", cursor=0, wait=0.1).body
+    write(board.home / "go", "")
+    assert haul.get("/api/jobs", limit=1, wait=30)["items"][0]["state"] == "succeeded"
+    assert haul.json("call", "post_jobs_id_cancel", f"id={job['id']}", "body={}")["state"] == "succeeded"
+
+
 def test_a_detached_command_outlives_the_daemon(own_haul, tmp_path):
     own_haul.run("devices", "add", "d", f"local:{tmp_path}")
     id = own_haul.run("devices", "exec", "d", "--detach", "--", WAITS).out.strip()

@@ -46,7 +46,7 @@ def test_a_stored_home_opens_whole(tmp_path, version):
 
         logs = haul.run("jobs", "logs", facts["jobs"]["ended"])
         assert (logs.out, logs.err) == ("out\n", "err\n")
-        command = haul.json("jobs", "wait", facts["jobs"]["command"])["result"]
+        command = haul.json("jobs", "wait", facts["jobs"]["command"], status=1)["result"]
         assert (command["exit_code"], command["stdout"]) == (3, "early\nlate\n")
         assert haul.json("jobs", "wait", facts["jobs"]["push"])["result"]["bytes_reused"] >= 32 * KIB
         assert (tmp_path / "device/pushed").read_bytes() == PUSHED

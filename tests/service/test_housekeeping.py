@@ -68,13 +68,18 @@ def test_gc_removes_what_is_old_and_keeps_the_rest(own_haul, board):
     haul.run("verify")
 
 
-def test_gc_removes_a_temporary_artifact_and_not_its_kept_twin(own_haul, board):
-    write(board.home / "log", "text")
-    jobs = [board.job("pull", path="log", temporary=temporary) for temporary in (False, True)]
-    for job in jobs:
-        backdate(own_haul, "jobs", "ended_at", job["id"])
-    own_haul.run("gc")
-    assert [artifact["name"] for artifact in own_haul.get("/api/artifacts")["items"]] == ["log"]
+def test_what_a_key_pushes_takes_no_name_in_the_store_and_is_collected(own_haul, board, tmp_path):
+    haul, source = own_haul, write(tmp_path / "caf\udce9", "new")
+    kept = store(haul, source.name, b"kept")
+    haul.run("devices", "push", board.name, source, "in/", env={"HAUL_API_KEY": new_key(haul)})
+    assert (board.home / "in" / source.name).read_text() == "new"
+    assert haul.json("artifacts", "get", source.name)["id"] == kept["id"]
+    for artifact in haul.get("/api/artifacts")["items"]:
+        backdate(haul, "artifacts", "created_at", artifact["id"])
+
+    haul.run("gc")
+
+    assert [artifact["id"] for artifact in haul.get("/api/artifacts")["items"]] == [kept["id"]]
 
 
 def test_gc_spares_what_a_running_push_or_a_folder_upload_needs(own_haul, board):
@@ -105,6 +110,7 @@ def test_verify_names_the_damaged_artifacts_and_storing_again_mends_them(own_hau
 
     listed = haul.run("verify", status=1).out
     assert {line.split()[1] for line in listed.splitlines()[1:]} == {"rotten", "lost", "folder"}
+    assert "3 damaged artifacts" in haul.run("doctor", status=1).out
 
     store(haul, "rotten", data)
     store(haul, "lost", b"lost")
