@@ -118,9 +118,7 @@ class Uploads:
                 )
                 id = self._db.value(query, sha256 if known else None, origin, size, name, part)
                 if id:
-                    change = (
-                        "UPDATE uploads SET mode = coalesce(?, mode), mtime_ns = coalesce(?, mtime_ns) WHERE id = ?"
-                    )
+                    query = "UPDATE uploads SET mode = coalesce(?, mode), mtime_ns = coalesce(?, mtime_ns) WHERE id = ?"
                     self._db.run(query, mode, mtime_ns, id)
                 else:
                     self._admit(name, 0 if stored else size)

@@ -227,3 +227,12 @@ def test_a_form_that_ends_early_stores_nothing(haul):
         "POST", "/api/artifacts", data=body, headers={"Content-Type": "multipart/form-data; boundary=b"}
     )
     assert reply.status == 400 and haul.get("/api/artifacts", q=name)["items"] == []
+
+
+def test_a_resumed_upload_takes_the_newer_mode(haul):
+    data = noise(9)
+    for mode in ("644", "755"):
+        id = haul.post("/api/artifacts/uploads", name="tool", size=9, sha256=sha256(data), mode=mode)["id"]
+    haul.request("PUT", f"/api/artifacts/uploads/{id}/content", data=data)
+    artifact = haul.post(f"/api/artifacts/uploads/{id}/complete")
+    assert haul.request("GET", f"/api/artifacts/{artifact['id']}/manifest").json[3] == 0o755
