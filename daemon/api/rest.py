@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, unquote
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -53,12 +53,18 @@ async def _errors_as_json(request: web.Request, handler: Handler) -> web.StreamR
         return response
 
 
+def _path_values(operation: Operation, request: web.Request) -> dict[str, str]:
+    """From the raw path, since aiohttp leaves a byte that is not UTF-8 as its escape."""
+    pairs = zip(operation.path.split("/"), request.rel_url.raw_path.split("/"), strict=False)
+    return {name[1:-1]: unquote(value, errors="surrogateescape") for name, value in pairs if name.startswith("{")}
+
+
 def _route(gate: Gate, operation: Operation) -> Handler:
     async def handle(request: web.Request) -> web.StreamResponse:
         call = gate.admit(request, operation.public)
         query = parse_qsl(request.rel_url.raw_query_string, errors="surrogateescape")
         with gate.revocable(call, request):
-            reply = await operation.invoke(call, {**dict(query), **request.match_info})
+            reply = await operation.invoke(call, {**dict(query), **_path_values(operation, request)})
         return web.json_response(reply) if isinstance(reply, dict) else reply
 
     return handle
