@@ -14,10 +14,12 @@ from transfer.portable.units import KIB, MIB
 _MAX_STEPS = 2048
 _MIN_BATCH = 32 * KIB
 _MIN_CODED = 256
+# A link's measured rate jumps about, and wrongly sending raw costs more than wrongly compressing.
+_MARGIN = 1.4
 
 
 class Governor:
-    """Decides whether compressing pays. It is spent out of the time that was lost waiting for the link."""
+    """Decides whether compressing pays. It may leave the link idle only for as long as the link made it wait."""
 
     def __init__(self) -> None:
         self._budget = 0.1  # seconds; a short transfer ends before anything is known about its link
@@ -27,15 +29,16 @@ class Governor:
     def waited(self, seconds: float) -> None:
         self._budget = min(self._budget + seconds, 0.25)
 
-    def spent(self, seconds: float, coded_bytes: int) -> None:
-        self._budget -= seconds
+    def spent(self, seconds: float, coded_bytes: int, link_was_busy: bool) -> None:
+        if not link_was_busy:  # otherwise the work overlapped with sending, and delayed nothing
+            self._budget -= seconds
         if coded_bytes >= _MIN_BATCH:
             self._speed += (coded_bytes / max(seconds, 1e-6) - self._speed) / 4
 
     def allows(self, link_rate: float, peer_is_behind: bool) -> bool:
         if self._budget <= 0 or peer_is_behind:
             return False
-        self._skipped = 0 if link_rate < self._speed else self._skipped + 1
+        self._skipped = 0 if link_rate < _MARGIN * self._speed else self._skipped + 1
         # Now and then measure again: the last figure may come from slower data or a busy moment.
         return self._skipped == 0 or (self._skipped % 16 == 0 and link_rate < 3 * self._speed)
 
@@ -80,7 +83,8 @@ class Batcher:
             started = time.monotonic()
             coding = codec.choose(block)
             data = codec.encode(block, coding)
-            self._governor.spent(time.monotonic() - started, len(block) if coding != codec.RAW else 0)
+            coded_bytes = len(block) if coding != codec.RAW else 0
+            self._governor.spent(time.monotonic() - started, coded_bytes, self._channel.is_busy)
             if len(data) >= len(block):
                 coding, data = codec.RAW, block
         self._send(data, coding, len(block))

@@ -66,6 +66,12 @@ class Channel:
         self._flying = 0
         self._quickest = float("inf")
 
+    @property
+    def is_busy(self) -> bool:
+        """Whether earlier messages are queueing for the link, and not just on their way."""
+        with self._changed:
+            return bool(self._in_flight) and time.monotonic() - self._in_flight[0][1] > 2 * self._quickest
+
     def send(self, kind: Kind, *parts: Part) -> float:
         """Returns how many seconds it waited for the window."""
         started = time.monotonic()
