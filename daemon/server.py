@@ -1,6 +1,7 @@
 """The daemon's process: one for each home, with its log, its socket and an orderly stop."""
 
 import asyncio
+import ctypes
 import fcntl
 import logging
 import os
@@ -37,6 +38,7 @@ _MAX_OPEN_FILES = 65536
 _REQUEST_DRAIN_SECONDS = 2
 _IDLE_SECONDS = 75
 _BACKLOG = 1024
+_M_ARENA_MAX = -8  # from glibc's malloc.h
 
 log = logging.getLogger(__name__)
 
@@ -51,9 +53,16 @@ def run(home: Home, log_to_stderr: bool) -> None:
     hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard_limit, _MAX_OPEN_FILES), hard_limit))
+    _share_one_heap()
     asyncio.new_event_loop().run_until_complete(_serve(home, supervisor))
     logging.shutdown()
     os._exit(0)  # a thread that is stuck on a disk or a device must not hold up the stop
+
+
+def _share_one_heap() -> None:
+    """glibc spreads threads over eight heaps a core. Each keeps its own peak, so a busy daemon would creep upward."""
+    with suppress(AttributeError):  # other C libraries lack the call
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def _lock(home: Home) -> None:
