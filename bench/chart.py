@@ -32,7 +32,8 @@ def main() -> None:
     width = round(_LEFT + max(row.haul / row.peer for row in rows) * _UNIT + 50)
     height, even = _TOP + len(rows) * _STEP + 10, _LEFT + _UNIT
     lines = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" style="font: 12px sans-serif">',
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}"',
+        ' font-size="12" font-family="sans-serif">',
         f'<rect width="{width}" height="{height}" fill="white"/>',
         f'<text x="{even}" y="22" text-anchor="middle" font-weight="bold">haul\'s time, where the peer\'s is 1</text>',
         *(_bar(number, row) for number, row in enumerate(rows)),

@@ -9,13 +9,14 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from statistics import mean, median
 
-from bench.lab import ROUNDS, Lab
+from bench.lab import Lab
 from bench.rows import Row, Unit
 from tests.support.engines import language_model
 from tests.support.programs import TOOLS, free_port, program, wait_until
 
 MINILM = TOOLS / "all-MiniLM-L6-v2" / "onnx" / "model.onnx"
 PROMPT_TOKENS, GENERATED_TOKENS, RUNS = 128, 64, 5
+ROUNDS = 5  # on a shared machine, medians of three differ by up to a sixth
 # Shares no code with haul's runner, and feeds real token ids.
 DIRECT_ONNX = """
 import json, re, sys, timeit, numpy, onnxruntime
