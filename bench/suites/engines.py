@@ -9,14 +9,14 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from statistics import mean, median
 
-from bench.lab import Lab
+from bench.lab import ROUNDS, Lab
 from bench.rows import Row, Unit
 from tests.support.engines import language_model
 from tests.support.programs import TOOLS, free_port, program, wait_until
 
 MINILM = TOOLS / "all-MiniLM-L6-v2" / "onnx" / "model.onnx"
 PROMPT_TOKENS, GENERATED_TOKENS, RUNS = 128, 64, 5
-ROUNDS = 5  # on a shared machine, medians of three differ by up to a sixth
+MIN_ROUNDS = 5  # on a shared machine, medians of three differ by up to a sixth
 # Shares no code with haul's runner, and feeds real token ids.
 DIRECT_ONNX = """
 import json, re, sys, timeit, numpy, onnxruntime
@@ -48,7 +48,7 @@ def _summary(lab: Lab, *arguments: object) -> dict[str, float]:
 
 def _rows(labels: list[tuple[str, str, Unit]], reported: Figures, direct: Figures) -> Iterator[Row]:
     """The two take turns, so that drift hits both alike."""
-    rounds = [(reported(), direct()) for _ in range(ROUNDS)]
+    rounds = [(reported(), direct()) for _ in range(max(ROUNDS, MIN_ROUNDS))]
     for number, (work, peer, unit) in enumerate(labels):
         ours, theirs = (median(figures[side][number] for figures in rounds) for side in (0, 1))
         yield Row(work, ours, peer, theirs, unit, at_most=1.15, at_least=0.85)
