@@ -99,6 +99,25 @@ def write_atomically(path: StrPath, data: bytes, mode: int = 0o600) -> None:
     sync_path(folder)
 
 
+def remove_tree(root: StrPath) -> None:
+    """Remove a folder and its content as far as that can be done. It never raises, whatever the depth or the modes."""
+    folders = [] if os.path.islink(root) else [os.fspath(root)]
+    for folder in folders:  # grows as it goes; shutil.rmtree would recurse, and fail on deep trees
+        with suppress(OSError):
+            if not os.access(folder, os.R_OK | os.W_OK | os.X_OK):
+                os.chmod(folder, 0o700)
+            with os.scandir(folder) as children:
+                for child in list(children):
+                    if child.is_dir(follow_symlinks=False):
+                        folders.append(child.path)
+                    else:
+                        with suppress(OSError):
+                            os.unlink(child.path)
+    for folder in reversed(folders):
+        with suppress(OSError):
+            os.rmdir(folder)
+
+
 def free_space(path: StrPath) -> int:
     status = os.statvfs(path)
     return status.f_bavail * status.f_frsize
