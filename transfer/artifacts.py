@@ -2,6 +2,7 @@
 
 A name means the newest artifact that carries it. Storing other content under a
 name adds an artifact; the earlier ones stay, and are reached by id or SHA-256.
+So is one whose name has the form of a SHA-256, since a digest must mean its own content.
 """
 
 import sqlite3
@@ -99,13 +100,14 @@ class Artifacts:
         return artifact.id
 
     def find(self, reference: str) -> Artifact:
-        """By id, name, SHA-256 or id prefix, in that order."""
+        """By SHA-256 if it has that form. Otherwise by id, name or id prefix, in that order."""
         reference = storable(reference).removeprefix("artifact:")
         newest = "SELECT * FROM artifacts WHERE {} = ? ORDER BY position DESC LIMIT 1"
-        row = self._db.row(newest.format("id"), reference) or self._db.row(newest.format("name"), reference)
         sha256 = reference.strip().lower().removeprefix("sha256:")
-        if not row and SHA256.fullmatch(sha256):
+        if SHA256.fullmatch(sha256):
             row = self._db.row(newest.format("sha256"), sha256)
+        else:
+            row = self._db.row(newest.format("id"), reference) or self._db.row(newest.format("name"), reference)
         hint = "`haul artifacts list` (get_artifacts) shows what is stored."
         return Artifact.from_row(row or find_by_prefix(self._db, "artifacts", reference, hint))
 

@@ -2,11 +2,14 @@
 
 import secrets
 import sqlite3
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from transfer.database import Database
 from transfer.portable.errors import Conflict, NotFound
 
+# Of a thing that also has a name. A shorter word is far more likely a mistyped name than the start of an id.
+SHORTEST_PREFIX = 4
 _MAX_LISTED = 10
 
 
@@ -25,16 +28,29 @@ def storable(text: str) -> str:
     return text.encode(errors="backslashreplace").decode()
 
 
-def find_by_prefix(db: Database, table: str, prefix: str, hint: str) -> sqlite3.Row:
-    """The one row whose id starts with `prefix`. The table's name is the plural of its noun."""
-    noun, prefix = table.removesuffix("s"), storable(prefix)
-    start = prefix.strip().lower()
+def rows_by_prefix(db: Database, table: str, prefix: str) -> list[sqlite3.Row]:
+    """The first few rows whose id starts with `prefix`."""
+    start = storable(prefix).strip().lower()
     query = f"SELECT * FROM {table} WHERE id >= ? AND id < ? LIMIT {_MAX_LISTED}"
     rows = db.rows(query, start, start + "~") if start else []
+    return [row for row in rows if len(start) >= SHORTEST_PREFIX or not _has_name(row)]
+
+
+def find_by_prefix(db: Database, table: str, prefix: str, hint: str) -> sqlite3.Row:
+    """The one row whose id starts with `prefix`."""
+    return only_row(rows_by_prefix(db, table, prefix), table, prefix, hint)
+
+
+def only_row(rows: Sequence[sqlite3.Row], table: str, reference: str, hint: str) -> sqlite3.Row:
+    """Refuses a reference that found none, or several. The table's name is the plural of its noun."""
+    noun, reference = table.removesuffix("s"), storable(reference)
     if not rows:
-        raise NotFound(f"no_such_{noun}", f"there is no {noun} {prefix[:200]!r}", hint)
+        raise NotFound(f"no_such_{noun}", f"there is no {noun} {reference[:200]!r}", hint)
     if len(rows) > 1:
-        named = "name" in rows[0].keys()  # noqa: SIM118 - `in` on a row looks at its values
-        matches = ", ".join(f"{row['id']} ({row['name']})" if named else row["id"] for row in rows)
-        raise Conflict("ambiguous", f"{prefix!r} matches several {table}: {matches}", "Give more of the id.")
+        matches = ", ".join(f"{row['id']} ({row['name']})" if _has_name(row) else row["id"] for row in rows)
+        raise Conflict("ambiguous", f"{reference!r} matches several {table}: {matches}", "Give more of the id.")
     return rows[0]
+
+
+def _has_name(row: sqlite3.Row) -> bool:
+    return "name" in row.keys()  # noqa: SIM118 - `in` on a row looks at its values
