@@ -42,6 +42,9 @@ section tegra_load; cat "$SYS/devices/gpu.0/load" || cat "$SYS/devices/platform/
 section nvidia
 nvidia-smi --format=csv,noheader,nounits --query-gpu=name,utilization.gpu,memory.total,memory.used,temperature.gpu
 """
+# Zones that measure nothing: a Jetson's power chip reads a fixed 100 °C, and Intel's policy zone a fixed 20 °C.
+# Each may appear again as an hwmon chip, with `_` for `-`.
+_FAKE_SENSORS = ("PMIC-Die", "PMIC_Die", "INT3400 Thermal")
 _PI_THROTTLED_NOW = 0b1110  # frequency capped, throttled, or at the soft temperature limit
 
 
@@ -104,7 +107,8 @@ def read_health(session: Session, cancel: Cancel) -> Json:
     temperatures: dict[str, float] = {}
     for reading, _, name in (line.partition(" ") for line in report.get("temperatures", [])):
         millidegrees = _number(reading)
-        if millidegrees is not None and millidegrees > -100_000:  # a sleeping Jetson sensor reads -256 °C
+        # A sleeping Jetson sensor reads -256 °C.
+        if millidegrees is not None and millidegrees > -100_000 and name not in _FAKE_SENSORS:
             temperatures[name] = max(round(millidegrees / 1000, 1), temperatures.get(name, -math.inf))
     return {
         "load": load if len(load) == 3 and None not in load else None,

@@ -26,6 +26,8 @@ JETSON = {
     f"{THERMAL}/thermal_zone1/temp": "-256000\n",
     f"{THERMAL}/thermal_zone1/type": "cv0-thermal\n",
     f"{THERMAL}/thermal_zone2/type": "unreadable\n",
+    f"{THERMAL}/thermal_zone3/temp": "100000\n",
+    f"{THERMAL}/thermal_zone3/type": "PMIC-Die\n",
     f"{THERMAL}/cooling_device0/cur_state": "2\n",
     f"{THERMAL}/cooling_device0/type": "pwm-fan\n",
     f"{THERMAL}/cooling_device1/cur_state": "0\n",
@@ -71,7 +73,7 @@ def test_a_hot_raspberry_pi(haul, standing_in, tmp_path):
         assert board.health()["throttled"] is False
 
 
-def test_a_jetson_with_sleeping_sensors_and_a_fan(standing_in, tmp_path):
+def test_a_jetson_with_sleeping_and_fake_sensors_and_a_fan(standing_in, tmp_path):
     with standing_in(JETSON, "Orin (nvgpu), [N/A], [N/A], [N/A], [N/A]") as board:
         health = board.health()
         assert (health["temperatures"], health["throttled"]) == ([{"name": "gpu-thermal", "celsius": 45.5}], False)
@@ -87,6 +89,7 @@ def test_a_server_with_two_gpus_and_two_sensors_of_one_name(standing_in):
         for number, reading in enumerate(("40000", "90000"))
         for name, value in (("name", "nvme"), ("temp1_input", reading))
     }
+    sensors |= {f"{THERMAL}/thermal_zone0/type": "INT3400 Thermal", f"{THERMAL}/thermal_zone0/temp": "20000"}
     with standing_in(sensors, "NVIDIA A2, 12, 15356, 100, 51\nTesla, T4, 0, 15360, 0, [N/A]") as board:
         health = board.health()
     assert [tuple(gpu.values()) for gpu in health["gpus"]] == [
