@@ -11,7 +11,7 @@ from devices.inventory import Device, Inventory
 from devices.probe import read_facts
 from devices.session import Json, Session
 from transfer.portable.cancel import Cancel
-from transfer.portable.errors import HaulError, NotFound, Unreachable
+from transfer.portable.errors import HaulError, Unreachable
 
 ONLINE, OFFLINE, UNKNOWN = "online", "offline", "unknown"
 _RECHECK_SECONDS = 30
@@ -41,7 +41,6 @@ class Pool:
         self._lock = threading.Lock()
         self._attempts: dict[str, _Attempt] = {}
         self._problems: dict[str, HaulError] = {}
-        self._retired: set[str] = set()
         self._threads: set[threading.Thread] = set()
         self._closed = Cancel()
 
@@ -74,8 +73,7 @@ class Pool:
         """Start connecting, unless that is under way or done."""
         with self._lock:
             self._closed.check()
-            if device.id in self._retired:
-                raise NotFound("no_such_device", f"{device.name} was removed", "Add it again to use it.")
+            self._inventory.require_not_removed(device)
             attempt = self._attempts.get(device.id)
             if not attempt or attempt.over:
                 device = self._inventory.current(device)  # a job may have begun before its address changed
@@ -99,8 +97,7 @@ class Pool:
         self._problems.pop(device_id, None)
 
     def retire(self, device_id: str) -> None:
-        """The device was removed, so work that is waiting for it must not connect again."""
-        self._retired.add(device_id)
+        """End the link of a device that was removed."""
         self.drop(device_id)
         self.connector.agents.hang_up(device_id)
 

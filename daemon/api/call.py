@@ -7,13 +7,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from aiohttp import web
+from pydantic import TypeAdapter, ValidationError
 
 from daemon.access import OWNER, Caller, Capability
 from daemon.audit import Event
 from daemon.file_roots import FileRoots
 from daemon.jobs.job import Job
 from daemon.state import Daemon
-from devices.inventory import ALL, Device, split_selector
+from devices.inventory import Device
+from devices.selector import ALL, Selection
 from transfer.portable.errors import Denied, HaulError, Invalid, NotFound
 
 SOCKET = "socket"
@@ -21,15 +23,20 @@ SOCKET = "socket"
 _OWNERS_RIGHTS = "owner"
 # The arguments that say what a call is about. No other is audited: it might be a secret or a file's content.
 _TARGET_ARGUMENTS = ("id", "name", "devices", "path", "local_path")
+_FLAG = TypeAdapter(bool)
 
 
-def in_scope(device: Device, selector: str | None) -> bool:
-    names, labels = split_selector(selector or ALL)
-    return (not names or ALL in names or device.name in names) and all(map(device.has_label, labels))
+def _is_set(flag: object) -> bool:
+    """As a request's field reads it: the text "false" must not pass for true."""
+    with suppress(ValidationError):
+        return _FLAG.validate_python(flag)
+    return False
 
 
 @dataclass
 class Call:
+    """Who is calling, through which door, and what the call has used and started so far."""
+
     daemon: Daemon
     caller: Caller
     http: web.Request | None = None  # None for a tool call
@@ -52,25 +59,17 @@ class Call:
         """Note that the owner did what no key may, so that no key sees the job."""
         self.used.add(_OWNERS_RIGHTS)
 
+    @property
+    def _scope(self) -> Selection:
+        return Selection.parse(self.caller.devices or ALL)
+
     def device(self, reference: str) -> Device:
-        device = self.daemon.inventory.find(reference)
-        if not in_scope(device, self.caller.devices):
-            message = f"this key is limited to the devices {self.caller.devices}, and {device.name} is not among them"
-            raise Denied("device_out_of_scope", message, "`haul devices list` (get_devices) shows those that it has.")
-        return device
+        return self.daemon.inventory.find(reference, self._scope)
 
     def devices(self, selector: str | None = None) -> list[Device]:
         """`all` and labels choose among the caller's own devices. Naming another is refused."""
-        inventory, scope = self.daemon.inventory, self.caller.devices
-        if selector is None:
-            return [device for device in inventory.all() if in_scope(device, scope)]
-        for name in set(split_selector(selector)[0]) - {ALL} if scope else ():
-            self.device(name)
-        chosen = [device for device in inventory.select(selector) if in_scope(device, scope)]
-        if not chosen:
-            message = f"none of this key's devices ({scope}) matches {selector!r}"
-            raise NotFound("no_such_device", message, "`haul devices list` (get_devices) shows those that it has.")
-        return chosen
+        inventory = self.daemon.inventory
+        return inventory.all(self._scope) if selector is None else inventory.select(selector, self._scope)
 
     @property
     def file_roots(self) -> FileRoots:
@@ -144,4 +143,6 @@ class Call:
         body = arguments.get("body")
         given = {**(body if isinstance(body, dict) else {}), **arguments}
         parts = [f"{name}={given[name][:200]}" for name in _TARGET_ARGUMENTS if isinstance(given.get(name), str)]
+        if _is_set(given.get("dry_run")):
+            parts.insert(0, "dry_run=true")  # before the paths, where a long target is cut
         return " ".join([f"job={self.started.id}", *parts] if self.started else parts)

@@ -9,6 +9,7 @@ import click
 from daemon.client.http import Client
 from daemon.client.profiles import CLEANERS, resolve
 from daemon.home import Home
+from devices.selector import is_fleet as is_fleet
 
 
 class Settings:
@@ -101,7 +102,3 @@ def absolute(path: str) -> str:
     if not path:
         raise click.UsageError("A path is empty; is a variable not set? For the current folder, write `.`.")
     return os.path.join(os.getcwd(), os.path.expanduser(path))
-
-
-def is_fleet(selector: str) -> bool:
-    return selector == "all" or "," in selector or "=" in selector

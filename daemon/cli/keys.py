@@ -26,7 +26,7 @@ _KEY_OPTIONS = (
         multiple=True,
         help=f"Grant this, alone or on top of --template. Repeatable. One of {', '.join(CAPABILITIES)}.",
     ),
-    click.option("--devices", metavar="DEVICES", help="Limit it to a,b,c or to a label such as room=b2."),
+    click.option("--devices", metavar="DEVICES", help="Limit it to a,b,c, a label such as room=b2, or 'all,!a'."),
     click.option("--days", type=click.FloatRange(0), help="Days until it expires: 90 by default, 0 for never."),
 )
 

@@ -56,7 +56,7 @@ def _enrollments(daemon: Daemon) -> Enrollments:
 def _how_to_listen(daemon: Daemon) -> str:
     return (
         f'Put `listen = "0.0.0.0:7421"` and `tls = true` at the top of {daemon.home.config_file}, '
-        "run `haul daemon stop`, and enrol again."
+        "run `haul daemon restart`, and enrol again."
     )
 
 

@@ -14,11 +14,12 @@ from daemon.api.paging import page_of
 from daemon.api.table import operation
 from daemon.state import Daemon
 from devices.admission import admit
-from devices.inventory import ALL, Device
+from devices.inventory import Device
 from devices.links import agent, local
 from devices.pool import ONLINE
+from devices.selector import ALL, Selection, Term
 from transfer.portable.cancel import Cancel
-from transfer.portable.errors import NotFound
+from transfer.portable.errors import Conflict, NotFound
 from transfer.records import timestamp
 
 _WORD = re.compile(r"\w[\w.-]{0,62}")
@@ -112,7 +113,17 @@ def _workstation_file(path: str) -> str:
     return path
 
 
-async def _save(call: Call, device: Device, body: NewDevice | DeviceChange, stays_agent: bool = False) -> DeviceView:
+def _require_renamable(daemon: Daemon, device: Device) -> None:
+    """Under another name, it would come within reach of a key that was made to leave it out."""
+    scopes = (Selection.parse(key.devices) for key in daemon.keys.all() if key.devices and key.state == "active")
+    if any(Term(device.name, leaves_out=True) in scope.terms for scope in scopes):
+        hint = "Revoke that key first (`haul keys list` shows it), and make it again with the new name."
+        raise Conflict("name_in_use", f"a key leaves {device.name} out by that name, so it cannot be renamed", hint)
+
+
+async def _save(
+    call: Call, device: Device, body: NewDevice | DeviceChange, earlier: Device | None = None
+) -> DeviceView:
     daemon = call.daemon
     files = {name: path for name in ("ssh_config", "identity") if (path := getattr(body, name))}
     # Each of these can run code on the workstation, and a new target would inherit the owner's options.
@@ -121,11 +132,12 @@ async def _save(call: Call, device: Device, body: NewDevice | DeviceChange, stay
     found: dict[str, Any] = {name: _workstation_file(path) for name, path in files.items()}
     device = replace(device, **found)
     daemon.inventory.require_room(device)
-    is_known, new_link = isinstance(body, DeviceChange), files or body.host_key or (body.target and not stays_agent)
+    stays_agent = earlier and earlier.target == device.target == agent.TARGET
+    is_known, new_link = earlier is not None, files or body.host_key or (body.target and not stays_agent)
     if new_link:
         device = await asyncio.to_thread(admit, daemon.pool, device, body.host_key, body.check, is_known)
     try:
-        await asyncio.to_thread(daemon.inventory.save, device)
+        device = await asyncio.to_thread(daemon.inventory.save, device, earlier)
     except BaseException:
         if not is_known:
             daemon.pool.drop(device.id)
@@ -168,14 +180,17 @@ async def get_device(call: Call, id: DeviceId) -> DeviceView:
 
 @operation("PUT", "/api/devices/{id}", "devices:write", destructive=True)
 async def change_device(call: Call, id: DeviceId, body: DeviceChange) -> DeviceView:
-    """Change a device's name, target or labels. What is left out stays; `labels` replaces all of them."""
+    """Change a device's name, target or labels. What is left out stays; `labels` replaces all of them. Its present
+    `target` makes it connect anew, which gives an unknown host key's fingerprint; `host_key` confirms that."""
     device = call.device(id)
+    if body.name not in (None, device.name):
+        _require_renamable(call.daemon, device)
     labels = device.labels if body.labels is None else body.labels
     return await _save(
         call,
         replace(device, name=body.name or device.name, target=(body.target or device.target).strip(), labels=labels),
         body,
-        stays_agent=device.target == (body.target or "").strip() == agent.TARGET,
+        earlier=device,
     )
 
 

@@ -6,13 +6,13 @@ from typing import Annotated
 from pydantic import BaseModel, Field
 
 from daemon.access import TEMPLATES, Capability, Template
-from daemon.api.call import Call, in_scope
+from daemon.api.call import Call
 from daemon.api.fields import Cursor, Name, Page, Reference, Request, Selector, page_limit
 from daemon.api.paging import cursor_number, page_of
 from daemon.api.table import operation
 from daemon.keys import Key, Kind, State
-from devices.inventory import ALL, split_selector
 from devices.links import local
+from devices.selector import ALL, Selection, Term
 from transfer.portable.errors import Invalid
 
 DEFAULT_DAYS = 90
@@ -72,12 +72,13 @@ class AuditEntry(BaseModel):
 
 def _scope(call: Call, selector: str | None, capabilities: set[Capability]) -> str | None:
     """The selector with each device by its present name; None if it limits nothing."""
-    names, labels = split_selector(selector or ALL)
-    terms = labels if ALL in names else [call.device(name).name for name in names] + labels
+    terms = call.daemon.inventory.resolve(selector or ALL).terms
+    if Term(ALL) in terms:
+        terms = tuple(term for term in terms if not term.adds)
     if terms and "devices:write" in capabilities:
         message = "a key that is limited to devices cannot have devices:write, with which it could add or relabel them"
         raise Invalid("invalid_arguments", message, "Use the worker template, or leave out the devices.")
-    return ",".join(terms) or None
+    return str(Selection(terms)) or None
 
 
 def _warnings(call: Call, key: Key) -> list[str]:
@@ -86,8 +87,8 @@ def _warnings(call: Call, key: Key) -> list[str]:
     return [
         f"{device.name} is this workstation, so through it the key can do all that you can;"
         " limit the key to other devices if that is too much"
-        for device in call.devices()
-        if device.target.startswith(local.PREFIX) and in_scope(device, key.devices)
+        for device in call.daemon.inventory.all(Selection.parse(key.devices or ALL))
+        if device.target.startswith(local.PREFIX)
     ]
 
 

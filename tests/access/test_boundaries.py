@@ -1,12 +1,13 @@
 """What a key can reach: workstation files, devices and jobs."""
 
 import os
-from contextlib import ExitStack
+import sqlite3
+from contextlib import ExitStack, closing
 
 import pytest
 
 from daemon.file_roots import FileRoots
-from tests.support.access import new_key
+from tests.support.access import bearer, new_key
 from tests.support.boards import local_board
 from tests.support.files import write
 
@@ -148,6 +149,49 @@ def test_a_scoped_key_has_only_its_devices(served, door, rooms):
     for route in (outside.route, f"{by_id}/health", f"{by_id}/files"):
         assert door.request(key, "GET", route).error["code"] == "device_out_of_scope"
     assert (inside.home / "ran").exists() and not (outside.home / "ran").exists()
+
+
+@pytest.mark.parametrize("scope", ["all,!{}", "!{}", "all,!room=b"])
+def test_a_scope_can_leave_devices_out(served, door, rooms, scope):
+    inside, outside, _ = rooms
+    key = new_key(served, devices=scope.format(outside.name))
+    for query in ({}, {"selector": "all"}, {"selector": f"all,!{outside.name}"}, {"selector": "!room=b"}):
+        names = {item["name"] for item in door.request(key, "GET", "/api/devices", **query).json["items"]}
+        assert names & {inside.name, outside.name} == {inside.name}
+    assert door.request(key, "GET", outside.route).error["code"] == "device_out_of_scope"
+
+
+@pytest.mark.parametrize("scope", ["all,nosuch", "all,!nosuch", "all,!room=nosuch"])
+def test_a_mistyped_scope_makes_no_key(served, scope):
+    assert served.request("POST", "/api/admin/keys", {"name": "typo", "devices": scope}).status == 404
+
+
+def test_a_device_that_a_key_leaves_out_is_not_renamed_into_its_reach(served, rooms):
+    _, outside, _ = rooms
+    new_key(served, name="sparing", devices=f"all,!{outside.name}")
+    assert served.request("PUT", outside.route, {"name": "renamed"}).error["code"] == "name_in_use"
+    served.request("DELETE", "/api/admin/keys/sparing")
+    outside.name = served.request("PUT", outside.route, {"name": "renamed"}).json["name"]
+
+
+def test_no_refusal_names_a_device_outside_the_scope(own_haul, tmp_path):
+    ids = {"mine": "abcd000000000001", "mine-too": "abcd000000000002", "secret": "abcd111111111111"}
+    for name in ids:
+        own_haul.post("/api/devices", name=name, target=f"local:{tmp_path}", check=False)
+    own_haul.stop()
+    with closing(sqlite3.connect(own_haul.home / "haul.db")) as db, db:
+        db.executemany("UPDATE devices SET id = ?2 WHERE name = ?1", ids.items())
+    job = own_haul.post("/api/devices/secret/exec", command="true")
+
+    for scope in ("mine,mine-too", "all,!secret"):
+        key = bearer(new_key(own_haul, devices=scope))
+        refusals = [own_haul.request("GET", f"/api/jobs/{job['id']}", headers=key)]
+        for reference in ("secret", ids["secret"], "abcd1", "abcd"):
+            refusals.append(own_haul.request("GET", f"/api/devices/{reference}", headers=key))
+            refusals.append(own_haul.request("GET", "/api/devices", headers=key, selector=f"mine,{reference}"))
+        refusals.append(own_haul.request("GET", "/api/devices", headers=key, selector="room=none"))
+        for refusal in refusals:
+            assert "secret" not in str(refusal.error) and ids["secret"] not in str(refusal.error)
 
 
 def test_a_scoped_key_cannot_widen_its_scope(served, door, rooms):

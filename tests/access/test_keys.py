@@ -85,3 +85,12 @@ def test_the_audit_trail_says_who_did_what_and_holds_no_secret(served, door, dev
     assert "path=note.txt" in entries[-2]["target"]
     whole = served.run("audit", "--limit", "5000").out
     assert "audited" in whole and "s3cret" not in whole and key not in whole
+
+
+def test_the_audit_trail_marks_a_dry_run_and_nothing_else(served, device, tmp_path):
+    (source := tmp_path / "model").write_bytes(b"x")
+    for flag, marked in ((True, True), ("true", True), (False, False), ("false", False)):
+        job = device.job("push", local_path=str(source), path="model", dry_run=flag)
+        entries = served.get("/api/admin/audit")["items"]
+        (target,) = (entry["target"] for entry in entries if f"job={job['id']}" in entry["target"])
+        assert ("dry_run=true" in target) == marked

@@ -1,11 +1,15 @@
 """Adding, selecting, changing and removing devices."""
 
 import os
-from contextlib import closing
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
 
 import pytest
 
+from tests.support.boards import local_board
+from tests.support.files import write
 from tests.support.haul import Haul
+from tests.support.programs import wait_until
 
 LABELS = {"orin": ["room=b2", "gpu=yes"], "pi": ["room=b2"], "rover": ["room= field ", "arch=custom"]}
 
@@ -28,13 +32,22 @@ def lab(tmp_path_factory):
         ("pi,rover,room=field", "rover"),
         (f"os=linux,arch={os.uname().machine}", "orin pi"),
         ("arch=custom", "rover"),
+        ("all,!pi", "orin rover"),
+        ("! pi , all", "orin rover"),
+        ("!pi", "orin rover"),
+        ("all,!room=b2", "rover"),
+        ("room=b2,!gpu=yes", "pi"),
+        ("rover,pi,orin,!pi", "rover orin"),
     ],
 )
 def test_names_add_devices_and_labels_narrow_them(lab, selector, names):
     assert [device["name"] for device in lab.get("/api/devices", selector=selector)["items"]] == names.split()
 
 
-@pytest.mark.parametrize("selector", ["room=attic", "orin,nobody", ","])
+@pytest.mark.parametrize(
+    "selector",
+    ["room=attic", "orin,nobody", ",", "all,nobody", "all,!nobody", "all,!room=attic", "all,!", "all,!all", "pi,!pi"],
+)
 def test_a_selector_that_finds_nothing_is_an_error(lab, selector):
     assert lab.request("GET", "/api/devices", selector=selector).error["hint"]
 
@@ -61,6 +74,48 @@ def test_a_device_is_found_by_a_prefix_of_its_id_and_changed_in_part(haul, board
     assert haul.request("PUT", route, {"target": "local:/no/such/folder"}).status == 400
     assert haul.get(route)["target"] == before["target"]
     assert board.exec("echo $HOME")["stdout"] == f"{board.home}\n"
+
+
+@pytest.mark.parametrize("selector", ["all,!pi", "!pi"])
+def test_a_command_spares_the_device_that_is_left_out(lab, selector):
+    assert lab.json("devices", "exec", selector, "--", "true")["devices"] == ["orin", "rover"]
+
+
+def test_a_device_named_like_anothers_id_does_not_get_its_work(haul, board, tmp_path):
+    with local_board(haul, tmp_path / "other") as other:
+        other.name = haul.request("PUT", other.route, {"name": haul.get(board.route)["id"]}).json["id"]
+        assert board.exec("echo $HOME")["stdout"] == f"{board.home}\n"
+
+
+@contextmanager
+def slow_change(haul, board, folder):
+    """A PUT that is still connecting to the device while the block runs. Gives the future of its reply."""
+    wait = f'Match exec "touch {folder}/asked; until test -e {folder}/go; do sleep 0.05; done"\n'
+    config = write(folder / "slow_config", board.sshd.config.read_text() + wait)
+    with ThreadPoolExecutor() as threads:
+        reply = threads.submit(haul.request, "PUT", board.route, {"ssh_config": str(config)})
+        try:
+            wait_until((folder / "asked").exists)
+            yield reply
+        finally:
+            (folder / "go").touch()
+
+
+def test_a_change_does_not_bring_back_a_device_that_was_removed_meanwhile(haul, remote_board, tmp_path):
+    board = remote_board
+    with slow_change(haul, board, tmp_path) as reply:
+        haul.run("devices", "remove", board.name)
+    assert reply.result().error["code"] == "no_such_device"
+    assert haul.request("GET", board.route).status == 404
+    haul.post("/api/devices", name=board.name, target="board", ssh_config=str(board.sshd.config))
+    assert board.exec("echo back")["stdout"] == "back\n"
+
+
+def test_a_change_keeps_another_that_was_made_meanwhile(haul, remote_board, tmp_path):
+    with slow_change(haul, remote_board, tmp_path) as reply:
+        haul.request("PUT", remote_board.route, {"labels": {"tier": "live"}})
+    for device in (reply.result().json, haul.get(remote_board.route)):
+        assert (device["labels"], device["ssh_config"]) == ({"tier": "live"}, f"{tmp_path}/slow_config")
 
 
 def test_the_list_comes_from_known_state_after_a_restart(own_haul, tmp_path):
