@@ -19,6 +19,7 @@ from daemon.service.unit_files import (
     render_units,
     unit_path,
 )
+from transfer.portable.disk import sync_file_system
 from transfer.portable.errors import attempting
 
 _FETCH_VARIABLES = ("HF_TOKEN", "HF_ENDPOINT", "AWS_", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "SSL_CERT_")
@@ -44,7 +45,7 @@ def _warnings(home: Home) -> Iterator[str]:
 
 @service.command(example="haul service install")
 def install() -> None:
-    """Write and start the units, taking over from a running daemon. Run it again after moving or upgrading haul."""
+    """Write and start the units, taking over from a running daemon. Run it again after moving haul."""
     from daemon.config import load_config
 
     home = Home()
@@ -58,6 +59,7 @@ def install() -> None:
     systemctl("stop", SERVICE, SOCKET)
     stop_daemon(home)
     systemctl("enable", "--now", SOCKET, SERVICE)
+    sync_file_system(unit_path(SERVICE).parent)  # systemd does not sync the links that enable a unit
     result = {"units": [str(unit_path(name)) for name in units], "warnings": list(_warnings(home))}
     show(result, lambda: say(f"Installed and started {unit_path(SERVICE)}. Its log: journalctl --user -u haul"))
     for warning in result["warnings"]:

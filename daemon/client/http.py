@@ -20,7 +20,7 @@ from daemon.home import Home
 from transfer.portable.errors import HaulError, Unreachable, attempting
 
 Json = dict[str, Any]
-RESTART_HINT = "After an upgrade, run `haul daemon stop`; jobs go on in the next daemon."
+RESTART_HINT = "After an upgrade, run `haul daemon restart`; jobs go on in the next daemon."
 _RESTART_SECONDS = 10
 
 

@@ -11,7 +11,7 @@ from daemon.config.fetch import FetchSettings
 from daemon.config.files import FileSettings
 from daemon.config.store import StoreSettings
 from daemon.validation import describe_problems
-from transfer.portable.errors import Invalid, attempting
+from transfer.portable.errors import Invalid
 
 
 class Config(DoorSettings):
@@ -25,8 +25,11 @@ def load_config(path: str) -> Config:
     if not Path(path).exists():
         return Config()
     try:
-        with attempting(f"read {path}"):
-            return Config.model_validate(tomllib.loads(Path(path).read_text(encoding="utf-8-sig")))
+        return Config.model_validate(tomllib.loads(Path(path).read_text(encoding="utf-8-sig")))
+    except OSError as error:
+        raise Invalid(
+            "bad_config", f"cannot read {path}: {error.strerror}", "Make it a file that you can read."
+        ) from error
     except ValidationError as error:
         raise Invalid(
             "bad_config", f"{path}: {describe_problems(error, Config)}", "Correct or remove that key."

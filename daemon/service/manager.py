@@ -1,9 +1,12 @@
 """Talks to the user's systemd, through its own commands."""
 
 import getpass
+import os
 import shutil
 import subprocess
 
+from daemon.home import Home
+from daemon.service.unit_files import SERVICE, SOCKET, installed_program, serves
 from transfer.portable.errors import Conflict
 
 _PATIENCE_SECONDS = 120
@@ -33,6 +36,18 @@ def require_systemd() -> None:
 
 def unit_state(unit: str) -> str:
     return _run("systemctl", "--user", "is-active", unit).stdout.strip() or "unknown"
+
+
+def is_enabled(unit: str) -> bool:
+    return not _run("systemctl", "--user", "is-enabled", unit).returncode
+
+
+def revive_socket(home: Home) -> None:
+    """If this home has a service that was stopped or has failed, the next request starts it again."""
+    usable = serves(home) and os.access(installed_program() or "", os.X_OK) and is_enabled(SOCKET)
+    if usable and unit_state(SOCKET) in ("inactive", "failed"):
+        _run("systemctl", "--user", "reset-failed", SOCKET, SERVICE)
+        systemctl("start", SOCKET)
 
 
 def lingering_fix() -> str | None:

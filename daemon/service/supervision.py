@@ -1,11 +1,15 @@
 """What systemd and the daemon tell each other: a socket, readiness, and signs of life."""
 
 import asyncio
+import json
 import logging
 import os
 import socket
 import sys
 from contextlib import suppress
+from functools import cache
+
+from transfer.portable.errors import HaulError
 
 _FIRST_PASSED_FD = 3
 _SEND_SECONDS = 5
@@ -14,17 +18,38 @@ _PRIORITIES = {logging.INFO: 6, logging.WARNING: 4}
 _ERROR_PRIORITY = 3
 
 
+@cache
+def passed_socket() -> socket.socket | None:
+    """The listening socket that systemd handed to this process."""
+    if os.environ.get("LISTEN_PID") != str(os.getpid()) or not int(os.environ.get("LISTEN_FDS") or 0):
+        return None
+    listener = socket.socket(fileno=_FIRST_PASSED_FD)
+    listener.set_inheritable(False)
+    return listener
+
+
+def refuse_waiting_callers(error: HaulError) -> None:
+    """For a daemon that cannot start. While a caller waits at the socket, systemd would start it again and again."""
+    listener = passed_socket()
+    if not listener:
+        return
+    body = json.dumps({"error": error.describe()})
+    head = f"HTTP/1.1 503 Service Unavailable\r\nContent-Type: application/json\r\nContent-Length: {len(body)}"
+    with suppress(OSError):  # raised once nobody waits
+        listener.setblocking(False)
+        while True:
+            with listener.accept()[0] as caller, suppress(OSError):
+                caller.sendall(f"{head}\r\nConnection: close\r\n\r\n{body}".encode())
+
+
 class Supervisor:
     """Does nothing where there is no systemd. Its variables leave the environment, so that no child acts on them."""
 
     def __init__(self) -> None:
+        self.listener = passed_socket()
         given = {name: os.environ.pop(name, "") for name in _VARIABLES}
         self._address = given["NOTIFY_SOCKET"]
         self._watchdog_seconds = int(given["WATCHDOG_USEC"] or 0) / 1e6
-        self.listener: socket.socket | None = None
-        if given["LISTEN_PID"] == str(os.getpid()) and int(given["LISTEN_FDS"] or 0):
-            self.listener = socket.socket(fileno=_FIRST_PASSED_FD)
-            self.listener.set_inheritable(False)
 
     def notify(self, state: str) -> None:
         if self._address:

@@ -14,6 +14,8 @@ SERVICE, SOCKET = "haul.service", "haul.socket"
 _TEMPLATES = Path(__file__).with_name("units")
 # Where haul's files are, and where ssh finds a ProxyCommand. Anything that may be secret belongs in service.env.
 _CARRIED = ("PATH", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "HAUL_LISTEN")
+# Names that are drawn anew for each login: by OpenSSH from 10.1 on, by earlier versions, and by VS Code.
+_ONE_LOGINS_SOCKET = re.compile(r"/\.ssh/agent/s\.[^/]+$|/ssh-\w+/agent\.\d+$|/vscode-ssh-auth[^/]+$")
 
 
 def unit_path(name: str) -> Path:
@@ -24,9 +26,15 @@ def environment_file(home: Home) -> str:
     return os.path.join(home.config_folder, "service.env")
 
 
+def ends_at_logout(agent_socket: str) -> bool:
+    return bool(_ONE_LOGINS_SOCKET.search(agent_socket))
+
+
 def lasting_agent_socket() -> str | None:
-    """A socket in /tmp belongs to one login; one in the runtime or home folder is there again at the next."""
+    """A socket with a fixed name in the runtime or home folder is there again at the next login."""
     path = os.environ.get("SSH_AUTH_SOCK", "")
+    if ends_at_logout(path):
+        return None
     folders = (os.environ.get("XDG_RUNTIME_DIR"), os.path.expanduser("~"))
     return path if any(folder and path.startswith(folder + "/") for folder in folders) else None
 
@@ -64,11 +72,32 @@ def render_units(home: Home, command: list[str]) -> dict[str, str]:
     }
 
 
+def _installed_text(unit: str) -> str:
+    return unit_path(unit).read_text(errors="replace") if unit_path(unit).exists() else ""
+
+
+def _fixed_settings(text: str) -> set[str]:
+    """The lines that are the same for every user."""
+    return set(re.findall(r"(?m)^(?!ExecStart=|Environment|ListenStream=)\w+=.*", text))
+
+
+def is_outdated(unit: str) -> bool:
+    return _fixed_settings(_installed_text(unit)) != _fixed_settings((_TEMPLATES / unit).read_text())
+
+
 def installed_value(unit: str, key: str) -> str | None:
     """None if the unit is not installed."""
-    text = unit_path(unit).read_text(errors="replace") if unit_path(unit).exists() else ""
-    found = re.search(rf"^{key}=(.*)", text, re.MULTILINE)
+    found = re.search(rf"^{key}=(.*)", _installed_text(unit), re.MULTILINE)
     return found[1].replace("%%", "%") if found else None
+
+
+def serves(home: Home) -> bool:
+    return installed_value(SOCKET, "ListenStream") == home.socket
+
+
+def installed_agent_socket() -> str | None:
+    found = re.search(r'"SSH_AUTH_SOCK=((?:\\.|[^"])*)"', installed_value(SERVICE, "Environment") or "")
+    return found[1] if found else None
 
 
 def installed_program() -> str | None:

@@ -18,14 +18,24 @@ from daemon.client.profiles import Profile, as_endpoint
 from daemon.config import load_config
 from daemon.home import Home
 from daemon.mcp.hosts import CLIENTS, HostConfig
-from daemon.service.manager import lingering_fix, unit_state
-from daemon.service.unit_files import SERVICE, SOCKET, environment_file, installed_program, installed_value
+from daemon.service.manager import is_enabled, lingering_fix, unit_state
+from daemon.service.unit_files import (
+    SERVICE,
+    SOCKET,
+    ends_at_logout,
+    environment_file,
+    installed_agent_socket,
+    installed_program,
+    is_outdated,
+    serves,
+)
 from transfer.portable.disk import free_space
 from transfer.portable.errors import HaulError, attempting
 from transfer.portable.units import GIB, MIB, format_size
 from transfer.records import timestamp
 
 OK, WARNING, PROBLEM = "ok", "warning", "problem"
+_INSTALL = "haul service install"
 _LOW_SPACE = 2 * GIB
 _LOW_DEVICE_SPACE = 200 * MIB
 _NEARLY_FULL = 0.9
@@ -35,6 +45,8 @@ _SOON_SECONDS = 14 * 24 * 3600
 
 
 class Finding(NamedTuple):
+    """One line of the report, with what to do about it."""
+
     subject: str
     level: str
     message: str
@@ -74,21 +86,38 @@ def _permissions(home: Home, subject: str) -> Findings:
 
 
 def _service(home: Home, subject: str) -> Findings:
-    program, install = installed_program(), "haul service install"
+    program = installed_program()
     if not program:
-        yield Finding(subject, OK, f"not installed, so the daemon starts on demand (`{install}` keeps it running)")
+        yield Finding(subject, OK, f"not installed, so the daemon starts on demand (`{_INSTALL}` keeps it running)")
     elif not os.access(program, os.X_OK):
-        yield Finding(subject, PROBLEM, f"its program {program} is gone", install)
-    elif installed_value(SOCKET, "ListenStream") != home.socket:
-        yield Finding(subject, WARNING, "it serves another home than this command's", install)
-    elif (state := unit_state(SOCKET)) != "active":
-        yield Finding(subject, PROBLEM, f"{SOCKET} is {state}", install)
-    elif unit_state(SERVICE) == "failed":
-        yield Finding(subject, PROBLEM, "it has failed", f"Read `journalctl --user -u haul`, then run `{install}`.")
-    elif fix := lingering_fix():
-        yield Finding(subject, WARNING, "lingering is off, so it stops when you log out", fix)
+        yield Finding(subject, PROBLEM, f"its program {program} is gone", _INSTALL)
+    elif not serves(home):
+        yield Finding(subject, WARNING, "it serves another home than this command's", _INSTALL)
     else:
-        yield Finding(subject, OK, "installed and active")
+        yield from list(_service_faults(subject)) or [Finding(subject, OK, "installed and active")]
+        yield from _services_agent("service's ssh-agent")
+
+
+def _service_faults(subject: str) -> Findings:
+    if (state := unit_state(SOCKET)) != "active":
+        yield Finding(subject, PROBLEM, f"{SOCKET} is {state}", _INSTALL)
+    elif unit_state(SERVICE) == "failed":
+        yield Finding(subject, PROBLEM, "it has failed", "Read `journalctl --user -u haul`; run `haul daemon restart`.")
+    elif disabled := [unit for unit in (SOCKET, SERVICE) if not is_enabled(unit)]:
+        yield Finding(subject, PROBLEM, f"disabled, so not started at boot: {', '.join(disabled)}", _INSTALL)
+    if is_outdated(SOCKET) or is_outdated(SERVICE):
+        yield Finding(subject, WARNING, "its units are not those of this version of haul", _INSTALL)
+    if fix := lingering_fix():
+        yield Finding(subject, WARNING, "lingering is off, so it stops when you log out", fix)
+
+
+def _services_agent(subject: str) -> Findings:
+    kept, own = installed_agent_socket(), os.environ.get("SSH_AUTH_SOCK", "")
+    if kept and ends_at_logout(kept):
+        yield Finding(subject, WARNING, f"the unit names {kept}, which goes at logout", _INSTALL)
+    elif not kept and ends_at_logout(own):
+        fix = f"To reach devices without you, use a key file, or an agent with a fixed socket and then `{_INSTALL}`."
+        yield Finding(subject, WARNING, f"it knows only this login's {own}, which goes at logout", fix)
 
 
 def _ssh(subject: str) -> Findings:
@@ -123,7 +152,7 @@ def _daemon(client: Client, subject: str) -> Findings:
     if status["listen"]:
         yield Finding("network door", OK, status["listen"])
     elif status["listen_wanted"]:
-        yield Finding("network door", WARNING, status["listen_problem"], "Then run `haul daemon stop`.")
+        yield Finding("network door", WARNING, status["listen_problem"], "Then run `haul daemon restart`.")
     for job in client.get("/api/jobs", kind="verify", limit=1)["items"]:
         if job["state"] == "failed":
             message = f"the last `haul verify` failed: {job['error']['message']}"
@@ -183,11 +212,12 @@ def _assistant(home: Home, daemon_answers: bool, name: str) -> Findings:
 
 def examine(connect: Callable[[], Client]) -> Findings:
     home = Home()
-    local = {"config": _config, "permissions": _permissions, "space": _space, "service": _service}
+    local = {"config": _config, "permissions": _permissions, "space": _space}
     for subject, check in local.items():
         yield from _checked(subject, partial(check, home))
     yield from _checked("ssh", _ssh)
     yield from (found := _checked("daemon", lambda subject: _daemon(connect(), subject)))
+    yield from _checked("service", partial(_service, home))  # only now, as that request may have started it
     answers = found[0].level != PROBLEM
     if answers:
         yield from _checked("devices", partial(_devices, connect()))

@@ -56,4 +56,4 @@ def test_a_command_that_meets_an_older_daemon_says_so_once(own_haul):
         done = own_haul.run("artifacts", "upload", "-", input=b"x")
         own_haul.stop()
     assert done.err.count("haul 0.0.9") == 1
-    assert "haul daemon stop" in done.err
+    assert "haul daemon restart" in done.err

@@ -1,6 +1,7 @@
 """The units, installing them, and the daemon under systemd's protocols."""
 
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -137,6 +138,56 @@ def test_an_activated_daemon_replaces_one_that_was_started_on_demand(haul):
         assert not is_alive(on_demand)
         haul.run("devices", "add", "here", "local:")
         assert "NOTIFY_SOCKET" not in haul.run("devices", "exec", "here", "--", "env").out
+
+
+@pytest.mark.parametrize("command", [["devices", "list"], ["doctor"]])
+@pytest.mark.parametrize("fault", ["typo", "unreadable"])
+def test_a_daemon_that_cannot_start_tells_the_command_that_woke_it(haul, command, fault):
+    if fault == "typo":
+        haul.configure("lisen = 1")
+    else:
+        (haul.home / "config.toml").mkdir(parents=True)
+    with activated(haul) as (process, _):
+        done = haul.run(*command, status=1)
+        assert process.wait(30) == 78
+    assert re.search("the daemon did not start: .*config.toml", done.out + done.err)
+
+
+def test_doctor_reports_units_that_are_disabled(haul):
+    haul.run("service", "install")
+    write(haul.home.parent / "bin/systemctl", '#!/bin/sh\n[ "$2" != is-enabled ] && echo active\n')
+    assert "not started at boot: haul.socket, haul.service" in haul.run("doctor", status=1).out
+
+
+def test_an_agent_socket_of_one_login_stays_out_of_the_unit_and_is_reported(haul):
+    path = f"{haul.user_home}/.ssh/agent/s.Wq3vPz8LkA.agent.Jd7xT0mBcE"
+    assert "belongs to this login" in haul.run("service", "install", env={"SSH_AUTH_SOCK": path}).err
+    assert "SSH_AUTH_SOCK" not in (haul.units / "haul.service").read_text()
+    assert f"{path}, which goes at logout" in haul.run("doctor", env={"SSH_AUTH_SOCK": path}).out
+
+
+def test_doctor_reports_what_an_earlier_install_left_in_the_unit(haul):
+    haul.run("service", "install")
+    unit = haul.units / "haul.service"
+    earlier = 'LockPersonality=yes\nEnvironment="SSH_AUTH_SOCK=/home/u/.ssh/agent/s.a.agent.b" '
+    unit.write_text(unit.read_text().replace("Environment=", earlier))
+    report = haul.run("doctor").out
+    assert "s.a.agent.b, which goes at logout\n         fix: haul service install" in report
+    assert "not those of this version of haul\n         fix: haul service install" in report
+
+
+def test_the_unit_restricts_nothing_that_local_commands_would_inherit(haul):
+    haul.run("service", "install")
+    unit = (haul.units / "haul.service").read_text()
+    assert not re.findall(r"(?m)^(?:NoNew|Lock|Restrict|Protect|Private|SystemCall|MemoryDeny|Capability).*", unit)
+    assert "\nLimitCORE=0:infinity\n" in unit
+
+
+def test_restart_starts_a_socket_that_has_failed(haul):
+    haul.run("service", "install")
+    write(haul.home.parent / "bin/systemctl", '#!/bin/sh\necho "$*" >>"$HOME/calls"; echo failed\n')
+    haul.run("daemon", "restart")
+    assert calls(haul)[-1] == "start haul.socket"
 
 
 def test_a_bad_config_ends_with_the_status_that_stops_restarts(haul):
