@@ -40,7 +40,7 @@ def _run_durably(channel: Channel, request: dict[str, Any], spool: Spool) -> dic
         spool.write("started", {"pid": process.pid})
         with closing(OutputWriter(spool.path)) as log:
             status = _relay(channel, process, log)
-        spool.write("status", status)
+        spool.finish(status)
         return status
     except HaulError as error:
         spool.write("status", {"error": pack_error(error)})

@@ -1,6 +1,7 @@
 """The record of a durable command on the device: its output, and at the end its status.
 
-Creating its `claim` file is the right to run the command, so it never runs twice.
+Creating its `claim` file is the right to run the command, so it never runs twice. The claim is synced before
+the command starts, so that holds through a power cut too.
 The helper that started it holds the folder's lock; any later helper reads it.
 """
 
@@ -15,13 +16,16 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from devices.helper.paths import state_path
+from devices.helper.paths import home, state_path
 from devices.helper.process import GRACE_SECONDS, end_group
 from devices.helper.wire import protocol_error
+from transfer.portable.disk import sync_path
 from transfer.portable.staging import EXPIRY_SECONDS
 
 
 class Spool:
+    """The folder of one command."""
+
     def __init__(self, id: str) -> None:
         if not re.fullmatch(r"[0-9a-z-]{1,64}", id):
             raise protocol_error("a malformed command id")
@@ -35,6 +39,7 @@ class Spool:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             os.close(os.open(self.path + "/claim", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
+            self._sync_claim()
         except OSError as error:
             os.close(lock)
             if isinstance(error, (BlockingIOError, FileExistsError)):
@@ -42,6 +47,22 @@ class Spool:
             raise
         self._lock = lock
         return True
+
+    def _sync_claim(self) -> None:
+        """With each folder up to the home, since any of them may be new."""
+        path = self.path + "/claim"
+        while len(path) > len(home()):
+            sync_path(path)
+            path = os.path.dirname(path)
+        sync_path(home())
+
+    def finish(self, status: dict[str, Any]) -> None:
+        """The output is synced first, or a power cut could leave a status beside output that is cut short."""
+        with suppress(OSError), os.scandir(self.path) as entries:
+            for entry in entries:
+                if entry.is_file(follow_symlinks=False) and entry.stat().st_size:
+                    sync_path(entry.path)
+        self.write("status", status)
 
     def release(self) -> None:
         os.close(self._lock)

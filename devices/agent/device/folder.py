@@ -2,19 +2,47 @@
 
 from __future__ import annotations
 
+import errno
 import fcntl
 import json
 import os
 import signal
 import time
 from contextlib import suppress
+from pathlib import Path
 
 from .settings import Settings
 
 _STOP_SECONDS = 5
 
 
+def sync_folders(folder: str) -> None:
+    """Syncs a folder and all above it, since any of them may be new."""
+    for path in (Path(folder), *Path(folder).parents):
+        with suppress(PermissionError):  # one that this user cannot read is not new
+            fd = os.open(path, os.O_RDONLY)
+            try:
+                os.fsync(fd)
+            except OSError as error:
+                if error.errno not in (errno.EINVAL, errno.EROFS):  # a file system with nothing to sync
+                    raise
+            finally:
+                os.close(fd)
+
+
+def write_durably(path: str, data: bytes, mode: int = 0o600) -> None:
+    """A power cut leaves the old content or the new, and once this returns, the new."""
+    with open(os.open(f"{path}.new", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode), "wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+    os.replace(f"{path}.new", path)
+    sync_folders(os.path.dirname(path))
+
+
 class Folder:
+    """The program, settings, log and lock of one agent."""
+
     def __init__(self, path: str) -> None:
         self.path = path
         self.name = os.path.basename(path)
@@ -24,15 +52,8 @@ class Folder:
         self._settings = f"{path}/settings.json"
         self._pid = f"{path}/pid"
 
-    def write(self, path: str, data: bytes) -> None:
-        with open(os.open(f"{path}.new", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(f"{path}.new", path)
-
     def save(self, settings: Settings) -> None:
-        self.write(self._settings, json.dumps(settings._asdict()).encode())
+        write_durably(self._settings, json.dumps(settings._asdict()).encode())
 
     def load(self) -> Settings:
         with open(self._settings) as file:

@@ -10,7 +10,7 @@ import time
 from contextlib import suppress
 
 from . import service
-from .folder import Folder
+from .folder import Folder, write_durably
 from .settings import ENROLL_ROUTE, Refused, Settings, read_json
 
 NO_SERVICE = "--no-service"
@@ -26,7 +26,7 @@ def install(program: str, url: str, *options: str) -> int:
         # The token works once, so what may fail here is tried first.
         os.makedirs(folder.path, 0o700, exist_ok=True)
         with open(program, "rb") as file:
-            folder.write(folder.program, file.read())
+            write_durably(folder.program, file.read())
         name, settings = _enroll(Settings(url, pin, False, home), sys.stdin.readline().strip())
         folder.save(settings)
         folder.stop_agent()

@@ -10,7 +10,7 @@ import subprocess
 import sys
 from contextlib import suppress
 
-from .folder import Folder
+from .folder import Folder, sync_folders, write_durably
 from .settings import EXIT_REVOKED
 
 _UNIT = """[Unit]
@@ -78,18 +78,19 @@ def _start_unit(folder: Folder, home: str) -> str:
     units = "/etc/systemd/system" if system else f"{home}/.config/systemd/user"
     systemctl = ["systemctl"] if system else ["systemctl", "--user"]
     _output(*systemctl, "show-environment")  # a login by su or adb has no manager of its own
+    target = "multi-user.target" if system else "default.target"
+    unit = _UNIT.format(
+        command=_unit_command(*_command(folder)),
+        account="User=root\n" if system else "",
+        revoked=EXIT_REVOKED,
+        target=target,
+    )
     os.makedirs(units, exist_ok=True)
-    with open(f"{units}/{name}", "w") as file:
-        file.write(
-            _UNIT.format(
-                command=_unit_command(*_command(folder)),
-                account="User=root\n" if system else "",
-                revoked=EXIT_REVOKED,
-                target="multi-user.target" if system else "default.target",
-            )
-        )
+    write_durably(f"{units}/{name}", os.fsencode(unit), 0o644)
     for action in (["daemon-reload"], ["enable", name], ["restart", name]):
         _output(*systemctl, *action)
+    with suppress(FileNotFoundError):  # a manager with an XDG_CONFIG_HOME of its own puts the link there
+        sync_folders(f"{units}/{target}.wants")  # systemd does not sync the link that enables a unit
     report = f"The agent runs as a service: {' '.join(systemctl)} status {name}"
     if system or _linger():
         return report

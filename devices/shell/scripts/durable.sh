@@ -2,12 +2,17 @@
 #   busy.IDENTITY     its supervisor          1.OFFSET, 2.OFFSET    segments of stdout and stderr
 #   group.IDENTITY    the command             place.OUT.ERR.STREAM  where the daemon last began to read
 #   status.CODE.LATE  how it ended            closed.STREAM         nothing more will be written
+#   claim.IDENTITY    the shell that made it
 
-# Making the folder is the right to run the command, so it never runs twice.
+# Making the folder is the right to run the command, so it never runs twice. It is synced before the command starts,
+# with each folder up to the home, so that holds through a power cut too.
 claim() {
     mkdir -p "${run%/*}" && mkdir -m 700 "$run" || return
+    sign "$run/claim"
     # On a full disk its output would be lost.
-    dd if=/dev/zero of="$run/room" bs=16384 count=1 2>/dev/null && rm "$run/room" || { rm -rf "$run" && false; }
+    dd if=/dev/zero of="$run/room" bs=16384 count=1 2>/dev/null && rm "$run/room" &&
+        { sync "$run" "${run%/*}" "$state" "${state%/*}" "$HOME" 2>/dev/null || sync; } ||
+        { rm -rf "$run" && false; }
 }
 
 # Appends stdin to segments of stream $1. Past $2 segments, the oldest but the first is removed.
@@ -58,6 +63,8 @@ watch_over() {
         [ -e "$run/closed.1" ] && [ -e "$run/closed.2" ] && break
         sleep $delay || sleep 1
     done
+    # Or a power cut could leave a status beside output that is cut short.
+    sync "$run"/[12].* || sync
     true >"$run/status.$status.$late"
 }
 
@@ -77,7 +84,7 @@ supervise() {
 
 look() {
     cd "$run" 2>/dev/null || return 0
-    if lives busy.*; then echo supervised; fi
+    if lives busy.* || lives claim.*; then echo supervised; fi
     echo status.* place.*
     ls -ln [12].* 2>/dev/null || true
 }
