@@ -91,11 +91,13 @@ def _describe(operation: Operation, replies: dict[Any, Schema]) -> Schema:
             "toolsets": list(operation.toolsets),
             "read_only": operation.read_only,
             "destructive": operation.destructive,
+            **({"former_name": operation.former.name} if operation.former else {}),
         },
     }
 
 
 def describe_api(operations: Sequence[Operation]) -> Schema:
+    operations = [operation for operation in operations if operation.listed]
     models: list[type[BaseModel]] = list(
         dict.fromkeys([ErrorReply, *(operation.reply for operation in operations if operation.reply)])
     )

@@ -4,7 +4,7 @@ import inspect
 import re
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, TypeVar, get_type_hints
 
@@ -43,10 +43,16 @@ class Operation:
     read_only: bool = False
     public: bool = False  # takes no key: it holds nothing secret, or checks a credential of its own
     audited: bool = True  # false where it only carries or describes other calls
+    former_path: str = ""  # still answers, as a route and as a tool, but is listed nowhere
+    listed: bool = True
 
     @property
     def name(self) -> str:
         return re.sub(r"[^a-z0-9]+", "_", f"{self.method}{self.path.removeprefix('/api')}".lower()).strip("_")
+
+    @property
+    def former(self) -> "Operation | None":
+        return replace(self, path=self.former_path, former_path="", listed=False) if self.former_path else None
 
     @property
     def owner_only(self) -> bool:
@@ -136,25 +142,26 @@ def operation(
     read_only: bool = False,
     public: bool = False,
     audited: bool = True,
+    former_path: str = "",
 ) -> Callable[[Handler], Handler]:
     """Add the decorated function to the table. Its docstring is what a model reads."""
 
     def declare(handler: Handler) -> Handler:
-        TABLE.append(
-            Operation(
-                method,
-                path,
-                handler,
-                capability,
-                form,
-                instead,
-                toolsets,
-                destructive,
-                read_only or method == "GET",
-                public,
-                audited,
-            )
+        declared = Operation(
+            method,
+            path,
+            handler,
+            capability,
+            form,
+            instead,
+            toolsets,
+            destructive,
+            read_only or method == "GET",
+            public,
+            audited,
+            former_path,
         )
+        TABLE.extend(filter(None, (declared, declared.former)))
         return handler
 
     return declare

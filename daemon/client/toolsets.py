@@ -17,7 +17,7 @@ _ESSENTIAL = {
     "device-ops": "get_devices post_devices_id_push post_devices_id_pull post_devices_id_exec get_jobs_id",
     "benchmark-ops": "get_benchmark_types get_models post_models get_job_definitions post_job_definitions"
     " post_compatibility post_benchmark_groups get_benchmark_groups_id get_jobs_id_benchmark_results"
-    " get_jobs_id_samples get_jobs_id_io",
+    " get_jobs_id_benchmark_results_samples get_jobs_id_benchmark_results_io",
 }
 
 

@@ -93,7 +93,7 @@ def _benchmark_job(call: Call, id: str) -> Job:
 async def get_results(call: Call, id: BenchmarkJobId, wait: PollWait = 0) -> Results:
     """Read one device's figures with what backs them: parameters, model and engine digests, and temperature and
     throttling before and after. Mention any `warnings` when you report them. A failed job has its error and output.
-    get_jobs_id_samples has each measurement, and get_jobs_id_io any text."""
+    get_jobs_id_benchmark_results_samples has each measurement, and get_jobs_id_benchmark_results_io any text."""
     job = _benchmark_job(call, id)
     await job.wait(wait)
     plan = job.params["plan"]
@@ -112,7 +112,13 @@ async def get_results(call: Call, id: BenchmarkJobId, wait: PollWait = 0) -> Res
     )
 
 
-@operation("GET", "/api/jobs/{id}/samples", "benchmarks:run", toolsets=BENCHMARK_OPS)
+@operation(
+    "GET",
+    "/api/jobs/{id}/benchmark-results/samples",
+    "benchmarks:run",
+    toolsets=BENCHMARK_OPS,
+    former_path="/api/jobs/{id}/samples",
+)
 async def list_samples(
     call: Call, id: BenchmarkJobId, cursor: Cursor = None, limit: Annotated[int, page_limit(100)] = 100
 ) -> Page[SampleView]:
@@ -121,7 +127,13 @@ async def list_samples(
     return Page(items=[SampleView(**item) for item in items], next_cursor=after)
 
 
-@operation("GET", "/api/jobs/{id}/io", "benchmarks:run", toolsets=BENCHMARK_OPS)
+@operation(
+    "GET",
+    "/api/jobs/{id}/benchmark-results/io",
+    "benchmarks:run",
+    toolsets=BENCHMARK_OPS,
+    former_path="/api/jobs/{id}/io",
+)
 async def list_texts(
     call: Call, id: BenchmarkJobId, cursor: Cursor = None, limit: Annotated[int, page_limit(20)] = 20
 ) -> Page[ExchangeView]:

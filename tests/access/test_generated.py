@@ -16,7 +16,7 @@ from tests.support.programs import program
 def test_every_operation_has_a_command_whose_help_names_it():
     context = click.Context(root, info_name="haul")
     api = root.get_command(context, "api")
-    for operation in (operation for operation in OPERATIONS if operation.form != "protocol"):
+    for operation in (operation for operation in OPERATIONS if operation.listed and operation.form != "protocol"):
         command = api.get_command(context, operation.name)
         text = command.get_help(click.Context(command, context))
         assert f"{operation.method} {operation.path}" in text

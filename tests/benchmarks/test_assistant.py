@@ -74,9 +74,9 @@ async def test_an_assistant_benchmarks_a_hub_model_on_two_devices(lab):
             assert results["summary"]["peak_memory_bytes"] > model["size"]
             assert results["model"]["sha256"] == model["sha256"]
             assert results["details"]["inputs"]["token_type_ids"] == "int64[1, 16]"
-            samples = (await call("get_jobs_id_samples", id=job["id"]))["items"]
+            samples = (await call("get_jobs_id_benchmark_results_samples", id=job["id"]))["items"]
             assert [(sample["index"], sample["status"]) for sample in samples] == [(n, "ok") for n in range(5)]
-            assert (await call("get_jobs_id_io", id=job["id"]))["items"] == []
+            assert (await call("get_jobs_id_benchmark_results_io", id=job["id"]))["items"] == []
 
 
 def test_a_pasted_link_to_a_file_chooses_that_variant(lab):

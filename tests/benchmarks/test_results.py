@@ -1,5 +1,6 @@
 import csv
 import io
+import json
 
 import pytest
 
@@ -116,3 +117,18 @@ def test_devices_are_compared_in_a_table_csv_and_json(haul, board, other_board, 
         f"{board.name},0,2.0,ok,5",
     ]
     assert haul.json("benchmarks", "results", group.strip(), status=1)["jobs"][0]["summary"] == FULL["summary"]
+
+
+@pytest.mark.parametrize("part", ["samples", "io"])
+def test_samples_and_texts_lie_under_the_results_and_their_former_names_answer_unlisted(haul, board, model, part):
+    result = {"summary": {"score": 1}, "samples": [{"latency_ms": 2}], "io": [{"input": "ping"}]}
+    id = measure(board, model, type=define(haul, writes(result)))["id"]
+    page = haul.get(f"/api/jobs/{id}/benchmark-results/{part}")
+    assert len(page["items"]) == 1
+    assert haul.get(f"/api/jobs/{id}/{part}") == haul.json("api", f"get-jobs-id-{part}", id) == page
+    for tool in (f"get_jobs_id_benchmark_results_{part}", f"get_jobs_id_{part}"):
+        assert haul.json("call", tool, f"id={id}") == page
+    listings = haul.run("tools").out + json.dumps(
+        [haul.get("/api/mcp/toolsets"), list(haul.get("/api/openapi.json")["paths"])]
+    )
+    assert f"get_jobs_id_{part}" not in listings and f"/api/jobs/{{id}}/{part}" not in listings
