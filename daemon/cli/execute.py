@@ -1,9 +1,7 @@
 """`haul devices exec`."""
 
-import fcntl
 import os
 import signal
-import stat
 import termios
 import threading
 from collections.abc import Callable, Iterator
@@ -12,6 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 import click
 
 from daemon.cli.base import Command, connect, is_fleet, key_values, settings
+from daemon.cli.command_input import has_input, input_blocks, is_redirected, whole_input
 from daemon.cli.job_output import copy_output
 from daemon.cli.output import print_error, print_json, say
 from daemon.cli.watching import owned_job, report
@@ -28,20 +27,6 @@ def _in_background(work: Callable[[], object]) -> None:
             work()
 
     threading.Thread(target=run, daemon=True).start()
-
-
-def _has_input() -> bool:
-    try:
-        status = os.fstat(0)
-    except OSError:
-        return False
-    return not (stat.S_ISCHR(status.st_mode) and status.st_rdev == os.stat(os.devnull).st_rdev)
-
-
-def _input_is_waiting() -> bool:
-    with suppress(OSError):
-        return not os.isatty(0) and any(fcntl.ioctl(0, termios.FIONREAD, bytes(4)))
-    return False
 
 
 def _terminal_size() -> Json:
@@ -70,7 +55,7 @@ def _raw_terminal(client: Client, job: Json) -> Iterator[None]:
 
 def _run_attached(client: Client, path: str, body: Json) -> Json:
     fleet = "devices" in body
-    streams_stdin = not fleet and _has_input()
+    streams_stdin = is_redirected() if fleet else has_input()
     client.ensure_running()
     with ExitStack() as stack:
         job = stack.enter_context(
@@ -81,8 +66,7 @@ def _run_attached(client: Client, path: str, body: Json) -> Json:
         if streams_stdin:
             if body["tty"] and os.isatty(0):
                 stack.enter_context(_raw_terminal(client, job))
-            blocks = iter(lambda: os.read(0, 1 << 18), b"")
-            _in_background(lambda: client.request("PUT", route("/api/jobs/{}/stdin", job["id"]), raw=blocks))
+            _in_background(lambda: client.request("PUT", route("/api/jobs/{}/stdin", job["id"]), raw=input_blocks()))
         return copy_output(client, job, prefixed=fleet, silent=settings.json)
 
 
@@ -150,7 +134,8 @@ def execute(
 ) -> int:
     """Run a command on devices. One word is a sh script; several are a program and its exact arguments.
 
-    On one device, stdin is passed on, and the exit status is the command's: 124 on timeout, 255 if it could not run.
+    Every device gets stdin; </dev/null leaves it unread. On one device, the exit status is the command's: 124 on
+    timeout, 255 if it could not run.
     """
     body: Json = {
         "command": command[0] if len(command) == 1 else command,
@@ -163,10 +148,8 @@ def execute(
         path, body = "/api/fleet/exec", {**body, "devices": devices, "concurrency": concurrency}
     else:
         path, settings.failure_status = route("/api/devices/{}/exec", devices), COULD_NOT_RUN
-    if (detach or is_fleet(devices)) and _input_is_waiting():
-        say("warning: stdin is not passed to a detached command or a fleet; push it as a file")
     if detach:
-        return report(connect().post(path, **body, wait=0))
+        return report(connect().post(path, **body, stdin=whole_input(), wait=0))
     job = _run_attached(connect(), path, body)
     if settings.json:
         print_json(job)

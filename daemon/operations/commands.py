@@ -27,7 +27,7 @@ from daemon.views import JobView
 from daemon.work.fleet import DEFAULT_CONCURRENCY
 from devices.inventory import Device
 from devices.session import CommandInput
-from transfer.portable.errors import Conflict, HaulError, Invalid
+from transfer.portable.errors import Conflict, Denied, HaulError
 from transfer.portable.units import KIB, MIB
 
 MAX_ARGUMENT = 127 * KIB  # Linux refuses a longer one
@@ -97,7 +97,8 @@ class FleetExec(Exec):
 def _summary(command: str | list[str]) -> str:
     """Only the program's name: arguments and assignments may be secret."""
     words = command.split() if isinstance(command, str) else command
-    return (words[0][:80] if "=" not in words[0] else "script") + (" ..." if len(words) > 1 else "")
+    is_program = re.fullmatch(r"[\w./~+-]+", words[0]) if isinstance(command, str) else "=" not in words[0]
+    return (words[0][:80] if is_program else "script") + (" ..." if len(words) > 1 else "")
 
 
 async def _start(call: Call, devices: list[Device], body: Exec) -> JobView:
@@ -130,24 +131,26 @@ async def execute(call: Call, id: DeviceId, body: Exec) -> JobView:
 @operation("POST", "/api/fleet/exec", "devices:exec", toolsets=DEVICE_OPS, destructive=True)
 async def execute_on_fleet(call: Call, body: FleetExec) -> JobView:
     """As post_devices_id_exec, on many devices at once, with a result for each."""
-    if body.stream_stdin:
-        raise Invalid("invalid_arguments", "stdin cannot be streamed to a fleet", "Pass it as `stdin`.")
     return await _start(call, call.devices(body.devices), body)
 
 
-async def _input_of(job: Job) -> CommandInput | None:
-    """None if the command has ended."""
-    if not (job.params.get("stream_stdin") or job.params.get("tty")):
-        raise Conflict("no_input", f"job {job.id} takes no input", "Start the command with `stream_stdin` or `tty`.")
+async def _input_of(call: Call, job: Job, option: str) -> CommandInput | None:
+    """None if the command has ended. It must have been started with `option`."""
+    # Seeing a job is not enough: what is typed into it runs as its starter, perhaps after their `sudo`.
+    if not (call.caller.is_owner or call.caller.id == job.started_by):
+        message = f"this key did not start job {job.id}, so it may not feed or resize it"
+        raise Denied("job_out_of_scope", message, "Start a command of your own.")
+    if not job.params.get(option):
+        raise Conflict("no_input", f"job {job.id} was started without `{option}`", f"Start it with `{option}`.")
     await job.wait_until(lambda: job.input, 3600)
     return None if job.ended else job.input
 
 
 @operation("PUT", "/api/jobs/{id}/stdin", "devices:exec", form="raw-request", instead="`stdin` of post_devices_id_exec")
 async def feed(call: Call, id: JobId) -> JobView:
-    """Stream the body to the input of a command that was started with `stream_stdin`. The body's end closes it."""
+    """Stream the body to the input of a command that you started with `stream_stdin`. The body's end closes it."""
     job = call.job(id)
-    command_input = await _input_of(job)
+    command_input = await _input_of(call, job, "stream_stdin")
     if command_input:
         with suppress(HaulError, OSError):  # the command, or the client, may end first
             async for data in call.request.content.iter_chunked(256 * KIB):
@@ -158,9 +161,9 @@ async def feed(call: Call, id: JobId) -> JobView:
 
 @operation("POST", "/api/jobs/{id}/resize", "devices:exec")
 async def resize(call: Call, id: JobId, body: Terminal) -> JobView:
-    """Change the terminal size of a command that was started with `tty`."""
+    """Change the terminal size of a command that you started with `tty`."""
     job = call.job(id)
-    command_input = await _input_of(job)
+    command_input = await _input_of(call, job, "tty")
     if command_input:
         command_input.resize(body.rows, body.columns)
     return JobView.of(job)

@@ -3,10 +3,12 @@
 import re
 import sqlite3
 import threading
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 
 from daemon.jobs.job import Job
 from daemon.jobs.output import Recorder
+from daemon.jobs.shared_input import SharedInput
 from daemon.state import Daemon
 from daemon.work.fleet import on_devices
 from daemon.work.kinds import job_kind
@@ -59,6 +61,25 @@ def _command(job: Job, number: int, cursor: int, started: bool) -> Command:
     )
 
 
+@contextmanager
+def _input_for(job: Job, device: Device) -> Iterator[Callable[[CommandInput], None]]:
+    """Gives the function that connects the started command's input to the job's."""
+
+    def connect(command_input: CommandInput) -> None:
+        job.input = command_input
+        job.notify()
+
+    shared = job.input
+    if not isinstance(shared, SharedInput):
+        yield connect
+        return
+    try:
+        with shared.turn_of(device.id) as connect_shared:
+            yield connect_shared
+    except Cancelled as error:
+        raise shared.failure or error from None
+
+
 def _run(daemon: Daemon, job: Job, device: Device, number: int, recorder: Recorder) -> Json:
     """The checkpoint holds None for a device once the command may have started there, and then its status."""
     if job.checkpoint.get(device.id):
@@ -69,15 +90,11 @@ def _run(daemon: Daemon, job: Job, device: Device, number: int, recorder: Record
         raise Interrupted("interrupted", f"the daemon stopped, and the command {what}", "It was not run again.")
     job.checkpoint[device.id] = None
     daemon.jobs.save_checkpoint(job)
-
-    def on_start(command_input: CommandInput) -> None:
-        job.input = command_input
-        job.notify()
-
     command = _command(job, number, recorder.cursor, started)
     execution = Execution(daemon.pool, device, command, job.meter(job.devices[device.id]), job.cancel)
     try:
-        job.checkpoint[device.id] = status = execution.run(on_start, recorder.record)
+        with _input_for(job, device) as on_start:
+            job.checkpoint[device.id] = status = execution.run(on_start, recorder.record)
         with suppress(sqlite3.OperationalError):  # on a full disk, the viewer should still learn how it ended
             daemon.jobs.save_checkpoint(job)
     except Exception as error:
@@ -106,4 +123,11 @@ def execute(daemon: Daemon, job: Job) -> Json:
             message = f"the command was ended after its timeout of {job.params['timeout']:g} s"
             raise Conflict("timeout", message, "Raise the timeout, or leave it out.")
 
-    return on_devices(daemon, job, run_on)
+    if not (job.params["fleet"] and job.params["stream_stdin"]):
+        return on_devices(daemon, job, run_on)
+    job.input = shared = SharedInput(job.devices, job.folder, on_failure=job.cancel.set)
+    job.notify()
+    try:
+        return on_devices(daemon, job, run_on)
+    finally:
+        shared.drop(*job.devices)

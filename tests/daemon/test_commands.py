@@ -100,11 +100,9 @@ def test_a_tty_passes_keys_resizes_and_ctrl_c(haul, board):
         assert terminal.wait() == 9
 
 
-def test_piped_input_ends_on_a_tty_and_is_not_dropped_in_silence(haul, board, tmp_path):
+def test_piped_input_ends_on_a_tty(haul, board):
     haul.run("devices", "exec", board.name, "--tty", "--", "cat >typed", input=b"no newline")
     assert (board.home / "typed").read_text() == "no newline"
-    with write(tmp_path / "input", "data").open() as file:
-        assert "stdin is not passed" in haul.run("devices", "exec", board.name, "--detach", "--", "cat", stdin=file).err
 
 
 def test_devices_ssh_hands_over_the_terminal(haul, remote_board):

@@ -1,0 +1,137 @@
+"""One stdin for a command on many devices, which read it at different speeds and start at different times."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from tempfile import SpooledTemporaryFile
+
+from devices.session import CommandInput
+from transfer.portable.errors import Conflict, HaulError, TooLarge, explain
+from transfer.portable.units import KIB, MIB, format_size
+
+MAX_HELD = 1024 * MIB
+_READ_AHEAD = 4 * MIB  # of the fastest device, so that endless input fills no disk while nothing reads it
+_SEGMENT = 16 * MIB
+_IN_MEMORY = MIB
+_BLOCK = 256 * KIB
+
+
+class SharedInput:
+    """A `CommandInput` that gives every device all that is written to it.
+
+    It holds what lies between the slowest device and the writer: a little in memory, and more in files that have no
+    name. `on_failure` is called if those cannot be used, since the commands would wait for the rest for ever.
+    """
+
+    def __init__(
+        self, devices: Iterable[str], folder: Path, on_failure: Callable[[], object], max_held: int = MAX_HELD
+    ) -> None:
+        self.failure: HaulError | None = None
+        self._folder = folder
+        self._on_failure = on_failure
+        self._max_held = max_held
+        self._changed = threading.Condition()
+        self._segments: dict[int, SpooledTemporaryFile[bytes]] = {}
+        self._size = 0
+        self._closed = False
+        self._places = dict.fromkeys(devices, 0)  # of the devices that may still read
+        self._awaiting_turn = set(self._places)
+        self._inputs: dict[str, CommandInput] = {}
+
+    def write(self, data: bytes) -> None:
+        with self._changed, self._using_files():
+            self._changed.wait_for(self._has_room)
+            if self._closed or self.failure or not self._places:
+                raise Conflict("no_input", "the command takes no more input", "Start it again.")
+            while data:
+                number, offset = divmod(self._size, _SEGMENT)
+                if not offset:
+                    self._folder.mkdir(parents=True, exist_ok=True)
+                    self._segments[number] = SpooledTemporaryFile(_IN_MEMORY, dir=str(self._folder))  # noqa: SIM115
+                self._segments[number].seek(offset)
+                count = self._segments[number].write(data[: _SEGMENT - offset])
+                self._size, data = self._size + count, data[count:]
+            self._changed.notify_all()
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            self._changed.notify_all()
+
+    def resize(self, rows: int, columns: int) -> None:
+        for command_input in list(self._inputs.values()):
+            command_input.resize(rows, columns)
+
+    @contextmanager
+    def turn_of(self, device: str) -> Iterator[Callable[[CommandInput], None]]:
+        """Run the device's command within this, and hand its input to the function that it gives."""
+        with self._changed:
+            self._awaiting_turn.discard(device)
+            if device not in self._places:
+                message = f"not run: stdin passed {format_size(self._max_held)} before this device's turn came"
+                raise TooLarge("input_too_large", message, "Raise --concurrency, or push the input as a file.")
+
+        def connect(command_input: CommandInput) -> None:
+            self._inputs[device] = command_input
+            threading.Thread(target=self._feed, args=[device, command_input], name="stdin", daemon=True).start()
+
+        try:
+            yield connect
+        finally:
+            self.drop(device)
+
+    def drop(self, *devices: str) -> None:
+        """These read no more."""
+        with self._changed:
+            for device in devices:
+                self._places.pop(device, None)
+                self._inputs.pop(device, None)
+            self._release()
+
+    def _has_room(self) -> bool:
+        if self._size >= self._max_held and self._awaiting_turn:
+            # Their turn comes only once a running command has had all of its input, so waiting would never end.
+            self.drop(*self._awaiting_turn)
+            self._awaiting_turn.clear()
+        unread = [self._size - place for place in self._places.values()]
+        return not unread or (min(unread) < _READ_AHEAD and max(unread) < self._max_held)
+
+    def _feed(self, device: str, command_input: CommandInput) -> None:
+        with suppress(HaulError, OSError):  # the command's own end says what went wrong
+            while data := self._read(device):
+                command_input.write(data)
+            if data is not None:
+                command_input.close()
+        self.drop(device)
+
+    def _read(self, device: str) -> bytes | None:
+        """Empty at the input's end, and None if the device was dropped."""
+        with self._changed, self._using_files():
+            self._changed.wait_for(lambda: self._closed or self._places.get(device) != self._size)
+            if device not in self._places:
+                return None
+            if self._places[device] == self._size:
+                return b""
+            number, offset = divmod(self._places[device], _SEGMENT)
+            self._segments[number].seek(offset)
+            data = self._segments[number].read(_BLOCK)
+            self._places[device] += len(data)
+            self._release()
+            return data
+
+    def _release(self) -> None:
+        slowest = min(self._places.values(), default=self._size + _SEGMENT)
+        for number in [number for number in self._segments if number < slowest // _SEGMENT]:
+            with suppress(OSError):  # on a full disk, closing fails to write what nobody will read
+                self._segments.pop(number).close()
+        self._changed.notify_all()
+
+    @contextmanager
+    def _using_files(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self.failure = explain("hold stdin for the devices", error)
+            self._on_failure()
+            raise self.failure from error
