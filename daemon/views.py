@@ -30,6 +30,7 @@ class JobView(BaseModel):
     kind: str
     state: JobState
     summary: str
+    dry_run: bool = Field(description="It only reports what it would do, and changes nothing.")
     devices: list[str]
     progress: dict[str, Any] = Field(description="`done` and `total` bytes, a `note`, and for a fleet `devices`.")
     result: dict[str, Any] | None
@@ -42,6 +43,7 @@ class JobView(BaseModel):
         return cls.model_validate(
             {
                 **vars(job),
+                "dry_run": job.params.get("dry_run", False),
                 "devices": list(job.devices.values()),
                 "progress": job.read_progress(),
                 "result": job.result if job.ended and with_result else None,

@@ -6,15 +6,10 @@ import click
 
 from daemon.cli.base import Group, connect, settings
 from daemon.cli.job_output import copy_output
-from daemon.cli.output import local_time, print_error, print_fields, print_json, print_line, print_table, show
+from daemon.cli.job_report import kind_of, print_job, progress_of, say_what_a_cancel_left
+from daemon.cli.output import local_time, print_json, print_line, print_table, show
 from daemon.cli.watching import report, wait_for
-from daemon.client.http import Json, route
-from transfer.portable.units import format_size
-
-
-def _progress(job: Json) -> str:
-    done, total = job["progress"]["done"], job["progress"]["total"]
-    return f"{done * 100 // total}% of {format_size(total)}" if total else ""
+from daemon.client.http import route
 
 
 @click.group(cls=Group, example="haul jobs list")
@@ -32,9 +27,9 @@ def list_jobs(state: str | None, limit: int) -> None:
     rows = (
         (
             j["id"],
-            j["kind"],
+            kind_of(j),
             j["state"],
-            _progress(j),
+            progress_of(j),
             j["devices"] if len(j["devices"]) < 4 else len(j["devices"]),
             local_time(j["created_at"]),
             j["summary"],
@@ -49,10 +44,7 @@ def list_jobs(state: str | None, limit: int) -> None:
 def get(job: str) -> None:
     """Show a job, given by its id or the start of it."""
     found = connect().get(route("/api/jobs/{}", job))
-    error = found["error"] and f"{found['error']['message']}. {found['error']['hint']}"
-    result = {f"result.{name}": value for name, value in (found["result"] or {}).items()}
-    fields = {**found, "progress": _progress(found), "error": error, **result}
-    show(found, lambda: print_fields({name: value for name, value in fields.items() if name != "result"}))
+    show(found, lambda: print_job(found))
 
 
 @jobs.command(example="haul jobs wait 3fa9")
@@ -83,5 +75,4 @@ def cancel(job: str) -> None:
     """Stop a job."""
     ended = connect().post(route("/api/jobs/{}/cancel", job))
     show(ended, lambda: print_line(f"{ended['kind']} {ended['id']} {ended['state']}"))
-    if ended["error"] and ended["error"]["code"] == "cancel_pending":
-        print_error(ended["error"], "warning")
+    say_what_a_cancel_left(ended)

@@ -45,10 +45,18 @@ def print_line(text: str) -> None:
 
 def _cell(value: Any) -> str:
     if isinstance(value, dict):
-        return printable(",".join(f"{key}={item}" for key, item in value.items())) or "-"
-    if isinstance(value, list):
-        return ", ".join(map(_cell, value)) or "-"
+        return ",".join(f"{printable(key)}={_inner(item)}" for key, item in value.items()) or "-"
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_inner, value)) or "-"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
     return "-" if value in (None, "") else printable(value)
+
+
+def _inner(value: Any) -> str:
+    if value and isinstance(value, dict | list | tuple):
+        return f"({_cell(value)})"
+    return "" if value == "" else _cell(value)
 
 
 def _width(text: str) -> int:

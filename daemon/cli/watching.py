@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from daemon.cli.base import settings
+from daemon.cli.job_report import device_meters, kind_of, say_what_a_cancel_left, say_what_changed
 from daemon.cli.output import counted, print_error, print_json, print_line, say, show
 from daemon.cli.progress import Bars
 from daemon.client.http import Client, Json, route
@@ -18,10 +19,9 @@ def wait_for(client: Client, job: Json) -> Json:
     with Bars() as bars:
         while job["state"] in _ACTIVE:
             job = client.get(route("/api/jobs/{}", job["id"]), wait=0.2 if bars.visible else 25)
-            progress = job["progress"]
             if job["state"] in _ACTIVE:
-                for label, meter in progress.get("devices", {job["kind"]: progress}).items():
-                    bars.show(label, meter["done"], meter["total"], meter.get("note", ""))
+                for label, meter in (device_meters(job) or {job["kind"]: job["progress"]}).items():
+                    bars.show(label, meter["done"], meter["total"], meter["note"])
     return job
 
 
@@ -41,6 +41,7 @@ def owned_job(client: Client, start: Callable[[], Json]) -> Iterator[Json]:
             with suppress(HaulError):
                 job = client.post(route("/api/jobs/{}/cancel", job["id"]))
                 say(f"{job['kind']} {job['id']} {job['state']}")
+                say_what_a_cancel_left(job)
                 show(job, lambda: None)
         raise
 
@@ -93,7 +94,7 @@ def _print_result(job: Json, device: str, result: Json) -> None:
     elif "artifact" in result:
         print_line(describe_artifact(result["artifact"]))
     else:
-        print_line(f"{device or job['kind']}: {job['state']}")
+        print_line(f"{device or kind_of(job)}: {job['state']}")
 
 
 def describe_artifact(artifact: Json) -> str:
@@ -114,6 +115,7 @@ def report(job: Json) -> int:
                 print_error(outcome["error"], outcome["device"])
             else:
                 _print_result(job, outcome["device"], outcome)
+        say_what_changed(job)
     elif not job["error"]:
         _print_result(job, next(iter(job["devices"]), ""), result)
     if job["error"]:

@@ -63,6 +63,7 @@ class Job:
     cancel: Cancel = field(default_factory=Cancel)
     pausing: bool = False  # `cancel` was set because the daemon stops, and the job goes on at its next start
     meters: dict[str, Meter] = field(default_factory=dict)  # by device name; "" for work on the workstation
+    device_states: dict[str, str] = field(default_factory=dict)  # by name, for a fleet's devices that have ended
     input: CommandInput | None = None
     read_to: list[int] = field(default_factory=list)  # how far an attached viewer has read each device's output
     attached: bool = False
@@ -83,14 +84,18 @@ class Job:
         meters = dict(self.meters)
         devices = {name: meter for name, meter in meters.items() if name}
         current = list((devices or meters).values())
+        at_work = [meter for name, meter in (devices or meters).items() if name not in self.device_states]
         totals = [meter.total for meter in current if meter.total is not None]
         progress: Json = {
             "done": sum(meter.done for meter in current),
             "total": sum(totals) if totals else None,
-            "note": next((meter.note for meter in current if meter.note), ""),
+            "note": next((meter.note for meter in at_work if meter.note), ""),
         }
         if len(devices) > 1:
-            progress["devices"] = {name: {"done": meter.done, "total": meter.total} for name, meter in devices.items()}
+            progress["devices"] = {
+                name: {"done": one.done, "total": one.total, "note": one.note, "state": self.device_states.get(name)}
+                for name, one in devices.items()
+            }
         return progress
 
     def next_change(self) -> "asyncio.Future[None]":

@@ -30,13 +30,17 @@ def on_devices(
         return result
 
     def attempt(device_id: str) -> Json:
-        result: Json = {"device": job.devices[device_id], "state": SUCCEEDED, "error": None}
+        name = job.devices[device_id]
+        result: Json = {"device": name, "state": SUCCEEDED, "error": None}
         try:
             job.cancel.check()
             work(daemon.inventory.find(device_id), result)
         except Exception as caught:
             error = as_haul_error(caught, f"finish the {job.kind}")
             result.update(state=state_after(error), error=error.describe())
+            # The device may have finished the work without this daemon's hearing of it.
+            result["lost_contact"] = bool(job.resumes or (name in job.meters and job.meters[name].note))
+        job.device_states[name] = result["state"]
         job.notify()
         return result
 
