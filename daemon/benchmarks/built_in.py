@@ -63,7 +63,7 @@ LLM_PERFORMANCE = Definition(
         memory_factor=1.1,
         memory_bytes=64 * MIB,
         engine_check=_runner("find_llama.sh"),
-        engine_files=["llama-bench", "*.tar.gz", "*.tgz", "*.zip"],
+        engine_files=["llama-bench", "llama", "*.tar.gz", "*.tgz", "*.zip"],
         engine_remedy="Install llama.cpp on the device. Or store a llama.cpp build folder or release archive for its"
         f" architecture as an artifact, and pass it as `engine`. {_OTHER_PLACE}",
     ),

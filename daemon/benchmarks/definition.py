@@ -50,7 +50,12 @@ def _as_typed(values: Any) -> Any:
     """`Batch-Size` is `batch_size`."""
     if not isinstance(values, dict):
         return values
-    return {str(name).strip().lower().replace("-", "_"): value for name, value in values.items()}
+    typed: dict[str, Any] = {}
+    for given, value in values.items():
+        name = str(given).strip().lower().replace("-", "_")
+        if typed.setdefault(name, value) != value:
+            raise ValueError(f"gives {name[:70]!r} two values; start a run for each")
+    return typed
 
 
 _VARIABLES = _keys(r"[a-z][a-z0-9_]{0,63}", "small letters, digits and `_`")

@@ -5,11 +5,13 @@ import posixpath
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import PurePosixPath
 
 from pydantic import BaseModel
 
 from daemon.state import Daemon
 from devices.benchmarks.formats import HEAD_SIZE, Format, detect_format
+from devices.benchmarks.parts import missing_part, parts_of
 from devices.benchmarks.variants import Variant, choose_variant, find_variants, other_parts
 from transfer.artifacts import Artifact
 from transfer.database import Database
@@ -45,6 +47,17 @@ def _variants_in(tree: Tree) -> list[Variant]:
     return find_variants({entry.path: entry.size for entry in tree.entries if entry.kind == FILE})
 
 
+def _whole_size(tree: Tree, chosen: Variant, path: str, format: Format) -> int:
+    """Refuses a model that lacks a part. The variant knows only those that are named after its file."""
+    sizes = {entry.path or tree.name: entry.size for entry in tree.entries if entry.kind == FILE}
+    links = {entry.path for entry in tree.entries if entry.kind == LINK}
+    parts = parts_of(chosen.file, path, format)
+    for part in parts:
+        if part not in sizes and links.isdisjoint((part, *map(str, PurePosixPath(part).parents))):
+            raise missing_part(chosen.file, part)
+    return sum(sizes.get(part, 0) for part in {*parts, *chosen.parts})
+
+
 def variant_name(name: str, variants: Sequence[Variant], chosen: Variant) -> str:
     """The default variant gets the plain name, so that registering another does not take it over."""
     return name if chosen == variants[0] else f"{name}:{posixpath.splitext(chosen.file)[0]}"
@@ -68,6 +81,7 @@ def register_model(
         number = [entry.path for entry in tree.entries].index(chosen.parts[0])
         with open(tree.paths[number], "rb") as content:
             format = detect_format(content.read(HEAD_SIZE), chosen.file)
+        size = _whole_size(tree, chosen, tree.paths[number], format)
     others = [variant for variant in offered or variants if variant.file != chosen.file]
     model = Model(
         id=id or new_id(),
@@ -76,7 +90,7 @@ def register_model(
         source=artifact.source,
         file=chosen.file,
         format=format,
-        size=chosen.size,
+        size=size,
         sha256=tree.entries[number].sha256,
         variants={variant.file: variant.size for variant in others[:_MAX_VARIANTS]},
         created_at=timestamp(),
@@ -119,7 +133,11 @@ def opened_model(daemon: Daemon, model: Model) -> Iterator[Tree]:
     """The model's artifact, without its other variants."""
     with daemon.artifacts.opened(daemon.artifacts.find(model.artifact_id)) as whole:
         variants = _variants_in(whole)
-        unwanted = other_parts(variants, next(variant for variant in variants if variant.file == model.file))
+        chosen = next(variant for variant in variants if variant.file == model.file)
+        unwanted = other_parts(variants, chosen)
+        if unwanted:  # variants may share their data
+            path = whole.paths[[entry.path for entry in whole.entries].index(chosen.parts[0])]
+            unwanted -= set(parts_of(model.file, path, model.format))
         tree = Tree(whole.name)
         for entry, path in zip(whole.entries, whole.paths, strict=True):
             if entry.path not in unwanted:

@@ -65,6 +65,7 @@ class Report(Request):
     samples: list[Annotated[Sample, _at_most(KIB)]] = Field([], max_length=MAX_SAMPLES, fail_fast=True)
     io: list[Exchange] = Field([], max_length=MAX_TEXTS, fail_fast=True)
     engine: EngineReport = EngineReport()
+    warnings: list[Annotated[str, Field(max_length=500)]] = Field([], max_length=8)
     details: Annotated[dict[str, Any], _at_most(4 * KIB)] = {}
 
 

@@ -1,11 +1,13 @@
 """A benchmark group's results as a table for people, and as CSV."""
 
 import csv
+import json
 import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from daemon.cli.output import print_error, print_line, print_table, printable, say
+from daemon.cli.sweep import run_name, varying
 from daemon.client.http import Client, Json, route
 from transfer.portable.units import format_size
 
@@ -31,31 +33,45 @@ def _warming(job: Json) -> str | None:
     return None if before is None or after is None else f"{before:.0f} to {after:.0f}"
 
 
-def print_comparison(group: Json) -> None:
-    jobs = group["jobs"]
+def _provider(job: Json) -> str:
+    return str(job["details"].get("provider") or "").removesuffix("ExecutionProvider")
+
+
+def print_comparison(*groups: Json) -> None:
+    """Several groups are the same benchmark with other parameters, which then have a column each."""
+    group, jobs = groups[0], [job for group in groups for job in group["jobs"]]
+    swept = varying([job["parameters"] for job in jobs])
+    providers = any(map(_provider, jobs))
     names = [name for name in _keys(job["summary"] for job in jobs) if not name.endswith("_stddev")][:_FIGURES_SHOWN]
-    print_line(f"{group['type']} of {group['model']} ({jobs[0]['model']['file']}), group {group['id']}")
+    ids = f"group{'s' * (len(groups) > 1)} {', '.join(one['id'] for one in groups)}"
+    print_line(f"{group['type']} of {group['model']} ({jobs[0]['model']['file']}), {ids}")
     rows = [
         (
             job["device"],
+            *(job["parameters"][name] for name in swept),
             job["state"],
             *(_figure(name, job["summary"].get(name)) for name in names),
             _warming(job),
             " ".join(filter(None, (job["engine"]["name"], job["engine"]["version"]))),
+            *[_provider(job)] * providers,
         )
         for job in jobs
     ]
-    print_table(("DEVICE", "STATE", *map(_heading, names), "CELSIUS", "ENGINE"), rows)
+    header = ("DEVICE", *(name.upper() for name in swept), "STATE", *map(_heading, names), "CELSIUS", "ENGINE")
+    print_table((*header, *["PROVIDER"] * providers), rows)
     sys.stdout.flush()
     for job in jobs:
+        subject = run_name(job["device"], job["parameters"], swept)
         for warning in job["warnings"]:
-            say(f"{job['device']}: warning: {warning}")
+            say(f"{subject}: warning: {warning}")
         if job["error"]:
-            print_error(job["error"], job["device"])
+            print_error(job["error"], subject)
 
 
 def _cell(value: Any) -> Any:
     """A spreadsheet must not take text for a formula."""
+    if isinstance(value, dict | list):
+        return json.dumps(value)
     if not isinstance(value, str):
         return value
     return printable(f"'{value}" if value.startswith(("=", "+", "-", "@")) else value)
@@ -73,7 +89,14 @@ def _flat(job: Json) -> Json:
         record |= {f"{part}.{name}": value for name, value in (job[part] or {}).items()}
     error = job["error"] and job["error"]["message"]
     own = {"device": job["device"], "state": job["state"]}
-    return {**job["summary"], **own, **record, "warnings": "; ".join(job["warnings"]), "error": error}
+    return {
+        **job["summary"],
+        **own,
+        **record,
+        "warnings": "; ".join(job["warnings"]),
+        "error": error,
+        "provider": _provider(job),
+    }
 
 
 def write_csv(group: Json) -> None:
@@ -84,7 +107,7 @@ def write_csv(group: Json) -> None:
 def write_samples(client: Client, group: Json) -> None:
     def samples() -> Iterator[Json]:
         for job in group["jobs"]:
-            for sample in client.items(route("/api/jobs/{}/samples", job["id"])):
+            for sample in client.items(route("/api/jobs/{}/benchmark-results/samples", job["id"])):
                 yield {**sample, "device": job["device"]}
 
     # Read twice, so that the columns are known without holding every sample.

@@ -2,18 +2,19 @@
 
 import json
 import os
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from itertools import islice
 from typing import IO, Any, TypeVar
 
 import click
 
 from daemon.cli.artifacts import url_source
-from daemon.cli.base import Group, connect, key_values, settings
+from daemon.cli.base import Group, connect, settings
 from daemon.cli.benchmark_report import print_comparison, write_csv, write_samples
 from daemon.cli.output import local_time, print_line, print_table, say, show
 from daemon.cli.progress import Bars
+from daemon.cli.sweep import combinations, run_name, varying
 from daemon.cli.watching import owned_job, wait_for
 from daemon.client.http import Client, Json, route
 from transfer.portable.errors import HaulError, Invalid
@@ -83,8 +84,8 @@ def _choice_options(command: F) -> F:
             "parameters",
             metavar="K=V",
             multiple=True,
-            callback=key_values,
-            help="A parameter of the type. Repeatable.",
+            callback=combinations,
+            help="A parameter of the type. Give one several times for a run with each value.",
         ),
         click.argument("devices"),
         click.argument("model"),
@@ -113,7 +114,11 @@ def _fetch_model(client: Client, url: str, file: str | None) -> Json:
 
 
 def _model(client: Client, source: str, file: str | None) -> str:
-    if source.startswith("artifact:") or os.path.exists(source):
+    if os.path.isfile(source):
+        from daemon.cli.local_model import upload_model_file
+
+        model = client.post("/api/models", artifact_id=upload_model_file(client, source)["id"], file=file)
+    elif source.startswith("artifact:") or os.path.exists(source):
         model = client.post("/api/models", artifact_id=_artifact(client, source), file=file)
     elif "://" in source or source.startswith(("huggingface.co/", "hf.co/")):
         model = _fetch_model(client, source, file)
@@ -131,26 +136,41 @@ def _choice(client: Client, model: str, file: str | None, engine: tuple[str, ...
     return {**options, "model": _model(client, model, file), "engine": [_artifact(client, one) for one in engine]}
 
 
-@benchmarks.command(example="haul benchmarks check llm-performance model.gguf all")
-@_choice_options
-def check(**options: Any) -> int:
-    """Say whether a benchmark can run on each device, and if not, what to do. The arguments are those of `run`."""
-    client = connect()
-    body = _choice(client, **options)
+def _as_one(replies: list[Json]) -> Json:
+    """For --json, which prints one value however many runs the parameters make."""
+    return replies[0] if len(replies) == 1 else {"items": replies, "next_cursor": None}
+
+
+def _compatibility(client: Client, body: Json) -> Json:
     answer = page = client.post("/api/compatibility", **body)
     while page["next_cursor"]:
         page = client.post("/api/compatibility", **body, cursor=page["next_cursor"])
         answer = {**page, "devices": answer["devices"] + page["devices"]}
+    return answer
+
+
+@benchmarks.command(example="haul benchmarks check llm-performance model.gguf all")
+@_choice_options
+def check(parameters: list[dict[str, str]], **options: Any) -> int:
+    """Say whether a benchmark can run on each device, and if not, what to do. The arguments are those of `run`."""
+    client = connect()
+    body, swept = _choice(client, **options), varying(parameters)
+    answers = [_compatibility(client, {**body, "parameters": values}) for values in parameters]
+    checks = [
+        (run_name(verdict["device"], values, swept), one)
+        for values, answer in zip(parameters, answers, strict=True)
+        for verdict in answer["devices"]
+        for one in verdict["checks"]
+    ]
 
     def as_text() -> None:
-        checks = [(verdict["device"], one) for verdict in answer["devices"] for one in verdict["checks"]]
         rows = ((device, one["name"], "ok" if one["ok"] else "FAILED", one["reason"]) for device, one in checks)
         print_table(("DEVICE", "CHECK", "RESULT", "REASON"), rows)
         for name, remedy in dict.fromkeys((one["name"], one["remedy"]) for _, one in checks if one["remedy"]):
             say(f"{name}: {remedy}")
 
-    show(answer, as_text)
-    return 0 if all(verdict["compatible"] for verdict in answer["devices"]) else 1
+    show(_as_one(answers), as_text)
+    return 0 if all(one["ok"] for _, one in checks) else 1
 
 
 def _follow(client: Client, group: Json) -> None:
@@ -173,6 +193,17 @@ def _with_results(client: Client, reference: str) -> Json:
     return {**group, "jobs": jobs, "next_cursor": None}
 
 
+@contextmanager
+def _cancelled_if_cut_short(client: Client, groups: list[Json], *causes: type[BaseException]) -> Iterator[None]:
+    try:
+        yield
+    except causes:
+        for group in reversed(groups):  # the queued ones first, so that none starts meanwhile
+            with suppress(HaulError):
+                say(f"benchmark {group['id']} {client.post(route(_GROUP + '/cancel', group['id']))['state']}")
+        raise
+
+
 def _status(group: Json) -> int:
     return 1 if any(job["error"] for job in group["jobs"]) else 0
 
@@ -185,27 +216,28 @@ def _status(group: Json) -> int:
 @click.option("--timeout", type=float, metavar="S", help="Seconds that each device's run may take.")
 @click.option("--force", is_flag=True, help="Run even where a compatibility check fails.")
 @click.option("--detach", is_flag=True, help="Print the group's id and return.")
-def run(detach: bool, **options: Any) -> int:
+def run(detach: bool, parameters: list[dict[str, str]], **options: Any) -> int:
     """Benchmark a model on devices, and compare them.
 
     MODEL is a local file or folder, artifact:NAME, hf://owner/repo or a Hugging Face URL, or a registered model.
     DEVICES is a name, a,b,c, all, or a label such as arch=aarch64.
     """
     client = connect()
-    group = client.post("/api/benchmark-groups", **_choice(client, **options), wait=0)
+    body = _choice(client, **options)
+    groups: list[Json] = []
+    with _cancelled_if_cut_short(client, groups, HaulError, KeyboardInterrupt):
+        for values in parameters:
+            groups.append(client.post("/api/benchmark-groups", **body, parameters=values, wait=0))
     if detach:
-        show(group, lambda: print_line(group["id"]))
-        say(f"It goes on in the daemon; follow it with `haul benchmarks results {group['id']} --wait`.")
+        show(_as_one(groups), lambda: print_table((), ([group["id"]] for group in groups)))
+        say(f"It goes on in the daemon; follow it with `haul benchmarks results {groups[-1]['id']} --wait`.")
         return 0
-    try:
-        _follow(client, group)
-    except KeyboardInterrupt:
-        with suppress(HaulError):
-            say(f"benchmark {group['id']} {client.post(route(_GROUP + '/cancel', group['id']))['state']}")
-        raise
-    group = _with_results(client, group["id"])
-    show(group, lambda: print_comparison(group))
-    return _status(group)
+    with _cancelled_if_cut_short(client, groups, KeyboardInterrupt):
+        for group in groups:
+            _follow(client, group)
+    ended = [_with_results(client, group["id"]) for group in groups]
+    show(_as_one(ended), lambda: print_comparison(*ended))
+    return max(map(_status, ended))
 
 
 @benchmarks.command(example="haul benchmarks results 3fa9\nhaul benchmarks results 3fa9 --csv > results.csv")

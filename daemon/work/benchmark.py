@@ -209,6 +209,7 @@ class _Run:
             sample_count=len(report.samples),
             io_count=len(report.io),
         )
+        self._result["warnings"] += report.warnings
         if failed := sum(sample.status != "ok" for sample in report.samples):
             self._result["warnings"].append(f"{failed} of {len(report.samples)} samples are not ok")
 

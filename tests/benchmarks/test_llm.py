@@ -62,3 +62,18 @@ def test_a_damaged_model_fails_with_the_engines_reason(haul, board, tmp_path):
     model = register(haul, write(tmp_path / "cut.gguf", language_model(tmp_path / "m.gguf").read_bytes()[:-9000]))
     error = run(board, model, engine_path=program("llama-bench"))["error"]
     assert "corrupted or incomplete" in error["message"]
+
+
+def test_the_installers_one_program_is_found_past_another_of_its_name(haul, board, llama):
+    write(board.home / ".local/bin/llama", "#!/bin/sh\necho a file manager\n").chmod(0o755)
+    engine = checks(board, llama)["engine"]
+    assert not engine["ok"] and "is not llama.cpp's" in engine["reason"]
+    # Like the real one, it hands all after its first word to that tool.
+    tools = Path(program("llama-bench")).parent
+    script = f'#!/bin/sh\ntool=$1; shift; exec {tools}/llama-"$tool" "$@"\n'
+    write(board.home / ".llama-app/llama", script).chmod(0o755)
+    results = measure(board, llama, parameters=BRIEF)
+    assert_summary_follows_from_samples(haul, results)
+    assert results["io_count"] == 1
+    pushed = store(haul, board.home / ".llama-app")
+    assert measure(board, llama, engine=pushed["id"], parameters={**BRIEF, "prompt": ""})["sample_count"] == 6

@@ -11,7 +11,7 @@ from onnx import TensorProto, helper
 
 from devices.benchmarks.runners import onnx_inputs
 from tests.support.benchmarks import bare_board, checks, measure, register, run, store
-from tests.support.engines import onnxruntime_folder, save_onnx, text_encoder
+from tests.support.engines import onnxruntime_folder, python36, save_onnx, text_encoder
 from tests.support.files import write
 from tests.support.programs import program
 
@@ -101,3 +101,56 @@ def test_the_runner_is_python_3_8():
     for script in Path(onnx_inputs.__file__).parent.glob("*.py"):
         check = "import ast, sys; ast.parse(sys.stdin.read())"
         assert subprocess.run([program("python3.8"), "-c", check], input=script.read_bytes()).returncode == 0
+
+
+def test_python_3_6(haul, tmp_path):
+    model = register(haul, text_encoder(tmp_path / "modèle.onnx"))
+    with bare_board(haul, tmp_path / "jetson", python36()) as board:
+        assert checks(board, model)["engine"]["ok"]
+        results = measure(board, model, parameters=BRIEF)
+    assert results["sample_count"] == 20 and results["engine"]["version"] != onnxruntime.__version__
+
+
+# The real engine, as a GPU build of it behaves: it lists GPU providers, whether or not they will start.
+GPU_BUILD = """
+import os, onnxruntime
+listed = ["TensorrtExecutionProvider", "CUDAExecutionProvider", "CPUExecutionProvider"]
+onnxruntime.get_available_providers = lambda: listed
+
+class Session(onnxruntime.InferenceSession):
+    def __init__(self, model, options, providers):
+        if os.environ["GPU"] == "raises" and providers != listed[2:]:
+            raise RuntimeError("CUDA failure 35")
+        super().__init__(model, options, providers=listed[2:])
+        print("registered", *providers)
+        self.get_providers = lambda: (providers if os.environ["GPU"] == "starts" else []) + listed[2:]
+
+onnxruntime.InferenceSession = Session
+"""
+
+
+def gpu_build(board, behaviour):
+    site = write(board.home / "site/sitecustomize.py", GPU_BUILD).parent
+    python = write(board.home / "python", f'#!/bin/sh\nGPU={behaviour} PYTHONPATH={site} exec {sys.executable} "$@"\n')
+    python.chmod(0o755)
+    return str(python)
+
+
+@pytest.mark.parametrize("behaviour", ["falls-back", "raises"])
+def test_cuda_that_does_not_start_is_said_and_the_table_shows_the_provider(haul, board, encoder, behaviour):
+    python = gpu_build(board, behaviour)
+    done = haul.run("benchmarks", "run", "onnx-latency", encoder["id"], board.name, "--engine-path", python)
+    assert "warning: CUDAExecutionProvider did not start" in done.err
+    assert [line.split()[-1] for line in done.out.splitlines()[1:]] == ["PROVIDER", "CPU"]
+    assert run(board, encoder, engine_path=python, parameters={"provider": "cuda"})["state"] == "failed"
+
+
+def test_tensorrt_leaves_the_rest_to_cuda(haul, board, encoder):
+    results = measure(board, encoder, engine_path=gpu_build(board, "starts"), parameters={"provider": "tensorrt"})
+    assert "registered TensorrtExecutionProvider CUDAExecutionProvider" in haul.run("jobs", "logs", results["id"]).out
+    assert (results["details"]["provider"], results["warnings"]) == ("TensorrtExecutionProvider", [])
+
+
+def test_a_size_that_is_given_twice_is_refused():
+    with pytest.raises(SystemExit, match="height two values"):
+        onnx_inputs.Inputs(1, 1, "height=1,height=2", "")

@@ -11,7 +11,7 @@ import onnx
 import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 
-from tests.support.programs import program
+from tests.support.programs import TOOLS, program
 
 
 def save_onnx(path, nodes, inputs, weights=None, **options):
@@ -24,7 +24,7 @@ def save_onnx(path, nodes, inputs, weights=None, **options):
         [numpy_helper.from_array(array, name) for name, array in (weights or {}).items()],
     )
     path.parent.mkdir(parents=True, exist_ok=True)
-    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8), path, **options)
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 15)], ir_version=8), path, **options)
     return path
 
 
@@ -77,6 +77,13 @@ def onnxruntime_folder(folder):
     for name in ("onnxruntime", "numpy", "numpy.libs"):
         shutil.copytree(installed / name, folder / name, ignore=unneeded)
     return folder
+
+
+def python36():
+    """With ONNX Runtime, as on JetPack 4."""
+    python = TOOLS / "python36/bin/python3.6"
+    assert python.exists(), "Python 3.6 is not installed: run .ci/install"
+    return python
 
 
 def llama_folder(folder):

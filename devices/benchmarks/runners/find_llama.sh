@@ -1,4 +1,5 @@
-# Sets $bench to llama.cpp's llama-bench, and prints where it is.
+# Sets $bench to llama.cpp's llama-bench, and prints where it is. llama.cpp's installer gives only the one program
+# `llama`; then $bench is that, and $subcommand is `bench`.
 # $HAUL_ENGINE, if set, is that program, a build or installation folder that holds it, or a release's archive.
 
 case $HAUL_ENGINE in *.tar.gz | *.tgz | *.zip)
@@ -11,32 +12,46 @@ case $HAUL_ENGINE in *.tar.gz | *.tgz | *.zip)
         esac && mv "$unpacked.part" "$unpacked" || exit
     fi
     HAUL_ENGINE=$(find "$unpacked" -type f -name llama-bench | head -n 1)
+    : "${HAUL_ENGINE:=$(find "$unpacked" -type f -name llama | head -n 1)}"
     : "${HAUL_ENGINE:=$unpacked}"
     ;;
 esac
 
 if [ -n "$HAUL_ENGINE" ]; then
-    set -- "$HAUL_ENGINE" "$HAUL_ENGINE/llama-bench" "$HAUL_ENGINE/bin/llama-bench" "$HAUL_ENGINE/build/bin/llama-bench"
+    set -- "$HAUL_ENGINE"
+    for name in llama-bench llama; do
+        set -- "$@" "$HAUL_ENGINE/$name" "$HAUL_ENGINE/bin/$name" "$HAUL_ENGINE/build/bin/$name"
+    done
 else
-    set -- "$(command -v llama-bench)" "$HOME/.local/bin/llama-bench" "$HOME/llama.cpp/build/bin/llama-bench"
+    set --
+    for name in llama-bench llama; do
+        set -- "$@" "$(command -v $name)" "$HOME/.local/bin/$name" "$HOME/llama.cpp/build/bin/$name"
+    done
+    set -- "$@" "$HOME/.llama-app/llama"
 fi
 
-bench=
+bench= subcommand= problem=
 for candidate; do
-    if [ -f "$candidate" ]; then
+    [ -f "$candidate" ] || continue
+    if [ -n "$HAUL_ENGINE" ]; then
+        # A build that was moved still looks for its libraries where it was built.
+        export LD_LIBRARY_PATH="${candidate%/*}:${candidate%/*}/../lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
+        [ -x "$candidate" ] || chmod +x "$candidate" # a file that was fetched or unzipped has lost its mode
+    fi
+    # Other programs are called llama too, and they have no such option.
+    if [ "${candidate##*/}" != llama-bench ] && said=$("$candidate" bench --help 2>&1 </dev/null); then
+        case $said in *--n-prompt*) subcommand=bench ;; esac
+    fi
+    if [ -n "$subcommand" ] || [ "${candidate##*/}" != llama ]; then
         bench=$candidate
         break
     fi
+    problem="; \`$candidate bench\` is not llama.cpp's, or does not start: $(printf '%s\n' "$said" | tail -n 1)"
 done
 if [ -z "$bench" ]; then
-    echo "there is no llama-bench in ${HAUL_ENGINE:-PATH, ~/.local/bin or ~/llama.cpp/build/bin}" >&2
+    places="PATH, ~/.local/bin, ~/llama.cpp/build/bin or ~/.llama-app"
+    echo "there is no llama-bench or \`llama bench\` in ${HAUL_ENGINE:-$places}$problem" >&2
     exit 127
 fi
-
-if [ -n "$HAUL_ENGINE" ]; then
-    # A build that was moved still looks for its libraries where it was built.
-    export LD_LIBRARY_PATH="${bench%/*}:${bench%/*}/../lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
-    [ -x "$bench" ] || chmod +x "$bench" # a file that was fetched or unzipped has lost its mode
-fi
-"$bench" --help >/dev/null || exit 127
+"$bench" $subcommand --help >/dev/null || exit 127
 echo "llama.cpp at $bench"

@@ -6,7 +6,7 @@ if [ -f "$HAUL_ENGINE" ]; then
 elif [ -n "$HAUL_ENGINE" ] && [ -x "$HAUL_ENGINE/bin/python3" ]; then
     set -- "$HAUL_ENGINE/bin/python3"
 else
-    set -- python3 python3.14 python3.13 python3.12 python3.11 python3.10 python3.9 python3.8 \
+    set -- python3 python3.14 python3.13 python3.12 python3.11 python3.10 python3.9 python3.8 python3.7 python3.6 \
         "$HOME/.venv/bin/python3" "$HOME/venv/bin/python3"
     if [ -n "$HAUL_ENGINE" ]; then
         # Another copy on the device must not be measured in its place.
@@ -15,10 +15,15 @@ else
     fi
 fi
 
+export LC_ALL=C.UTF-8 # without it, Python 3.6 takes file names and output for ASCII
+probe='import sys
+if sys.version_info < (3, 6): sys.exit("haul needs Python 3.6 or later")
+import numpy, onnxruntime
+print("onnxruntime", onnxruntime.__version__)'
 python= problem=
 for candidate; do
     command -v "$candidate" >/dev/null || continue
-    if said=$("$candidate" -c 'import numpy, onnxruntime; print("onnxruntime", onnxruntime.__version__)' 2>&1); then
+    if said=$("$candidate" -c "$probe" 2>&1); then
         python=$candidate
         break
     fi

@@ -3,12 +3,12 @@
 set -- -m "$HAUL_MODEL" -ngl "$HAUL_PARAM_GPU_LAYERS"
 [ "$HAUL_PARAM_THREADS" = 0 ] || set -- "$@" -t "$HAUL_PARAM_THREADS"
 
-"$bench" "$@" -p "$HAUL_PARAM_PROMPT_TOKENS" -n "$HAUL_PARAM_GENERATED_TOKENS" -r "$HAUL_PARAM_RUNS" \
+"$bench" $subcommand "$@" -p "$HAUL_PARAM_PROMPT_TOKENS" -n "$HAUL_PARAM_GENERATED_TOKENS" -r "$HAUL_PARAM_RUNS" \
     -o json -oe md >tests.json
 status=$?
 if [ $status != 0 ]; then
     # llama-bench says why a model does not load only when it is verbose.
-    [ $status = 1 ] && "$bench" "$@" -p 1 -n 0 -r 1 -v 2>&1 | grep -i error | tail -n 5 >&2
+    [ $status = 1 ] && "$bench" $subcommand "$@" -p 1 -n 0 -r 1 -v 2>&1 | grep -i error | tail -n 5 >&2
     exit $status
 fi
 
@@ -27,9 +27,10 @@ escaped() { sed 's/[\\"]/\\&/g' "$1"; }
 # llama-bench feeds random tokens. One real completion shows whether the model makes sense on this device.
 io=
 completion=${bench%/*}/llama-completion
+[ -z "$subcommand" ] || completion=$bench
 if [ -n "$HAUL_PARAM_PROMPT" ] && [ -x "$completion" ]; then
     printf '%s' "$HAUL_PARAM_PROMPT" >prompt.txt
-    if "$completion" "$@" -f prompt.txt -c $((${#HAUL_PARAM_PROMPT} * 4 + 256)) -n 32 --temp 0 \
+    if "$completion" ${subcommand:+completion} "$@" -f prompt.txt -c $((${#HAUL_PARAM_PROMPT} * 4 + 256)) -n 32 --temp 0 \
         -no-cnv --no-escape --no-display-prompt --no-warmup </dev/null >completion.txt 2>completion.log; then
         io="{\"input\": \"$(escaped prompt.txt)\", \"output\": \"$(escaped completion.txt)\"}"
     else

@@ -1,10 +1,8 @@
 """Makes up inputs for an ONNX model, guessing each dynamic dimension and a valid content from the names."""
 
-from __future__ import annotations
-
 import re
 import sys
-from typing import Any, Sequence
+from typing import Any, Dict, List, Sequence
 
 import numpy
 
@@ -13,13 +11,14 @@ _IMAGE = (3, 224, 224)
 _AUDIO_SAMPLES = 16000
 
 
-def parse_pairs(text: str, parameter: str, value_pattern: str, example: str) -> dict[str, str]:
-    pairs = {}
+def parse_pairs(text: str, parameter: str, value_pattern: str, example: str) -> Dict[str, str]:
+    pairs: Dict[str, str] = {}
     for item in filter(None, (item.strip() for item in text.split(","))):
         name, _, value = (part.strip() for part in item.rpartition("="))
         if not (name and re.fullmatch(value_pattern, value, re.IGNORECASE)):
             sys.exit(f"cannot read {item!r} in the parameter `{parameter}`: write it like {example}")
-        pairs[name] = value.lower()
+        if pairs.setdefault(name, value.lower()) != value.lower():
+            sys.exit(f"the parameter `{parameter}` gives {name} two values: to run both, repeat the parameter")
     return pairs
 
 
@@ -31,7 +30,7 @@ class Inputs:
         self._values = parse_pairs(values, "values", r"-?\d+(\.\d+)?", "num_beams=1,speed=1.5")
         self.items_per_run = 1
 
-    def make(self, declared: Sequence[Any]) -> dict[str, Any]:
+    def make(self, declared: Sequence[Any]) -> Dict[str, Any]:
         names = {one.name for one in declared}
         dimensions = {size for one in declared for size in one.shape if isinstance(size, str)}
         unknown = (set(self._shapes) - names - dimensions) | (set(self._values) - names)
@@ -42,7 +41,7 @@ class Inputs:
             self.items_per_run = len(feed[declared[0].name])
         return feed
 
-    def _shape(self, declared: Any) -> list[int]:
+    def _shape(self, declared: Any) -> List[int]:
         if declared.name in self._shapes:
             return [int(size) for size in self._shapes[declared.name].split("x")]
         return [self._dimension(declared, axis) for axis in range(len(declared.shape))]
@@ -68,7 +67,7 @@ class Inputs:
             return _AUDIO_SAMPLES
         return self._sequence_length
 
-    def _content(self, declared: Any, shape: list[int]) -> Any:
+    def _content(self, declared: Any, shape: List[int]) -> Any:
         match = re.fullmatch(r"tensor\((u?int(?:8|16|32|64)|float|float16|double|bool|string)\)", declared.type)
         if not match:
             sys.exit(f"cannot make up the input {declared.name}, a {declared.type}: add a job definition for it")
@@ -80,7 +79,7 @@ class Inputs:
         if "mask" in name or (dtype.kind == "f" and len(shape) < 2):
             return numpy.ones(shape, dtype)
         if dtype.kind == "f":
-            return numpy.random.default_rng(0).random(shape).astype(dtype)
+            return numpy.random.RandomState(0).random_sample(shape).astype(dtype)
         if "position" in name and shape:
             return numpy.zeros(shape, dtype) + numpy.arange(shape[-1], dtype=dtype)
         # Zero is the one index that every vocabulary has.

@@ -1,6 +1,4 @@
-"""Times an ONNX model under ONNX Runtime, and writes a haul result."""
-
-from __future__ import annotations
+"""Times an ONNX model under ONNX Runtime, and writes a haul result. It runs on Python 3.6, which JetPack 4 has."""
 
 import hashlib
 import json
@@ -10,7 +8,7 @@ import resource
 import sys
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Dict, List, Tuple
 
 import numpy
 import onnxruntime  # type: ignore[import-untyped]
@@ -21,6 +19,7 @@ else:
     from onnx_inputs import Inputs, describe
 
 _SUFFIX = "ExecutionProvider"
+_CPU = "CPU" + _SUFFIX
 _MAX_SHOWN = 8
 
 
@@ -28,32 +27,49 @@ def parameter(name: str) -> str:
     return os.environ[f"HAUL_PARAM_{name.upper()}"]
 
 
-def choose_provider() -> str:
+def choose_providers(wanted: str) -> List[str]:
+    """The one to measure comes first."""
     available = {name.replace(_SUFFIX, "").lower(): str(name) for name in onnxruntime.get_available_providers()}
-    wanted = parameter("provider").strip().lower().replace(_SUFFIX.lower(), "")
     if wanted == "auto":
-        return available.get("cuda", available["cpu"])
+        return [available.get("cuda", _CPU)]
     if wanted not in available:
         sys.exit(f"this ONNX Runtime has no provider {wanted!r}; it has {', '.join(available)}")
-    return available[wanted]
+    if wanted == "tensorrt" and "cuda" in available:  # what TensorRT cannot run would otherwise go to the CPU
+        return [available[wanted], available["cuda"]]
+    return [available[wanted]]
 
 
-def load() -> Any:
-    options, provider = onnxruntime.SessionOptions(), choose_provider()
+def open_session(providers: List[str], may_use_cpu: bool) -> Any:
+    options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = int(parameter("threads"))
     try:
-        session = onnxruntime.InferenceSession(os.environ["HAUL_MODEL"], options, providers=[provider])
+        return onnxruntime.InferenceSession(os.environ["HAUL_MODEL"], options, providers=providers)
     except Exception as error:  # the engine's errors share no base class
-        sys.exit(f"ONNX Runtime cannot load the model: {error}")
-    if provider not in session.get_providers() and parameter("provider") != "auto":
-        sys.exit(f"{provider} did not start, and the figures would be those of the CPU")
+        if not may_use_cpu or providers == [_CPU]:
+            sys.exit(f"ONNX Runtime cannot load the model: {error}")
+        print(error, file=sys.stderr)
+    return open_session([_CPU], False)
+
+
+def load() -> Tuple[Any, List[str]]:
+    """The session, and warnings. ONNX Runtime goes on without a provider that does not start."""
+    wanted = parameter("provider").strip().lower().replace(_SUFFIX.lower(), "")
+    providers = choose_providers(wanted)
+    session = open_session(providers, may_use_cpu=wanted == "auto")
     session.disable_fallback()
-    return session
+    started = session.get_providers()
+    if providers[0] in started:
+        return session, [
+            f"{name} did not start, so its share ran on the CPU" for name in providers if name not in started
+        ]
+    if wanted != "auto":
+        sys.exit(f"{providers[0]} did not start, and the figures would be those of {started[0]}")
+    return session, [f"{providers[0]} did not start, so these figures are the CPU's; the job's log says why"]
 
 
-def time_runs(session: Any, feed: dict[str, Any], count: int) -> list[float]:
+def time_runs(session: Any, feed: Dict[str, Any], count: int) -> List[float]:
     """Milliseconds. A slow device stops early, after at least one run."""
-    latencies: list[float] = []
+    latencies: List[float] = []
     deadline = time.perf_counter() + float(parameter("max_seconds"))
     while len(latencies) < count and not (latencies and time.perf_counter() > deadline):
         started = time.perf_counter()
@@ -83,11 +99,11 @@ def main() -> None:
         int(parameter("batch_size")), int(parameter("sequence_length")), parameter("shapes"), parameter("values")
     )
     started = time.perf_counter()
-    session = load()
+    session, warnings = load()
     load_ms = (time.perf_counter() - started) * 1000
     feed = inputs.make(session.get_inputs())
     shapes = {name: f"{array.dtype}{list(array.shape)}" for name, array in list(feed.items())[:_MAX_SHOWN]}
-    print(f"{session.get_providers()[0]}, inputs {shapes}", flush=True)
+    print(f"{session.get_providers()[0]}, inputs", ", ".join(map(" ".join, shapes.items())), flush=True)
     try:
         warmup = time_runs(session, feed, int(parameter("warmup")))
         latencies = time_runs(session, feed, int(parameter("runs")))
@@ -109,6 +125,7 @@ def main() -> None:
         "summary": {name: round(value, 4) for name, value in summary.items()},
         "samples": [{"latency_ms": round(latency, 4)} for latency in latencies],
         "engine": {"name": "onnxruntime", "version": onnxruntime.__version__, "sha256": engine_digest()},
+        "warnings": warnings,
         "details": {
             "provider": session.get_providers()[0],
             "inputs": shapes,
