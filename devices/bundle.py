@@ -26,13 +26,13 @@ def helper_bundle() -> bytes:
 def start_script(marker: str, stall_seconds: float, pythons: tuple[str, ...] = ()) -> bytes:
     """One compound command, so that `sh` has read all of it before Python reads what follows.
 
-    With no usable Python it says so.
+    It says when it begins, so that a later failure is known to be Python's. With no usable Python it says so.
     """
     bundle = helper_bundle()
     loader = files("devices.helper").joinpath("loader.py").read_text()
     arguments = shlex.join([loader, marker, hashlib.sha256(bundle).hexdigest(), str(len(bundle)), str(stall_seconds)])
     return (
-        f"{{ for python in {shlex.join(pythons or _PYTHONS)}; do\n"
+        f"{{ echo; echo {marker} begun; for python in {shlex.join(pythons or _PYTHONS)}; do\n"
         f'"$python" -I -S -c {shlex.quote(_PROBE)} </dev/null >/dev/null 2>&1 &&\n'
         f'exec "$python" -I -S -X utf8 -c {arguments}\n'
         f"done; echo; echo {marker} no-python; }}\n"

@@ -35,6 +35,8 @@ class _Attempt:
 
 
 class Pool:
+    """Each device has a thread here, which connects and then stays with the session."""
+
     def __init__(self, inventory: Inventory, connector: Connector) -> None:
         self.connector = connector
         self._inventory = inventory
@@ -123,18 +125,11 @@ class Pool:
     def _keep(self, device: Device, attempt: _Attempt) -> None:
         """Connect, then stay with the session until it ends."""
         try:
-            session = self.connector.connect(device, attempt.cancel)
-            greeter = threading.Thread(target=self._greet, args=[device, attempt, session], name="greet", daemon=True)
-            greeter.start()
-            try:
-                with attempt.cancel.calling(session.close):
-                    error = session.watch()
-            finally:
-                session.close()
-                session.watch()
-                greeter.join()
-            error = error if attempt.session else attempt.error or error
-            log.info("%s: %s", device.name, error.message)
+            for session in self.connector.sessions(device, attempt.cancel):
+                error = self._stay_with(device, attempt, session)
+                log.info("%s: %s", device.name, error.message)
+                if attempt.session or attempt.cancel.is_set:
+                    break
         except HaulError as caught:
             error = caught
         except Exception as caught:
@@ -149,6 +144,20 @@ class Pool:
         attempt.error = error
         attempt.settled.set()
         self._threads.discard(threading.current_thread())
+
+    def _stay_with(self, device: Device, attempt: _Attempt, session: Session) -> HaulError:
+        """Returns why the session ended."""
+        attempt.error = None
+        greeter = threading.Thread(target=self._greet, args=[device, attempt, session], name="greet", daemon=True)
+        greeter.start()
+        try:
+            with attempt.cancel.calling(session.close):
+                error = session.watch()
+        finally:
+            session.close()
+            session.watch()
+            greeter.join()
+        return error if attempt.session else attempt.error or error
 
     def _greet(self, device: Device, attempt: _Attempt, session: Session) -> None:
         try:

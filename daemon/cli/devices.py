@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Callable
 
 import click
 
@@ -16,6 +17,22 @@ from transfer.portable.units import format_size
 _labels_option = click.option(
     "--label", "labels", metavar="K=V", multiple=True, callback=key_values, help="For selecting devices. Repeatable."
 )
+_host_key_option = click.option(
+    "--host-key", metavar="SHA256:...", help="Trust an unknown host if its key has this fingerprint."
+)
+
+
+def _asking_about_host_key(send: Callable[[str | None], Json], host_key: str | None) -> Json:
+    """Sends a request, and sends it again if a person confirms the fingerprint for which it was refused."""
+    try:
+        return send(host_key)
+    except HaulError as error:
+        if "fingerprint" not in error.details or not sys.stdin.isatty():
+            raise
+        say(error.message)
+        if not click.confirm("Trust this key?", err=True):
+            raise
+        return send(error.details["fingerprint"])
 
 
 @click.group(cls=Group, commands=[push, pull, execute], example="haul devices add orin nvidia@orin.lab")
@@ -29,7 +46,7 @@ def devices() -> None:
 @_labels_option
 @click.option("--ssh-config", metavar="FILE", help="Use this SSH config instead of your own.")
 @click.option("--identity", metavar="FILE", help="Sign in with this private key.")
-@click.option("--host-key", metavar="SHA256:...", help="Trust an unknown host if its key has this fingerprint.")
+@_host_key_option
 @click.option("--check/--no-check", default=True, help="Connect first (the default), or add a device that is off.")
 def add(
     name: str,
@@ -44,17 +61,28 @@ def add(
     client = connect()
     body = {"name": name, "target": target, "labels": labels, "check": check}
     body |= {"ssh_config": ssh_config and absolute(ssh_config), "identity": identity and absolute(identity)}
-    try:
-        device = client.post("/api/devices", **body, host_key=host_key)
-    except HaulError as error:
-        if "fingerprint" not in error.details or not sys.stdin.isatty():
-            raise
-        say(error.message)
-        if not click.confirm("Trust this key?", err=True):
-            raise
-        device = client.post("/api/devices", **body, host_key=error.details["fingerprint"])
+    device = _asking_about_host_key(lambda key: client.post("/api/devices", **body, host_key=key), host_key)
     system = " ".join(filter(None, (device["status"], device["os"], device["arch"])))
     show(device, lambda: print_line(f"Added {device['name']} ({system})."))
+
+
+@devices.command(example="haul devices trust orin")
+@click.argument("device")
+@_host_key_option
+def trust(device: str, host_key: str | None) -> None:
+    """Confirm the host key of a device that was added while it was off."""
+    client = connect()
+    found = client.get(route("/api/devices/{}", device))
+
+    def connect_anew(key: str | None) -> Json:
+        body = {"host_key": key} if key else {"target": found["target"]}
+        return client.request("PUT", route("/api/devices/{}", found["id"]), body=body)
+
+    if found["target"].startswith(("local:", "agent:")):
+        raise click.UsageError(f"{found['name']} is not reached by SSH, so it has no host key.")
+    if found["status"] != "online":
+        found = _asking_about_host_key(connect_anew, host_key)
+    show(found, lambda: print_line(f"The host key of {found['name']} is known, and the device is {found['status']}."))
 
 
 @devices.command(example="haul devices enroll rover --label site=field")

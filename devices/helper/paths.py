@@ -14,5 +14,12 @@ def resolve(path: str) -> str:
     return os.path.join(home(), os.path.expanduser(path))
 
 
+def command_folder(cwd: str) -> str:
+    """As with ssh, a command starts in `/` if the home cannot be entered. A path never means another place for that."""
+    if not cwd and not os.access(os.path.join(home(), "."), os.X_OK):
+        return "/"
+    return resolve(cwd).rstrip("/") or "/"
+
+
 def state_path(*names: str) -> str:
     return os.path.join(home(), ".cache", "haul-helper", *names)

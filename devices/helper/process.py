@@ -15,7 +15,7 @@ import time
 from contextlib import suppress
 from typing import Any, Iterator, Sequence
 
-from devices.helper.paths import resolve
+from devices.helper.paths import command_folder
 from transfer.portable.disk import Bytes, write_all
 from transfer.portable.errors import Invalid, NotFound, explain
 from transfer.portable.output import STDERR, STDOUT
@@ -52,7 +52,7 @@ class Process:
     def __init__(self, request: dict[str, Any]) -> None:
         command = request["command"]
         arguments = ["/bin/sh", "-c", command] if isinstance(command, str) else command
-        cwd = resolve(request["cwd"]).rstrip("/") or "/"
+        cwd = command_folder(request["cwd"])
         if not os.path.isdir(cwd):
             raise NotFound("no_such_path", f"cannot run the command in {cwd}: there is no such folder", "Check `cwd`.")
         self.timed_out = False

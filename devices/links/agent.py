@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from devices.links.pipe import timed_out
 from transfer.portable.cancel import Cancel
 from transfer.portable.errors import HaulError, Unreachable
 from transfer.portable.units import MIB
@@ -29,6 +30,12 @@ class AgentPipe:
 
     def take_descriptors(self) -> tuple[int, int]:
         return os.dup(self.read_fd), os.dup(self.write_fd)
+
+    def error_output(self) -> str:
+        return ""
+
+    def silence(self, seconds: float) -> HaulError:
+        return timed_out(seconds)
 
     def failure(self, printed: str) -> HaulError:
         return Unreachable("link_lost", f"its agent hung up before the helper had started. {printed}".strip(), _HINT)

@@ -11,19 +11,20 @@ from transfer.portable.cancel import Cancel
 from transfer.portable.errors import Unreachable
 from transfer.portable.units import KIB
 
+HELPER_FAILED = "helper_failed"
 _KEPT_OUTPUT = 2 * KIB
+_QUOTED = 500
 
 
-def timed_out(seconds: float) -> Unreachable:
-    return Unreachable(
-        "connect_timeout", f"no answer within {seconds:g} s", "Check that it is on, and that the network reaches it."
-    )
+def helper_failed(cause: str) -> Unreachable:
+    hint = "Check that python3 works on the device, and that its link holds."
+    return Unreachable(HELPER_FAILED, f"the helper did not start: {cause[-_QUOTED:]}", hint)
 
 
 def start_helper(
     pipe: Pipe, stall_seconds: float, timeout: float, cancel: Cancel, pythons: tuple[str, ...] = ()
 ) -> bool:
-    """Returns False if the device has no usable Python."""
+    """Returns False if the device has no usable Python. Raises `helper_failed` if only its shell ran."""
     marker = f"haul-{secrets.token_hex(8)}"
     return _converse(pipe, marker, start_script(marker, stall_seconds, pythons), timeout, cancel)
 
@@ -35,11 +36,11 @@ def await_shell(pipe: Pipe, script: str, reader: str, timeout: float, cancel: Ca
 
 
 def _converse(pipe: Pipe, marker: str, unsent: bytes, timeout: float, cancel: Cancel) -> bool:
-    heard, deadline = b"", time.monotonic() + timeout
+    heard, begun, deadline = b"", False, time.monotonic() + timeout
     while True:
         cancel.check()
         if time.monotonic() > deadline:
-            raise timed_out(timeout)
+            raise helper_failed(f"no answer within {timeout:g} s") if begun else pipe.silence(timeout)
         poll = select.poll()
         poll.register(pipe.read_fd, select.POLLIN)
         if unsent:
@@ -49,8 +50,10 @@ def _converse(pipe: Pipe, marker: str, unsent: bytes, timeout: float, cancel: Ca
             # Nothing follows the last marker until a request is made, or a heartbeat is due.
             data = os.read(pipe.read_fd, 64 * KIB)
             if not data:
-                raise pipe.failure(heard.decode(errors="replace").strip())
-            heard = (heard + data)[-_KEPT_OUTPUT:]
+                printed = heard.decode(errors="replace").strip()
+                raise helper_failed(pipe.error_output() or printed or "it ended") if begun else pipe.failure(printed)
+            _, beginning, heard = (heard + data).rpartition(f"\n{marker} begun\n".encode())
+            heard, begun = heard[-_KEPT_OUTPUT:], begun or bool(beginning)
         if pipe.write_fd in ready:
             try:
                 unsent = unsent[os.write(pipe.write_fd, unsent[: select.PIPE_BUF]) :]

@@ -3,16 +3,18 @@
 import os
 import subprocess
 import tempfile
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from devices.links.ssh import Ssh, as_flags
+from devices.links.ssh import Ssh
+from devices.links.ssh_options import as_flags
 from transfer.portable.errors import attempting
 
 
 @dataclass(frozen=True)
 class HostKey:
+    """A key that a host offered."""
+
     fingerprint: str
     known_hosts_line: str
 
@@ -25,19 +27,8 @@ def offered_key(ssh: Ssh, timeout: float) -> HostKey | None:
             "StrictHostKeyChecking=accept-new",
             "CheckHostIP=no",
             "PreferredAuthentications=none",
-            "BatchMode=yes",
-            "ControlPath=none",
-            "RemoteCommand=none",
         ]
-        with suppress(subprocess.TimeoutExpired):
-            subprocess.run(
-                [*ssh.arguments(*as_flags(options)), "true"],
-                env=ssh.environment(),
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                timeout=timeout,
-                check=False,
-            )
+        ssh.run([*as_flags(options), *ssh.session_flags(prefer_aes=False)], "true", timeout)
         line = scratch.readline()
         listed = subprocess.run(["ssh-keygen", "-lf", scratch.name], capture_output=True, text=True, check=False)
     return HostKey(listed.stdout.split()[1], line) if line and listed.returncode == 0 else None

@@ -13,15 +13,29 @@ _KEPT_LINES = 24
 _MAX_LINE = 1000
 
 
+def timed_out(seconds: float) -> Unreachable:
+    return Unreachable(
+        "connect_timeout", f"no answer within {seconds:g} s", "Check that it is on, and that the network reaches it."
+    )
+
+
 class Pipe(Protocol):
+    """The input and output of a shell on a device."""
+
     read_fd: int
     write_fd: int
 
     def take_descriptors(self) -> tuple[int, int]:
         """Hand over both descriptors; closing them is now the caller's job."""
 
+    def error_output(self) -> str:
+        """The last lines that came by another way than the pipe."""
+
     def failure(self, printed: str) -> HaulError:
-        """Why the pipe ended before the helper was ready, given the last it printed."""
+        """Why the pipe ended before its shell answered, given the last it printed."""
+
+    def silence(self, seconds: float) -> HaulError:
+        """Why its shell has not answered for so long. The pipe is of no use afterwards."""
 
     def close(self, force: bool) -> None: ...
 
@@ -66,6 +80,13 @@ class ProcessPipe:
     def failure(self, printed: str) -> HaulError:
         said = self.error_output() or printed or "it printed nothing"
         return Unreachable("helper_failed", f"the helper did not start: {said}", "Check that `sh` runs on the device.")
+
+    def silence(self, seconds: float) -> HaulError:
+        return timed_out(seconds)
+
+    def close_input(self) -> None:
+        self._descriptors.remove(self.write_fd)
+        os.close(self.write_fd)
 
     def close(self, force: bool) -> None:
         """Unforced, a local helper stays for as long as its durable commands run."""

@@ -4,10 +4,13 @@ import os
 import shutil
 import tempfile
 
-from devices.links.ssh import Ssh, as_flags
+from devices.links.ssh import Ssh
+from devices.links.ssh_options import as_flags
 
 
 class SharedConnection:
+    """A master of haul's own, whose socket is in a private folder."""
+
     def __init__(self, ssh: Ssh, session_flags: list[str], stall_seconds: float) -> None:
         self._ssh = ssh
         self.env = ssh.environment()

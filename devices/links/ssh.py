@@ -2,35 +2,31 @@
 
 import os
 import re
+import shlex
 import shutil
+import signal
 import subprocess
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
-from devices.links.pipe import ProcessPipe
-from transfer.portable.errors import Conflict, Denied, HaulError, Invalid, Unreachable
+from devices.links import ssh_errors
+from devices.links.pipe import ProcessPipe, timed_out
+from devices.links.ssh_options import as_flags, connection_options, last_hop, session_options
+from transfer.portable.errors import Conflict, HaulError, Invalid, Unreachable
 
-_FAST_CIPHER = "aes128-gcm@openssh.com"
-# What a config may set for interactive use, but which would break or outlive a byte pipe.
-_PLAIN_SESSION = (
-    "BatchMode=yes",
-    "RequestTTY=no",
-    "RemoteCommand=none",
-    "ClearAllForwardings=yes",
-    "PermitLocalCommand=no",
-    "ForwardX11=no",
-    "ControlMaster=no",
-    "EscapeChar=none",
-    "ServerAliveInterval=30",
-)
-
-
-def as_flags(options: Sequence[str]) -> list[str]:
-    return [f"-o{option}" for option in options]
+MAX_JUMPS = 5
+_SSH_FAILED = 255  # any other exit status is that of a program on the device
+_EXIT_SECONDS = 2
+_ASKING_SECONDS = 10
+# Every shell can read this line, and `sh` then names the one that did.
+_WHO_READS = b"""sh -c 'echo; echo haul-reader $(cat /proc/$PPID/comm || ps -o comm= -p $PPID)'; exit\n"""
 
 
 @dataclass(frozen=True)
 class Ssh:
+    """How the system's `ssh` is run for one target."""
+
     target: str
     config: str | None = None
     identity: str | None = None
@@ -60,12 +56,14 @@ class Ssh:
         return ["ssh", *config, *identity, *flags, "--", self.target]
 
     def environment(self) -> dict[str, str]:
-        return {**os.environ, "SSH_AUTH_SOCK": self.agent_socket} if self.agent_socket else dict(os.environ)
+        """An `ssh` in the user's ProxyCommand gets none of haul's options, and would ask for a password in a window."""
+        agent = {"SSH_AUTH_SOCK": self.agent_socket} if self.agent_socket else {}
+        return {**os.environ, **agent, "SSH_ASKPASS": "false", "SSH_ASKPASS_REQUIRE": "never"}
 
-    def settings(self) -> dict[str, str]:
+    def settings(self, *flags: str) -> dict[str, str]:
         """What the user's config comes to for this target."""
         done = subprocess.run(
-            self.arguments("-G"), stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False
+            self.arguments("-G", *flags), stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False
         )
         if done.returncode:
             raise Invalid(
@@ -76,23 +74,52 @@ class Ssh:
         return {key: value for key, _, value in (line.partition(" ") for line in done.stdout.splitlines())}
 
     def session_flags(self, prefer_aes: bool) -> list[str]:
-        settings, options = self.settings(), list(_PLAIN_SESSION)
-        if settings["stricthostkeychecking"] == "false":  # which would let a changed key through
-            options.append("StrictHostKeyChecking=accept-new")
-        ciphers = settings["ciphers"].split(",")
-        if prefer_aes and _FAST_CIPHER in ciphers:  # about twice the default's speed, where the processor has AES
-            options.append("Ciphers=" + ",".join(sorted(ciphers, key=lambda name: name != _FAST_CIPHER)))
-        return as_flags(options)
+        settings = self.settings()
+        return as_flags([*self._connection_options(settings, MAX_JUMPS), *session_options(settings, prefer_aes)])
+
+    def _connection_options(self, settings: dict[str, str], jumps_left: int) -> list[str]:
+        """ssh hands no option on to a jump host, so a ProxyJump is spelled out as the command that it stands for."""
+        options, hop = connection_options(settings), last_hop(settings)
+        if not hop:
+            return options
+        if not jumps_left:
+            message = f"the way to the device has more than {MAX_JUMPS} jump hosts"
+            raise Invalid("bad_ssh_config", message, "Check the SSH config for a ProxyJump that leads to itself.")
+        jump = Ssh(hop.host, self.config)
+        jump_settings = jump.settings(*hop.route, *hop.login)
+        route = [] if last_hop(jump_settings) else hop.route  # ssh refuses -J beside the command for it
+        jump_options = jump._connection_options(jump_settings, jumps_left - 1)
+        port = f"[{settings['hostname']}]:{settings['port']}"
+        command = shlex.join(jump.arguments(*as_flags(jump_options), *route, *hop.login, "-W", port))
+        return [*options, "ProxyUseFdpass=no", "ProxyCommand=" + command.replace("%", "%%")]
+
+    def run(self, flags: Sequence[str], command: str, timeout: float, stdin: bytes = b"") -> str:
+        """What a short command prints, on a connection of its own; nothing if it takes too long."""
+        with subprocess.Popen(
+            [*self.arguments("-oControlMaster=no", "-oControlPath=none", *flags), command],
+            env=self.environment(),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,  # with no terminal to prompt on
+        ) as process:
+            with suppress(subprocess.TimeoutExpired):
+                return process.communicate(stdin, timeout)[0].decode(errors="replace")
+            os.killpg(process.pid, signal.SIGKILL)  # its ProxyCommand too
+        return ""
 
     def open(self, flags: Sequence[str]) -> "SshPipe":
         """The remote command is a bare `sh`, which every login shell can start."""
-        return SshPipe(self, [*self.arguments(*flags), "sh"])
+        return SshPipe(self, flags)
 
 
 class SshPipe(ProcessPipe):
-    def __init__(self, ssh: Ssh, arguments: Sequence[str]) -> None:
-        super().__init__(arguments, ssh.environment())
+    """A pipe to `sh` through an `ssh` process."""
+
+    def __init__(self, ssh: Ssh, flags: Sequence[str]) -> None:
+        super().__init__([*ssh.arguments(*flags), "sh"], ssh.environment())
         self._ssh = ssh
+        self._flags = flags
 
     def close(self, force: bool) -> None:
         super().close(force=False)
@@ -102,34 +129,35 @@ class SshPipe(ProcessPipe):
         except subprocess.TimeoutExpired:
             self.process.kill()
 
+    def error_output(self) -> str:
+        return ssh_errors.without_warnings(super().error_output())
+
     def failure(self, printed: str) -> HaulError:
-        said, target = self.error_output(), self._ssh.target
-        last = " ".join(said.splitlines()[-3:]) or printed or "ssh ended without a word"
-        if "IDENTIFICATION HAS CHANGED" in said or "has changed and you have requested" in said or "REVOKED" in said:
-            remove = re.search(r"ssh-keygen -f .*", said)
-            return Denied(
-                "host_key_changed",
-                f"the host key of {target} is not the known one; someone may be intercepting the connection",
-                f"If it was reinstalled, run `{remove[0] if remove else 'ssh-keygen -R HOST'}` and add it again.",
-            )
-        if "Host key verification failed" in said:
-            return Denied(
-                "unknown_host_key", f"the host key of {target} is not known", f"Confirm it once with `ssh {target}`."
-            )
-        if "Permission denied" in said or "Too many authentication failures" in said:
-            has_agent = os.path.exists(self._ssh.environment().get("SSH_AUTH_SOCK", ""))
-            agent_hint = (
-                ""
-                if has_agent
-                else (
-                    " If the key is in ssh-agent, which the daemon cannot see now, run any haul command in a shell"
-                    " that has SSH_AUTH_SOCK, or set IdentityAgent in the SSH config."
-                )
-            )
-            hint = (
-                f"haul signs in with keys only: run `ssh-copy-id {target}`, or name a key with --identity.{agent_hint}"
-            )
-            return Denied("ssh_auth_failed", last, hint)
-        if target == "local":
-            return Unreachable("unreachable", last, "For the workstation itself, write `local:`.")
-        return Unreachable("unreachable", last, f"Check that it is on, and that `ssh {target} true` works.")
+        said = self.error_output()
+        if not self._had_signed_in():
+            return ssh_errors.refusal(self._ssh.target, said, printed, self._ssh.environment())
+        message = f"the login ended before `sh` started: {ssh_errors.gist(said) or printed or 'it printed nothing'}"
+        hint = f"Check its shell and start-up files: `ssh {self._ssh.target} echo ok` must print ok."
+        return self.takeover() or Unreachable("unreachable", message, hint)
+
+    def silence(self, seconds: float) -> HaulError:
+        self.close_input()  # fish reads a script to its end before it runs any
+        takeover = self._had_signed_in() and self.takeover()
+        return takeover or ssh_errors.silence(timed_out(seconds), self.error_output())
+
+    def _had_signed_in(self) -> bool:
+        with suppress(subprocess.TimeoutExpired):
+            return 0 <= self.process.wait(_EXIT_SECONDS) < _SSH_FAILED
+        return False
+
+    def takeover(self) -> HaulError | None:
+        """Finds a shell that a start-up file put in the command's place. `true` reads no input, but that one does."""
+        answer = self._ssh.run(self._flags, "true", _ASKING_SECONDS, _WHO_READS)
+        reader = re.search(r"^haul-reader (\S{1,64})$", answer, re.MULTILINE)
+        if not reader:
+            return None
+        return Conflict(
+            "no_shell",
+            f"a start-up file of the login starts {reader[1]}, which takes the place of every command",
+            f"In ~/.bashrc or the like, start it only for a person: `case $- in *i*) exec {reader[1]};; esac`.",
+        )

@@ -25,6 +25,7 @@ PROGRAMS = (
     "cat chmod date dd df grep head ln ls mkdir mv readlink rm rmdir setsid sha256sum sleep sync tail tar touch xargs"
 )
 _HELLO = f"""printf '%s\\0' "${{HOME:-/}}"
+(cd "${{HOME:-/}}") 2>/dev/null && printf %s "${{HOME:-/}}"; printf '\\0'
 for name in {PROGRAMS}; do command -v $name >/dev/null || echo $name; done
 [ -r /proc/self/stat ] || echo /proc"""
 
@@ -40,9 +41,10 @@ class ShellSession:
         self._known: KnownDigests = {}
         self._pushing: dict[str, threading.Thread] = {}
         with link.shell(cancel, "") as shell:
-            self._home, _, missing = shell.ask("look at the device", _HELLO).partition("\0")
+            self._home, entered_home, missing = shell.ask("look at the device", _HELLO).split("\0")
+        self._command_folder = entered_home or "/"  # as with ssh
         if missing:
-            message = f"it has no Python 3.8 or later, and its shell lacks {', '.join(missing.split())[:300]}"
+            message = f"it has no working Python 3.8 or later, and its shell lacks {', '.join(missing.split())[:300]}"
             raise Conflict("no_python", message, "Install python3 there, or a BusyBox that has these.")
 
     @property
@@ -117,7 +119,7 @@ class ShellSession:
         if cwd.startswith("~"):
             with self._files(cancel, "enter", cwd) as (_, cwd):
                 pass
-        cwd = posixpath.join(self._home, cwd)
+        cwd = posixpath.join(self._home, cwd) if cwd else self._command_folder
         if not command.durable:
             return Attached(self._link, command, cwd, on_start, on_output).run(cancel)
         if command.tty and not command.started:

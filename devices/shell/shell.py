@@ -14,7 +14,7 @@ from importlib.resources import files
 
 from devices.helper.connection import link_lost
 from devices.helper.wire import protocol_error
-from devices.links.handshake import timed_out
+from devices.links.pipe import timed_out
 from transfer.portable.errors import HaulError, attempting, explain
 from transfer.portable.output import STDERR, STDOUT
 from transfer.portable.units import KIB, MIB

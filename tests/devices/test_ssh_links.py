@@ -53,6 +53,39 @@ def test_a_person_is_asked_about_an_unknown_host(haul, sshd):
     haul.run("devices", "remove", name)
 
 
+@pytest.mark.parametrize("asked", [True, False], ids=["on-a-terminal", "by-flag"])
+def test_the_host_key_of_an_unchecked_device_is_confirmed_later(haul, sshd, asked):
+    sshd.known_hosts.unlink()
+    haul.run(*add(sshd, name := new_name(), "--no-check"))
+    assert "haul devices trust" in haul.run("devices", "exec", name, "--", "true", status=255).err
+    assert fingerprint(sshd) in haul.run("devices", "trust", name, status=1).err
+    assert "not the confirmed one" in haul.run("devices", "trust", name, "--host-key", "SHA256:other", status=1).err
+    assert not sshd.known_hosts.exists()
+
+    if asked:
+        with Terminal(haul, "devices", "trust", name) as terminal:
+            terminal.expect("Trust this key?")
+            terminal.type("y\r")
+            assert terminal.wait() == 0
+    else:
+        haul.run("devices", "trust", name, "--host-key", fingerprint(sshd))
+
+    assert haul.run("devices", "exec", name, "--", "echo here").out == "here\n"
+    haul.run("devices", "remove", name)
+
+
+def test_a_host_key_given_with_no_check_counts_if_the_device_is_on(haul, sshd):
+    sshd.known_hosts.unlink()
+    options = ("--no-check", "--host-key", fingerprint(sshd))
+    haul.run(*add(sshd, name := new_name(), *options))
+    haul.run("devices", "exec", name, "--", "true")
+    haul.run("devices", "remove", name)
+
+    sshd.close()
+    haul.run(*add(sshd, name, *options))
+    haul.run("devices", "remove", name)
+
+
 @pytest.mark.parametrize("checking", ["ask", "no"])
 def test_a_changed_host_key_is_refused_whatever_is_confirmed(haul, sshd, tmp_path, checking):
     sshd.known_hosts.write_text(known := f"board {make_key(tmp_path / 'earlier')}\n")

@@ -1,0 +1,58 @@
+"""What ssh printed, as an error with its cause and the next step. ssh has one exit status for all of its failures."""
+
+import os
+import re
+from collections.abc import Mapping
+
+from transfer.portable.errors import Denied, HaulError, Unreachable
+
+_LAST_LINES = 3
+_URL = re.compile(r"https://\S+")
+
+
+def without_warnings(said: str) -> str:
+    """OpenSSH 10 prints three `** ` lines, with an address of their own, for each server that is older."""
+    return "\n".join(line for line in said.splitlines() if not line.startswith("** "))
+
+
+def gist(said: str) -> str:
+    """The last lines, and any before them that has an address to visit."""
+    lines = said.splitlines()
+    return " ".join([*filter(_URL.search, lines[:-_LAST_LINES]), *lines[-_LAST_LINES:]])
+
+
+def silence(error: HaulError, said: str) -> HaulError:
+    """A timeout, with what ssh printed while it waited."""
+    if not said:
+        return error
+    hint = "If that address asks you to sign in, do so, then try again." if _URL.search(said) else error.hint
+    return Unreachable(error.code, f"{error.message}; ssh printed: {gist(said)}", hint)
+
+
+def refusal(target: str, said: str, printed: str, env: Mapping[str, str]) -> HaulError:
+    """Why ssh did not get as far as a shell."""
+    last = gist(said) or printed or "ssh ended without a word"
+    if "IDENTIFICATION HAS CHANGED" in said or "has changed and you have requested" in said or "REVOKED" in said:
+        remove = re.search(r"ssh-keygen -f .*", said)
+        return Denied(
+            "host_key_changed",
+            f"the host key of {target} is not the known one; someone may be intercepting the connection",
+            f"If it was reinstalled, run `{remove[0] if remove else 'ssh-keygen -R HOST'}` and add it again.",
+        )
+    if "Host key verification failed" in said:
+        hint = "Confirm it with `haul devices trust NAME` (put_devices_id)."
+        return Denied("unknown_host_key", f"the host key of {target} is not known", hint)
+    if "Permission denied" in said or "Too many authentication failures" in said:
+        hint = (
+            f"haul signs in with keys only, on jump hosts too: run `ssh-copy-id {target}`, or the same for the jump"
+            " host that refused, or name a key with --identity."
+        )
+        if not os.path.exists(env.get("SSH_AUTH_SOCK", "")):
+            hint += (
+                " If the key is in ssh-agent, which the daemon cannot see now, run any haul command in a shell"
+                " that has SSH_AUTH_SOCK, or set IdentityAgent in the SSH config."
+            )
+        return Denied("ssh_auth_failed", last, hint)
+    if target == "local":
+        return Unreachable("unreachable", last, "For the workstation itself, write `local:`.")
+    return Unreachable("unreachable", last, f"Check that it is on, and that `ssh {target} true` works.")

@@ -1,0 +1,69 @@
+"""The options that haul adds to the user's SSH config, and how they reach jump hosts."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+_FAST_CIPHER = "aes128-gcm@openssh.com"
+# For the device and each jump host before it.
+_OWN_CONNECTION = (
+    "BatchMode=yes",
+    "ControlMaster=no",
+    "ControlPath=none",  # the user's master may hang or be ended, and the link with it
+    "LogLevel=INFO",  # a lower level hides causes and sign-in addresses, and a higher one buries them
+    "ForwardAgent=no",  # the commands of every API key run on this one link
+    "GSSAPIDelegateCredentials=no",
+    "ClearAllForwardings=yes",
+    "PermitLocalCommand=no",
+    "RemoteCommand=none",
+    "VisualHostKey=no",
+    "ForkAfterAuthentication=no",
+    "StdinNull=no",
+)
+# What a config may set for interactive use, but which would break or outlive a byte pipe.
+_PLAIN_SESSION = ("RequestTTY=no", "ForwardX11=no", "EscapeChar=none", "ServerAliveInterval=30", "SessionType=default")
+# An ssh that is too old for these, or built without them, refuses them.
+_NOT_IN_EVERY_SSH = ("gssapidelegatecredentials", "forkafterauthentication", "stdinnull", "sessiontype")
+_HOP = re.compile(r"(?:ssh://)?(?:(?P<user>[^%]+)@)?(?:\[(?P<address>[^]%]+)\]|(?P<name>[^:@%]+))(?::(?P<port>\d+))?")
+
+
+class Hop(NamedTuple):
+    """The last jump host of a ProxyJump."""
+
+    host: str
+    login: list[str]  # the flags for its user and port
+    route: list[str]  # the flag for the jump hosts before it
+
+
+def as_flags(options: Sequence[str]) -> list[str]:
+    return [f"-o{option}" for option in options]
+
+
+def _known(options: Sequence[str], settings: Mapping[str, str]) -> list[str]:
+    unknown = set(_NOT_IN_EVERY_SSH) - set(settings)
+    return [option for option in options if option.partition("=")[0].lower() not in unknown]
+
+
+def connection_options(settings: Mapping[str, str]) -> list[str]:
+    """`settings` is what `ssh -G` printed."""
+    options = _known(_OWN_CONNECTION, settings)
+    if settings["stricthostkeychecking"] == "false":  # which would let a changed key through
+        options.append("StrictHostKeyChecking=accept-new")
+    return options
+
+
+def session_options(settings: Mapping[str, str], prefer_aes: bool) -> list[str]:
+    options, ciphers = _known(_PLAIN_SESSION, settings), settings["ciphers"].split(",")
+    if prefer_aes and _FAST_CIPHER in ciphers:  # about twice the default's speed, where the processor has AES
+        options.append("Ciphers=" + ",".join(sorted(ciphers, key=lambda name: name != _FAST_CIPHER)))
+    return options
+
+
+def last_hop(settings: Mapping[str, str]) -> Hop | None:
+    """None also for one with `%` tokens, which only ssh can fill in."""
+    earlier, _, last = settings.get("proxyjump", "").rpartition(",")
+    hop = _HOP.fullmatch(last)
+    if not hop:
+        return None
+    login = [f"{flag}{value}" for flag, value in (("-l", hop["user"]), ("-p", hop["port"])) if value]
+    return Hop(hop["address"] or hop["name"], login, ["-J", earlier] if earlier else [])
