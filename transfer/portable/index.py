@@ -7,11 +7,11 @@ full or read-only disk, or a Python built without SQLite, it simply knows nothin
 from __future__ import annotations
 
 import os
-import threading
 import time
 from contextlib import suppress
-from typing import Any, Iterable, Iterator, Sequence
+from typing import Iterable, Iterator, Sequence
 
+from transfer.portable.cache import Cache
 from transfer.portable.tree import stamp_of
 
 _SCHEMA = """
@@ -26,24 +26,25 @@ CREATE TABLE IF NOT EXISTS staging (path BLOB PRIMARY KEY) WITHOUT ROWID;
 _MAX_VARIABLES = 900
 
 
+def _file_row(path: bytes, stamp: str, sha256: str) -> tuple[str, str, str]:
+    return os.fsdecode(path), stamp, sha256
+
+
 class ContentIndex:
+    """The digests of this machine's files, and the staging folders that hold its partial data."""
+
     def __init__(self, path: str = ":memory:") -> None:
-        self._path = path
-        self._lock = threading.Lock()
-        self._db: Any = None
+        self._cache = Cache(path, _SCHEMA)
 
     def close(self) -> None:
-        with self._lock:
-            if self._db:
-                self._db.close()
-                self._db = None
+        self._cache.close()
 
     def under(self, root: str) -> dict[str, tuple[str, str]]:
         """The last seen stamp and SHA-256 of `root` and of each path below it."""
         key = os.fsencode(root).rstrip(b"/")
         query = "SELECT path, stamp, sha256 FROM files WHERE path = ? OR (path > ? AND path < ?)"
-        rows = self._run(query, (key, key + b"/", key + b"0"))
-        return {os.fsdecode(path): (stamp, sha256) for path, stamp, sha256 in rows}
+        rows = self._cache.rows(query, (key, key + b"/", key + b"0"), _file_row)
+        return {path: (stamp, sha256) for path, stamp, sha256 in rows}
 
     def holders(self, digests: Sequence[str]) -> dict[str, str]:
         """A path for each of these contents that is still here."""
@@ -51,64 +52,39 @@ class ContentIndex:
         for start in range(0, len(digests), _MAX_VARIABLES):
             batch = digests[start : start + _MAX_VARIABLES]
             query = f"SELECT path, stamp, sha256 FROM files WHERE sha256 IN ({','.join('?' * len(batch))})"
-            found.update(self._still_true(self._run(query, batch)))
+            found.update(self._still_true(self._cache.rows(query, batch, _file_row)))
         return found
 
     def recent_large(self, limit: int) -> dict[str, str]:
         """The latest contents that are worth building on, each with a path."""
         query = "SELECT path, stamp, sha256 FROM files WHERE size >= 65536 ORDER BY seen_at DESC LIMIT ?"
-        return dict(self._still_true(self._run(query, (limit,))))
+        return dict(self._still_true(self._cache.rows(query, (limit,), _file_row)))
 
     def record(self, files: Iterable[tuple[str, str, str]]) -> None:
         """Remember (path, stamp, SHA-256) triples."""
         now = int(time.time())
         rows = [(os.fsencode(path), stamp, sha256, int(stamp.partition(":")[0]), now) for path, stamp, sha256 in files]
-        self._run("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?)", rows, many=True)
+        self._cache.change("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?)", rows)
 
     def forget(self, paths: Iterable[str]) -> None:
-        self._run("DELETE FROM files WHERE path = ?", [(os.fsencode(path),) for path in paths], many=True)
+        self._cache.change("DELETE FROM files WHERE path = ?", [(os.fsencode(path),) for path in paths])
 
     def staging_folders(self) -> list[str]:
-        return [os.fsdecode(path) for (path,) in self._run("SELECT path FROM staging", ())]
+        return self._cache.rows("SELECT path FROM staging", (), os.fsdecode)
 
     def note_staging(self, path: str, exists: bool) -> None:
         query = "INSERT OR IGNORE INTO staging VALUES (?)" if exists else "DELETE FROM staging WHERE path = ?"
-        self._run(query, (os.fsencode(path),))
+        self._cache.change(query, [(os.fsencode(path),)])
 
-    def _still_true(self, rows: list[Any]) -> Iterator[tuple[str, str]]:
+    def _still_true(self, rows: list[tuple[str, str, str]]) -> Iterator[tuple[str, str]]:
         stale, seen = [], set()
-        for raw_path, stamp, sha256 in rows:
+        for path, stamp, sha256 in rows:
             if sha256 in seen:
                 continue
-            path = os.fsdecode(raw_path)
-            with suppress(OSError):
+            with suppress(OSError, ValueError):
                 if stamp_of(os.lstat(path)) == stamp:
                     seen.add(sha256)
                     yield sha256, path
                     continue
             stale.append(path)
         self.forget(stale)
-
-    def _run(self, query: str, values: Sequence[Any], many: bool = False) -> list[Any]:
-        if many and not values:
-            return []
-        try:
-            import sqlite3
-        except ImportError:
-            return []
-        with self._lock:
-            try:
-                if not self._db:
-                    db = sqlite3.connect(self._path, timeout=10, check_same_thread=False)
-                    db.executescript(_SCHEMA)
-                    self._db = db
-                with self._db:
-                    return list((self._db.executemany if many else self._db.execute)(query, values))
-            except sqlite3.OperationalError:
-                return []
-            except sqlite3.DatabaseError:  # damaged, as after a power cut: start afresh
-                self._db = None
-                for suffix in ("", "-wal", "-shm"):
-                    with suppress(OSError):
-                        os.unlink(self._path + suffix)
-                return []
