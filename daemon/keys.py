@@ -100,7 +100,7 @@ class Keys:
 
     def revoke(self, key: Key) -> Key:
         key = replace(key, revoked_at=key.revoked_at or timestamp())
-        self._db.update("keys", key.id, revoked_at=key.revoked_at)
+        self._db.even_if_full(lambda: self._db.update("keys", key.id, revoked_at=key.revoked_at))
         self._db.sync()
         return key
 

@@ -5,6 +5,7 @@ import ctypes
 import fcntl
 import logging
 import os
+import queue
 import resource
 import signal
 import socket
@@ -14,7 +15,7 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
-from logging.handlers import RotatingFileHandler
+from logging.handlers import QueueHandler, QueueListener, RotatingFileHandler
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
@@ -23,6 +24,7 @@ from daemon import __version__
 from daemon.api.rest import build_app
 from daemon.client.launch import stop_daemon
 from daemon.config import load_config
+from daemon.connections import BACKLOG
 from daemon.home import Home
 from daemon.operations import OPERATIONS
 from daemon.service.supervision import JournalFormatter, Supervisor, stderr_is_the_journal
@@ -37,7 +39,6 @@ _MAX_BLOCKING_CALLS = 512
 _MAX_OPEN_FILES = 65536
 _REQUEST_DRAIN_SECONDS = 2
 _IDLE_SECONDS = 75
-_BACKLOG = 1024
 _M_ARENA_MAX = -8  # from glibc's malloc.h
 
 log = logging.getLogger(__name__)
@@ -49,12 +50,12 @@ def run(home: Home, log_to_stderr: bool) -> None:
     if supervisor.listener:
         stop_daemon(home)  # one that was started on demand, whose socket systemd has replaced
     _lock(home)
-    _start_log(home, log_to_stderr)
     hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard_limit, _MAX_OPEN_FILES), hard_limit))
     _share_one_heap()
-    asyncio.new_event_loop().run_until_complete(_serve(home, supervisor))
+    with _logging(home, log_to_stderr):
+        asyncio.new_event_loop().run_until_complete(_serve(home, supervisor))
     logging.shutdown()
     os._exit(0)  # a thread that is stuck on a disk or a device must not hold up the stop
 
@@ -83,17 +84,28 @@ def _lock(home: Home) -> None:
         os.write(fd, b"%10d\n" % os.getpid())  # over the last one, so that a full disk is no obstacle
 
 
-def _start_log(home: Home, to_stderr: bool) -> None:
+@contextmanager
+def _logging(home: Home, to_stderr: bool) -> Iterator[None]:
+    """A thread writes the lines, so that the event loop never waits for the log's disk."""
     handlers: list[logging.Handler] = [
         RotatingFileHandler(home.log, maxBytes=5 * MIB, backupCount=2, errors="backslashreplace")
     ]
     if to_stderr:
         handlers.append(logging.StreamHandler(sys.stderr))
-        if stderr_is_the_journal():
-            handlers[-1].setFormatter(JournalFormatter())
+    for handler in handlers:
+        handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    if to_stderr and stderr_is_the_journal():
+        handlers[-1].setFormatter(JournalFormatter())
     logging.raiseExceptions = False  # a full disk loses log lines, and nothing else
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s", handlers=handlers)
+    lines: queue.SimpleQueue[logging.LogRecord] = queue.SimpleQueue()
+    logging.basicConfig(level=logging.INFO, format="%(message)s", handlers=[QueueHandler(lines)])
     logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
+    writer = QueueListener(lines, *handlers)
+    writer.start()
+    try:
+        yield
+    finally:
+        writer.stop()
 
 
 def _is_our_fault(record: logging.LogRecord) -> bool:
@@ -132,12 +144,12 @@ async def _serve(home: Home, supervisor: Supervisor) -> None:
     )
     await runner.setup()
     stopping = Cancel()
-    network = daemon.door.open()
+    network = await asyncio.to_thread(daemon.door.open)  # it may make and sync a certificate
     daemon.start()
-    if network:
-        await web.SockSite(runner, network, ssl_context=daemon.door.tls, backlog=_BACKLOG).start()
+    assert runner.server
+    accepting = network and asyncio.create_task(daemon.connections.serve(network, runner.server, daemon.door.tls))
     with nullcontext(supervisor.listener) if supervisor.listener else _own_socket(home) as listener:
-        await web.SockSite(runner, listener, backlog=_BACKLOG).start()
+        await web.SockSite(runner, listener, backlog=BACKLOG).start()
         threading.Thread(target=sweep_regularly, args=[daemon, stopping], name="housekeeping", daemon=True).start()
         log.info("haul %s started, pid %d", __version__, os.getpid())
         supervisor.notify("READY=1")
@@ -146,6 +158,8 @@ async def _serve(home: Home, supervisor: Supervisor) -> None:
     log.info("stopping")
     supervisor.notify("STOPPING=1")
     stopping.set()
+    if accepting:
+        accepting.cancel()
     daemon.jobs.pause()
     await runner.cleanup()
     await daemon.close()

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from daemon.audit import Audit
 from daemon.config import Config
+from daemon.connections import Connections
 from daemon.door import Door
 from daemon.home import Home
 from daemon.jobs.job import Job
@@ -37,6 +38,7 @@ class Daemon:
         self.stop_requested = asyncio.Event()
         self.db = Database(folder / "haul.db", MIGRATIONS)
         self.door = Door(config, home)
+        self.connections = Connections()
         self.keys = Keys(self.db)
         self.audit = Audit(self.db)
         self.store = Store(folder, config.store.quota)
@@ -57,7 +59,6 @@ class Daemon:
         self.jobs.pause()
         await self.jobs.drain(_DRAIN_SECONDS)
         await asyncio.to_thread(self.pool.close)
-        self._monitor.join(1)
-        self.chunks.close()
-        self.index.close()
-        self.db.close()
+        await asyncio.to_thread(self._monitor.join, 1)
+        for database in (self.chunks, self.index, self.db):
+            await asyncio.to_thread(database.close)

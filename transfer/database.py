@@ -2,13 +2,23 @@
 
 import sqlite3
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+from transfer.database_log import DatabaseLog
 from transfer.portable.disk import sync_path
 from transfer.portable.errors import Conflict
+from transfer.reserve import Reserve
+
+Result = TypeVar("Result")
+_UPKEEP_SECONDS = 1
+
+
+def is_out_of_space(error: BaseException) -> bool:
+    """SQLite reports a full disk as an I/O error too, as when a user's quota is reached."""
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
 
 
 def _damaged(path: Path, why: object) -> Conflict:
@@ -25,7 +35,7 @@ def _cannot_open(path: Path, error: sqlite3.Error) -> Conflict:
 class Database:
     """A commit survives a crash of the daemon at once, and a power cut after `sync`.
 
-    Leaving the fsync to the callers that need it keeps a busy disk off the event loop.
+    A commit does no fsync, so the event loop may make one. `sync`, `make_room` and `close` are for other threads.
     """
 
     def __init__(self, path: Path, migrations: Path) -> None:
@@ -33,15 +43,24 @@ class Database:
         self._lock = threading.RLock()
         self._db = sqlite3.connect(path, check_same_thread=False, isolation_level=None)
         self._db.row_factory = sqlite3.Row
+        self._reserve = Reserve(path.with_name("reserve"))
         try:
-            self._migrate(sorted(migrations.glob("*.sql")))
+            scripts = sorted(migrations.glob("*.sql"))
+            self._retrying(lambda: self._migrate(scripts), lambda: self._reserve.give_some(to_start=True))
         except BaseException as error:
             self._db.close()
             if isinstance(error, sqlite3.Error):
                 raise _cannot_open(path, error) from error
             raise
+        self._log = DatabaseLog(path, self._db, self._lock)
+        sync_path(path.parent)  # the log may be a new file
+        self._reserve.fill()
+        self._closing = threading.Event()
+        self._upkeep = threading.Thread(target=self._keep_up, name="database", daemon=True)
+        self._upkeep.start()
 
     def _migrate(self, scripts: list[Path]) -> None:
+        self._db.rollback()  # of a script that ran out of space
         version = self.value("PRAGMA user_version")
         if version > len(scripts):
             raise Conflict(
@@ -53,12 +72,42 @@ class Database:
         for number, script in enumerate(scripts[version:], version + 1):
             self._db.executescript(f"BEGIN;\n{script.read_text()}\nPRAGMA user_version = {number}; COMMIT")
 
+    def _keep_up(self) -> None:
+        while not self._closing.wait(_UPKEEP_SECONDS):
+            with suppress(OSError, sqlite3.Error):  # as on a full disk; nothing is lost, and the next round tries again
+                self._log.keep_short()
+            self._reserve.fill()
+
     def close(self) -> None:
+        self._closing.set()
+        self._upkeep.join()
         with self._lock:
+            self._db.execute("PRAGMA synchronous = NORMAL")  # closing copies the log into the database
             self._db.close()
 
     def sync(self) -> None:
-        sync_path(f"{self._path}-wal")
+        self._log.sync()
+
+    def make_room(self) -> bool:
+        """On a full disk, free a little space for the next change. False once the reserve is spent."""
+        with suppress(OSError, sqlite3.Error):
+            self._log.empty(make_writers_wait=False)
+        return self._reserve.give_some()  # last, or copying the log could use it up
+
+    def even_if_full(self, change: Callable[[], Result]) -> Result:
+        """For a change that takes away access or frees space, and so may use up the reserve. Blocks on the disk."""
+        return self._retrying(change, self.make_room)
+
+    @staticmethod
+    def _retrying(change: Callable[[], Result], make_room: Callable[[], bool]) -> Result:
+        may_retry = True
+        while True:
+            try:
+                return change()
+            except sqlite3.Error as error:
+                if not (may_retry and is_out_of_space(error)):
+                    raise
+            may_retry = make_room()
 
     def require_sound(self) -> None:
         """Read on a connection of its own, since it takes long."""

@@ -12,8 +12,10 @@ from transfer.store import Store
 _MAX_LINE = 16 * MAX_PATH
 
 
-def _malformed(why: str) -> Invalid:
-    return Invalid("bad_folder_upload", f"cannot store the folder: {why}", "No artifact was made. Upload it again.")
+def _malformed(why: str, **details: bool) -> Invalid:
+    return Invalid(
+        "bad_folder_upload", f"cannot store the folder: {why}", "No artifact was made. Upload it again.", **details
+    )
 
 
 def _blocks(stream: IO[bytes], size: int) -> Iterator[bytes]:
@@ -31,7 +33,7 @@ def store_folder(stream: IO[bytes], name: str, store: Store, artifacts: Artifact
         for entry in files:
             batch.pin(entry.sha256)
         lacking = {entry.sha256: entry for entry in files if store.size(entry.sha256) != entry.size}
-        store.require_space(sum(entry.size for entry in lacking.values()), f"store {name}")
+        batch.claim(sum(entry.size for entry in lacking.values()), f"store {name}")
         listed = {entry.sha256: entry for entry in files}
         while line := stream.readline(_MAX_LINE):
             sent = listed.get(line.strip().decode(errors="replace"))
@@ -43,5 +45,7 @@ def store_folder(stream: IO[bytes], name: str, store: Store, artifacts: Artifact
         batch.commit()
         for entry in files:
             if store.size(entry.sha256) != entry.size:
-                raise _malformed(f"the content of {entry.path} is neither stored nor sent")
-        return artifacts.add(name, entries, "upload")
+                raise _malformed(f"the content of {entry.path} is neither stored nor sent", lacks_content=True)
+        artifact = artifacts.add(name, entries, "upload")
+        store.end_leases(listed)
+        return artifact

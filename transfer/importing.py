@@ -24,7 +24,7 @@ def import_tree(
                 wanted.append(number)
             else:
                 advance(entry.size)
-        store.require_space(sum(tree.entries[number].size for number in wanted), f"store {tree.paths[0]}")
+        batch.claim(sum(tree.entries[number].size for number in wanted), f"store {tree.paths[0]}")
         for number in wanted:
             with open(tree.paths[number], "rb", buffering=0) as file:
                 for block in read_blocks(file.fileno(), 0, tree.entries[number].size):

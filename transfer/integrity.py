@@ -2,10 +2,10 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from contextlib import suppress
 
-from transfer.portable.disk import read_blocks
+from transfer.portable.disk import BLOCK
 from transfer.portable.errors import Conflict
 from transfer.portable.index import ContentIndex
 from transfer.portable.tree import stamp_of
@@ -20,7 +20,9 @@ def damaged(name: str) -> Conflict:
     )
 
 
-def checked_blocks(store: Store, sha256: str, name: str, start: int = 0) -> Iterator[bytes]:
+def checked_blocks(
+    store: Store, sha256: str, name: str, start: int = 0, block_size: int = BLOCK
+) -> Generator[bytes, None, None]:
     """The last block comes only once the digest is right. A blob that is wrong or unreadable is set aside."""
     try:
         fd = os.open(store.path(sha256), os.O_RDONLY)
@@ -29,11 +31,14 @@ def checked_blocks(store: Store, sha256: str, name: str, start: int = 0) -> Iter
     digest, last, status = hashlib.sha256(), b"", os.fstat(fd)
     try:
         with suppress(OSError):
-            for block in read_blocks(fd, 0, status.st_size):
-                if last:
-                    yield last
+            offset = 0
+            while offset < status.st_size and (block := os.pread(fd, block_size, offset)):
                 digest.update(block)
-                last, start = block[start:], max(start - len(block), 0)
+                wanted, offset = block[max(start - offset, 0) :], offset + len(block)
+                if offset >= status.st_size:
+                    last = wanted
+                elif wanted:
+                    yield wanted
     finally:
         os.close(fd)
     if digest.hexdigest() != sha256:

@@ -7,10 +7,19 @@ from pathlib import Path
 
 from transfer.portable.disk import Bytes, Writeback, read_blocks, write_all
 from transfer.portable.errors import Conflict, Invalid, TooLarge
+from transfer.portable.listing import MAX_SIZE
+from transfer.portable.units import format_size
 from transfer.ranges import Ranges, gaps, overlaps, with_range
 
 MAX_RANGES = 10_000
+SIZE_LIMIT = f"a file may be at most {format_size(MAX_SIZE)}"
 _MAX_NAMED = 3
+
+
+def require_allowed_size(size: int, name: str = "the upload") -> None:
+    if size > MAX_SIZE:
+        message = f"{name} has {format_size(size)}, and {SIZE_LIMIT}"
+        raise TooLarge("file_too_large", message, "Check the size, or split the file.")
 
 
 def describe_missing(missing: Ranges) -> str:

@@ -14,7 +14,7 @@ from pathlib import Path
 from transfer.artifacts import Artifacts, file_entry
 from transfer.database import Database
 from transfer.portable.disk import sync_path
-from transfer.portable.errors import Conflict, TooLarge, attempting
+from transfer.portable.errors import Conflict, Denied, TooLarge, attempting
 from transfer.ranges import Ranges, covered, gaps, with_range
 from transfer.records import find_by_prefix, new_id, storable, timestamp
 from transfer.store import Store
@@ -26,7 +26,20 @@ LIFETIME = timedelta(days=7)  # since the last new byte
 
 
 @dataclass(frozen=True)
+class Uploader:
+    """Who asks. A key has only the uploads that it started; the owner has all."""
+
+    id: str
+    is_owner: bool
+
+    def may_use(self, upload: "Upload") -> bool:
+        return self.is_owner or upload.started_by in (self.id, None)
+
+
+@dataclass(frozen=True)
 class Upload:
+    """One session, as it is stored."""
+
     id: str
     name: str
     size: int
@@ -40,6 +53,7 @@ class Upload:
     updated_at: str
     tus_metadata: str | None
     held: Ranges
+    started_by: str | None  # None if that was not recorded
 
     @property
     def missing(self) -> Ranges:
@@ -61,6 +75,8 @@ class Upload:
 
 
 class Uploads:
+    """The sessions. An open one counts against the quota with its whole size."""
+
     def __init__(self, folder: Path, db: Database, store: Store, artifacts: Artifacts) -> None:
         folder.mkdir(exist_ok=True)
         self._folder = folder
@@ -83,6 +99,8 @@ class Uploads:
             else:
                 self.delete(upload)
         self.expire()
+        for upload in self.all_open():
+            self._store.restore_claim(upload.id, upload.size)
 
     def expire(self) -> None:
         """Forget the sessions that are past their lifetime, with their bytes. Artifacts that they made stay."""
@@ -92,6 +110,7 @@ class Uploads:
 
     def create(
         self,
+        uploader: Uploader,
         name: str,
         size: int,
         sha256: str,
@@ -102,7 +121,7 @@ class Uploads:
         origin: str | None = None,
         tus_metadata: str | None = None,
     ) -> Upload:
-        """Returns the open session for the same name and content, if there is one, and completes stored content.
+        """Returns the uploader's open session for the same name and content, if any, and completes stored content.
 
         Neither goes for a tus client, which takes it that a new upload starts at offset 0.
         With no SHA-256, `origin` is what says that the content is the same.
@@ -114,32 +133,32 @@ class Uploads:
             with self._lock:
                 query = (
                     "SELECT id FROM uploads WHERE state = 'open' AND (sha256 = ? OR origin = ?)"
-                    " AND size = ? AND name = ? AND part = ?"
+                    " AND size = ? AND name = ? AND part = ? AND (started_by = ? OR started_by IS NULL)"
                 )
-                id = self._db.value(query, sha256 if known else None, origin, size, name, part)
+                id = self._db.value(query, sha256 if known else None, origin, size, name, part, uploader.id)
                 if id:
                     query = "UPDATE uploads SET mode = coalesce(?, mode), mtime_ns = coalesce(?, mtime_ns) WHERE id = ?"
                     self._db.run(query, mode, mtime_ns, id)
                 else:
-                    self._admit(name, 0 if stored else size)
                     id, now = new_id(), timestamp()
-                    (self._folder / id).touch(0o600)
-                    self._db.insert(
-                        "uploads",
-                        id=id,
-                        name=name,
-                        size=size,
-                        sha256=sha256,
-                        state=OPEN,
-                        mode=mode,
-                        mtime_ns=mtime_ns,
-                        part=part,
-                        origin=origin,
-                        tus_metadata=tus_metadata,
-                        held="[]",
-                        created_at=now,
-                        updated_at=now,
-                    )
+                    with self._admitted(id, name, 0 if stored else size):
+                        self._db.insert(
+                            "uploads",
+                            id=id,
+                            name=name,
+                            size=size,
+                            sha256=sha256,
+                            state=OPEN,
+                            mode=mode,
+                            mtime_ns=mtime_ns,
+                            part=part,
+                            origin=origin,
+                            tus_metadata=tus_metadata,
+                            held="[]",
+                            started_by=uploader.id,
+                            created_at=now,
+                            updated_at=now,
+                        )
             upload = self.find(id)
             if stored:
                 return self._finish(upload, sha256)
@@ -155,18 +174,33 @@ class Uploads:
         )
         return bool(self._db.value(query, size))
 
-    def _admit(self, name: str, size: int) -> None:
+    @contextmanager
+    def _admitted(self, id: str, name: str, size: int) -> Iterator[None]:
+        """Makes the file and claims its space, and gives both up if the block fails."""
         if self._db.value("SELECT count(*) FROM uploads WHERE state = 'open'") >= MAX_OPEN_UPLOADS:
             raise TooLarge(
                 "too_many_uploads", f"{MAX_OPEN_UPLOADS} uploads are open already", "Complete or delete some."
             )
-        self._store.require_space(size, f"store {name}")
+        self._store.claim(id, size, f"store {name}")
+        try:
+            (self._folder / id).touch(0o600)
+            yield
+        except BaseException:
+            self._drop_file(id)
+            raise
 
-    def find(self, reference: str) -> Upload:
+    def find(self, reference: str, uploader: Uploader | None = None) -> Upload:
+        """By id, or by the name of the uploader's one open session. With no uploader, anyone's is given."""
         hint = "Create it again (post_artifacts_uploads), or list the open ones (get_artifacts_uploads)."
-        query = "SELECT * FROM uploads WHERE id = ?1 OR (state = 'open' AND name = ?1) LIMIT 2"
-        rows = self._db.rows(query, storable(reference))
-        return Upload.from_row(rows[0] if len(rows) == 1 else find_by_prefix(self._db, "uploads", reference, hint))
+        query = (
+            "SELECT * FROM uploads WHERE id = ?1"
+            " OR (state = 'open' AND name = ?1 AND (started_by = ?2 OR started_by IS NULL)) LIMIT 2"
+        )
+        rows = self._db.rows(query, storable(reference), uploader and uploader.id)
+        upload = Upload.from_row(rows[0] if len(rows) == 1 else find_by_prefix(self._db, "uploads", reference, hint))
+        if uploader and not uploader.may_use(upload):
+            raise Denied("upload_out_of_scope", f"another caller started the upload {upload.id}", hint)
+        return upload
 
     def all_open(self) -> list[Upload]:
         return [
@@ -235,13 +269,14 @@ class Uploads:
                 )
             with self._store.pinned([sha256]):
                 self._db.update("uploads", upload.id, sha256=sha256)
-                self._store.adopt({sha256: str(file.path)})
+                self._store.adopt({sha256: str(file.path)}, claim=upload.id)
                 return self._finish(upload, sha256)
 
     def _finish(self, upload: Upload, sha256: str) -> Upload:
         artifact_id = None
         if upload.part:
             os.utime(self._store.path(sha256))  # unreferenced blobs are collected by age
+            self._store.lease([sha256])
         else:
             entry = file_entry(sha256, upload.size, upload.mode, upload.mtime_ns)
             artifact_id = self._artifacts.add(upload.name, [entry], "upload").id
@@ -249,17 +284,18 @@ class Uploads:
         self._db.update(
             "uploads", upload.id, state=COMPLETE, artifact_id=artifact_id, held=held, updated_at=timestamp()
         )
-        self._drop_file(upload)
+        self._drop_file(upload.id)
         return self.find(upload.id)
 
     def delete(self, upload: Upload) -> None:
-        self._db.run("DELETE FROM uploads WHERE id = ?", upload.id)
-        self._drop_file(upload)
+        self._db.even_if_full(lambda: self._db.run("DELETE FROM uploads WHERE id = ?", upload.id))
+        self._drop_file(upload.id)
 
-    def _drop_file(self, upload: Upload) -> None:
+    def _drop_file(self, id: str) -> None:
         with self._lock:
-            self._files.pop(upload.id, None)
-        (self._folder / upload.id).unlink(missing_ok=True)
+            self._files.pop(id, None)
+        self._store.release(id)
+        (self._folder / id).unlink(missing_ok=True)
 
 
 RETYPING_HINT = (

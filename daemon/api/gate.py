@@ -1,12 +1,12 @@
 """What every request passes before an operation sees it: the Host and Origin checks, and its credential."""
 
-import os
 import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from urllib.parse import urlsplit
 
+import aiofiles.os
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
@@ -56,22 +56,34 @@ class Gate:
                 self._count_failure(request, error)
             raise
 
-    def admit(self, request: web.Request, public: bool = False) -> Call:
+    async def admit(self, request: web.Request, public: bool = False) -> Call:
         """A credential that is given is the one that counts, on the socket too."""
         peer, secret = _peer(request), _credential(request)
+        agent_socket = request.headers.get(SSH_AGENT_HEADER)
+        # Before the credential is checked: a wait after that would let a revocation slip past the request.
+        has_agent = peer == SOCKET and agent_socket and await aiofiles.os.path.exists(agent_socket)
         if public:
             caller = ANONYMOUS
         elif secret is not None:
             caller = self._daemon.keys.authenticate(secret)
+            self._trust(request)
         elif peer == SOCKET:
             caller = OWNER
         else:
             hint = "Send `Authorization: Bearer KEY`, or run `haul login`. `haul keys create` makes a key."
             raise Unauthenticated(_NO_CREDENTIAL, "the network door takes an API key or a session token", hint)
-        agent_socket = request.headers.get(SSH_AGENT_HEADER)
-        if caller.is_owner and peer == SOCKET and agent_socket and os.path.exists(agent_socket):
+        if caller.is_owner and has_agent:
             self._daemon.pool.connector.agent_socket = agent_socket
         return Call(self._daemon, caller, request, peer)
+
+    async def note_upgrade(self, request: web.Request, response: web.StreamResponse) -> None:
+        """An agent's route checks a credential of its own, and only then grants the WebSocket."""
+        if isinstance(response, web.WebSocketResponse):
+            self._trust(request)
+
+    def _trust(self, request: web.Request) -> None:
+        if connection := request.get_extra_info("socket"):
+            self._daemon.connections.trust(connection.fileno())
 
     @contextmanager
     def revocable(self, call: Call, request: web.Request) -> Iterator[None]:

@@ -2,6 +2,8 @@
 
 import asyncio
 import posixpath
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import ExitStack, asynccontextmanager
 
 from aiohttp import BodyPartReader
 from aiohttp.http import HttpProcessingError
@@ -14,7 +16,8 @@ from daemon.validation import describe_problems
 from transfer.artifacts import Artifact, file_entry
 from transfer.portable.errors import Conflict, Invalid, attempting
 from transfer.portable.units import KIB
-from transfer.store import Batch
+from transfer.store import Batch, Store
+from transfer.upload_file import require_allowed_size
 
 _MAX_PARTS = 16
 _MAX_FIELD = 8 * KIB
@@ -44,6 +47,22 @@ async def _read_field(part: BodyPartReader) -> str:
     return value.decode(errors="surrogateescape")
 
 
+@asynccontextmanager
+async def _new_batch(store: Store) -> AsyncIterator[Batch]:
+    """Ending a batch closes and removes files, so a thread does it."""
+    stack = ExitStack()
+    try:
+        yield stack.enter_context(store.batch())
+    finally:
+        await asyncio.to_thread(stack.close)
+
+
+def _claimed(blocks: Iterable[bytes], batch: Batch) -> Iterator[bytes]:
+    for block in blocks:
+        batch.claim(len(block), "store the upload")
+        yield block
+
+
 async def _read_parts(call: Call, batch: Batch, fields: dict[str, object]) -> tuple[str, int]:
     stored, file_name = None, ""
     parts = await call.request.multipart()
@@ -58,7 +77,9 @@ async def _read_parts(call: Call, batch: Batch, fields: dict[str, object]) -> tu
         else:
             file_name = posixpath.basename(part.filename or "")
             async with body_of(part) as body:
-                stored = await asyncio.to_thread(batch.add, body)
+                # A body of known length has claimed its space already.
+                blocks = body if call.request.content_length else _claimed(body, batch)
+                stored = await asyncio.to_thread(batch.add, blocks)
     if not stored or not parts.at_eof():
         raise _bad_form("it holds nested or too many parts" if stored else "it holds no file")
     fields.setdefault("name", file_name)
@@ -70,20 +91,23 @@ async def store_multipart(call: Call, query: dict[str, object], needs_path: bool
     store, request = call.daemon.store, call.request
     if request.content_type != "multipart/form-data":
         raise _bad_form(f"its type is {request.content_type}")
-    store.require_space(request.content_length or 0, "store the upload")
+    require_allowed_size(request.content_length or 0)
     fields = {name: value for name, value in query.items() if value is not None}
-    with attempting("store the upload"), store.batch() as batch:
-        try:
-            sha256, size = await _read_parts(call, batch, fields)
-            form = Form.model_validate(fields)
-        except ValidationError as error:
-            raise _bad_form(describe_problems(error, Form)) from error
-        except (ValueError, KeyError, AssertionError, RuntimeError, HttpProcessingError) as error:
-            raise _bad_form(error) from error
-        if needs_path and not form.path:
-            raise _bad_form("`path` is required")
-        if form.sha256 not in (None, sha256):
-            message = f"the bytes of {form.name} have SHA-256 {sha256}, not {form.sha256}: no artifact was made"
-            raise Conflict("digest_mismatch", message, "Check the digest and send it again.")
-        await asyncio.to_thread(batch.commit)
-        return await asyncio.to_thread(call.daemon.artifacts.add, form.name, [file_entry(sha256, size)], "upload"), form
+    with attempting("store the upload"):
+        async with _new_batch(store) as batch:
+            await asyncio.to_thread(batch.claim, request.content_length or 0, "store the upload")
+            try:
+                sha256, size = await _read_parts(call, batch, fields)
+                form = Form.model_validate(fields)
+            except ValidationError as error:
+                raise _bad_form(describe_problems(error, Form)) from error
+            except (ValueError, KeyError, AssertionError, RuntimeError, HttpProcessingError) as error:
+                raise _bad_form(error) from error
+            if needs_path and not form.path:
+                raise _bad_form("`path` is required")
+            if form.sha256 not in (None, sha256):
+                message = f"the bytes of {form.name} have SHA-256 {sha256}, not {form.sha256}: no artifact was made"
+                raise Conflict("digest_mismatch", message, "Check the digest and send it again.")
+            await asyncio.to_thread(batch.commit)
+            entries = [file_entry(sha256, size)]
+            return await asyncio.to_thread(call.daemon.artifacts.add, form.name, entries, "upload"), form

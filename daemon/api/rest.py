@@ -61,7 +61,7 @@ def _path_values(operation: Operation, request: web.Request) -> dict[str, str]:
 
 def _route(gate: Gate, operation: Operation) -> Handler:
     async def handle(request: web.Request) -> web.StreamResponse:
-        call = gate.admit(request, operation.public)
+        call = await gate.admit(request, operation.public)
         query = parse_qsl(request.rel_url.raw_query_string, errors="surrogateescape")
         with gate.revocable(call, request):
             reply = await operation.invoke(call, {**dict(query), **_path_values(operation, request)})
@@ -77,7 +77,7 @@ async def _add_version(request: web.Request, response: web.StreamResponse) -> No
 def build_app(daemon: Daemon, operations: Sequence[Operation]) -> web.Application:
     gate = Gate(daemon)
     app = web.Application(middlewares=[_errors_as_json, gate.guard], client_max_size=MAX_BODY)
-    app.on_response_prepare.append(_add_version)
+    app.on_response_prepare.extend([_add_version, gate.note_upgrade])
     for operation in operations:
         path = re.sub(r"\{(\w+)\}", r"{\1:[^/]+}", operation.path)  # a name may hold braces
         app.router.add_route(operation.method, path, _route(gate, operation))

@@ -1,4 +1,4 @@
-"""Moves request and reply bodies between the event loop and the thread that does the disk work."""
+"""Moves a request's body from the event loop to the thread that does the disk work."""
 
 import asyncio
 import io
@@ -115,25 +115,3 @@ class BlockReader(io.RawIOBase):
         count = min(len(target), len(self._rest))
         target[:count], self._rest = self._rest[:count], self._rest[count:]
         return count
-
-
-async def reply_with(request: web.Request, pieces: Iterator[bytes], headers: dict[str, str]) -> web.StreamResponse:
-    """Stream what a blocking iterator gives. A failure breaks the connection, so that it cannot pass for the end."""
-
-    def next_block() -> bytes:
-        block = bytearray()
-        while len(block) < MIB and (piece := next(pieces, None)) is not None:
-            block += piece
-        return bytes(block)
-
-    block = await asyncio.to_thread(next_block)
-    response = web.StreamResponse(headers=headers)
-    await response.prepare(request)
-    try:
-        while block:
-            await response.write(block)
-            block = await asyncio.to_thread(next_block)
-    except (OSError, HaulError):
-        if request.transport:
-            request.transport.abort()
-    return response

@@ -19,6 +19,8 @@ def gc(older_than: float | None, dry_run: bool) -> int:
     result = job["result"]
     nouns = {"uploads": "upload", "partials": "partial file", "jobs": "job", "blobs": "unused blob"}
     removed = ", ".join(counted(result[key], noun) for key, noun in nouns.items())
+    if result.get("records"):
+        removed += f", {counted(result['records'], 'old record')}"
     print_line(f"{'Would free' if dry_run else 'Freed'} {format_size(result['bytes_freed'])}: {removed}.")
     return 0
 

@@ -20,15 +20,19 @@ from transfer.portable.index import ContentIndex
 from transfer.portable.listing import FILE, encode_manifest, total_size
 from transfer.portable.tree import Tree, read_tree, settled_at
 from transfer.portable.units import MIB
+from transfer.upload_file import require_allowed_size
 
 _RETRY_DELAYS = (0.2, 0.5, 1, 2, 4, 8, 15)
 # In a folder, larger files get a session of their own, so that they can resume.
 _OWN_SESSION_FROM = 16 * MIB
 _DIGESTS_PER_REQUEST = 50_000
+_FOLDER_TRIES = 5
 
 
 def upload_path(client: Client, path: str, name: str | None, exclude: Sequence[str] = ()) -> Json:
     tree = read_tree(os.path.expanduser(path), exclude)
+    for entry, source in zip(tree.entries, tree.paths, strict=True):
+        require_allowed_size(entry.size, source)  # before hours of hashing
     for warning in tree.warnings:
         say(f"warning: {warning}")
     client.home.create()
@@ -142,6 +146,16 @@ class _Uploader:
         return artifact or client.post(f"{session}/complete")
 
     def _send_folder(self) -> Json:
+        """Content that was left out, since the store had it, may be gone by the end. Another round sends it."""
+        for _ in range(_FOLDER_TRIES - 1):
+            try:
+                return self._send_lacking()
+            except HaulError as error:
+                if not error.details.get("lacks_content"):
+                    raise
+        return self._send_lacking()
+
+    def _send_lacking(self) -> Json:
         entries = self._tree.entries
         numbers = {entry.sha256: number for number, entry in enumerate(entries) if entry.kind == FILE}
         digests, missing = list(numbers), []

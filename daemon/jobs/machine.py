@@ -7,7 +7,6 @@ import asyncio
 import hashlib
 import json
 import logging
-import shutil
 import sqlite3
 import threading
 from collections import deque
@@ -17,8 +16,9 @@ from pathlib import Path
 
 from daemon.jobs.job import CANCELLED, QUEUED, RUNNING, SUCCEEDED, Job, state_after
 from devices.session import Json
-from transfer.database import Database
+from transfer.database import Database, is_out_of_space
 from transfer.portable.cancel import cancelled
+from transfer.portable.disk import remove_tree
 from transfer.portable.errors import Conflict, HaulError, Interrupted, TooLarge, explain
 from transfer.records import find_by_prefix, storable, timestamp
 
@@ -34,10 +34,7 @@ def as_haul_error(error: Exception, doing: str) -> HaulError:
         return error
     if isinstance(error, OSError):
         return explain(doing, error)
-    if isinstance(error, sqlite3.OperationalError) and error.sqlite_errorcode & 0xFF in (
-        sqlite3.SQLITE_FULL,
-        sqlite3.SQLITE_IOERR,
-    ):
+    if is_out_of_space(error):
         return TooLarge(
             "no_space",
             f"cannot {doing}: the daemon cannot write its database ({error})",
@@ -177,10 +174,12 @@ class Jobs:
             job.result = self._work(job)
         except Exception as caught:
             error = as_haul_error(caught, f"finish the {job.kind}")
-        if not (error and job.pausing):
-            shutil.rmtree(self.incoming(job), ignore_errors=True)
-        with suppress(RuntimeError):  # the loop has closed, because the drain ran out of time
-            self._loop.call_soon_threadsafe(self._finished, job, error)
+        try:
+            if not (error and job.pausing):
+                remove_tree(self.incoming(job))
+        finally:
+            with suppress(RuntimeError):  # the loop has closed, because the drain ran out of time
+                self._loop.call_soon_threadsafe(self._finished, job, error)
 
     def _finished(self, job: Job, error: HaulError | None) -> None:
         del self._threads[job.id]
@@ -203,7 +202,7 @@ class Jobs:
         """On a full disk the job stays in memory, where its viewers still find it."""
         try:
             self._db.update("jobs", **job.to_row())
-        except sqlite3.OperationalError as error:
+        except sqlite3.Error as error:
             log.warning("cannot record job %s: %s", job.id, error)
             return False
         return True

@@ -2,16 +2,18 @@
 
 import asyncio
 import tarfile
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
 from typing import Annotated, Literal
 
+import aiofiles
 from aiohttp import web
 from pydantic import BaseModel, Field
 
 from daemon.api.call import Call
 from daemon.api.fields import BOTH_TOOLSETS, DEVICE_OPS, ArtifactId, Cursor, Page, Path, Request, Size, page_limit
 from daemon.api.paging import DEFAULT_WINDOW, Length, Offset, Window, page_of
-from daemon.api.streams import reply_with
+from daemon.api.replies import SMALLEST_BLOCK, Download
 from daemon.api.table import operation
 from daemon.state import Daemon
 from transfer.artifacts import Artifact
@@ -19,6 +21,7 @@ from transfer.integrity import checked_blocks, require_intact
 from transfer.portable.disk import read_blocks
 from transfer.portable.errors import Invalid, NotFound
 from transfer.portable.listing import FILE, FOLDER, LINK, MAX_ENTRIES, Entry, encode_manifest
+from transfer.portable.tree import Tree
 
 _BYTES = "application/octet-stream"
 _TAR_TYPES = {FILE: tarfile.REGTYPE, FOLDER: tarfile.DIRTYPE, LINK: tarfile.SYMTYPE}
@@ -54,20 +57,60 @@ async def _intact_blob(daemon: Daemon, artifact: Artifact, entry: Entry) -> str:
     return daemon.store.path(entry.sha256)
 
 
-def _file_blocks(path: str, start: int, end: int) -> Iterator[bytes]:
+def _is_deleted(daemon: Daemon, artifact: Artifact) -> bool:
+    return not daemon.db.value("SELECT 1 FROM artifacts WHERE id = ?", artifact.id)
+
+
+def _download(call: Call, artifact: Artifact, headers: dict[str, str], status: int = 200) -> Download:
+    response = web.StreamResponse(status=status, headers=headers)
+    return Download(call, response, lambda: _is_deleted(call.daemon, artifact))
+
+
+@contextmanager
+def _opened(daemon: Daemon, artifact: Artifact) -> Iterator[Tree]:
+    """A deletion meanwhile has to leave the content in place, so it is removed afterwards."""
+    entries = []
+    try:
+        with daemon.artifacts.opened(artifact) as tree:
+            entries = tree.entries
+            yield tree
+    finally:
+        if _is_deleted(daemon, artifact):
+            for sha256 in {artifact.sha256, *(entry.sha256 for entry in entries if entry.kind == FILE)}:
+                daemon.store.remove_unless(sha256, daemon.artifacts.references)
+
+
+def _whole(daemon: Daemon, artifact: Artifact, sha256: str, start: int = 0) -> Generator[bytes, None, None]:
+    return checked_blocks(daemon.store, sha256, artifact.name, start, SMALLEST_BLOCK)
+
+
+def _part(path: str, start: int, end: int) -> Generator[bytes, None, None]:
     with open(path, "rb", buffering=0) as file:
-        yield from read_blocks(file.fileno(), start, end)
+        for offset in range(start, end, SMALLEST_BLOCK):
+            yield from read_blocks(file.fileno(), offset, min(offset + SMALLEST_BLOCK, end))
 
 
-def _as_tar(daemon: Daemon, artifact: Artifact) -> Iterator[bytes]:
-    with daemon.artifacts.opened(artifact) as tree:
+async def _send_range(call: Call, artifact: Artifact, entry: Entry, headers: dict[str, str]) -> web.StreamResponse:
+    try:
+        start, end, _ = call.request.http_range.indices(entry.size)
+    except ValueError:
+        start = end = 0
+    if start >= end:
+        return web.Response(status=416, headers={"Content-Range": f"bytes */{entry.size}"})
+    blob = await _intact_blob(call.daemon, artifact, entry)
+    extent = {"Content-Range": f"bytes {start}-{end - 1}/{entry.size}", "Content-Length": str(end - start)}
+    return await _download(call, artifact, headers | extent, 206).send(_part(blob, start, end))
+
+
+def _as_tar(daemon: Daemon, artifact: Artifact) -> Generator[bytes, None, None]:
+    with _opened(daemon, artifact) as tree:
         for entry in tree.entries[1:]:
             member = tarfile.TarInfo(entry.path)
             member.type, member.size, member.mode = _TAR_TYPES[entry.kind], entry.size, entry.mode
             member.mtime, member.linkname = entry.mtime_ns // 10**9, entry.target
             yield member.tobuf()
             if entry.kind == FILE:
-                yield from checked_blocks(daemon.store, entry.sha256, artifact.name)
+                yield from _whole(daemon, artifact, entry.sha256)
                 yield bytes(-entry.size % tarfile.BLOCKSIZE)
     yield bytes(2 * tarfile.BLOCKSIZE)
 
@@ -77,13 +120,18 @@ async def get_content(call: Call, id: ArtifactId, path: InnerPath = None) -> web
     """A file's bytes, honouring `Range`, or a whole folder as a tar archive."""
     artifact = call.daemon.artifacts.find(id)
     if artifact.kind == FOLDER and not path:
-        return await reply_with(call.request, _as_tar(call.daemon, artifact), {"Content-Type": "application/x-tar"})
+        return await _download(call, artifact, {"Content-Type": "application/x-tar"}).send(
+            _as_tar(call.daemon, artifact)
+        )
     entry = await _one_file(call, artifact, path)
-    headers = {"Content-Type": _BYTES, "Accept-Ranges": "bytes", "X-Haul-Sha256": entry.sha256}
-    if "Range" in call.request.headers:
-        return web.FileResponse(await _intact_blob(call.daemon, artifact, entry), headers=headers)
-    blocks = checked_blocks(call.daemon.store, entry.sha256, artifact.name)
-    return await reply_with(call.request, blocks, {**headers, "Content-Length": str(entry.size)})
+    request, tag = call.request, f'"{entry.sha256}"'
+    headers = {"Content-Type": _BYTES, "Accept-Ranges": "bytes", "ETag": tag, "X-Haul-Sha256": entry.sha256}
+    if request.if_match and not any(wanted.value in ("*", entry.sha256) for wanted in request.if_match):
+        return web.Response(status=412)
+    if "Range" in request.headers and request.headers.get("If-Range", tag) == tag:
+        return await _send_range(call, artifact, entry, headers)
+    download = _download(call, artifact, {**headers, "Content-Length": str(entry.size)})
+    return await download.send(_whole(call.daemon, artifact, entry.sha256))
 
 
 @operation("GET", "/api/artifacts/{id}/read", "artifacts:read", toolsets=BOTH_TOOLSETS)
@@ -95,7 +143,9 @@ async def read_artifact(
     entry = await _one_file(call, artifact, path)
     blob = await _intact_blob(call.daemon, artifact, entry)
     start = max(entry.size + offset, 0) if offset < 0 else offset
-    return Window.of(await asyncio.to_thread(b"".join, _file_blocks(blob, start, start + length)), start, entry.size)
+    async with aiofiles.open(blob, "rb") as file:
+        await file.seek(min(start, entry.size))
+        return Window.of(await file.read(length), start, entry.size)
 
 
 @operation("GET", "/api/artifacts/{id}/files", "artifacts:read", toolsets=DEVICE_OPS)
@@ -112,9 +162,11 @@ async def list_artifact_files(
 @operation("GET", "/api/artifacts/{id}/manifest", "artifacts:read", form="raw-reply", instead="get_artifacts_id_files")
 async def get_manifest(call: Call, id: ArtifactId) -> web.StreamResponse:
     """An artifact's entries, a JSON array on each line: path, kind, size, mode, mtime_ns, SHA-256 and link target."""
-    artifacts = call.daemon.artifacts
-    manifest = await asyncio.to_thread(lambda: encode_manifest(artifacts.entries(artifacts.find(id))))
-    return web.Response(body=manifest, content_type="application/x-ndjson")
+    artifact, content_type = call.daemon.artifacts.find(id), "application/x-ndjson"
+    if artifact.kind == FILE:
+        return web.Response(body=encode_manifest(call.daemon.artifacts.entries(artifact)), content_type=content_type)
+    download = _download(call, artifact, {"Content-Type": content_type})
+    return await download.send(_whole(call.daemon, artifact, artifact.sha256))
 
 
 @operation(
@@ -129,14 +181,14 @@ async def get_contents(call: Call, id: ArtifactId, body: Wanted) -> web.StreamRe
     """The bytes of many of an artifact's files, one after another, in a single reply."""
     daemon, artifact = call.daemon, call.daemon.artifacts.find(id)
 
-    def blocks() -> Iterator[bytes]:
-        with daemon.artifacts.opened(artifact) as tree:
+    def blocks() -> Generator[bytes, None, None]:
+        with _opened(daemon, artifact) as tree:
             if any(number >= len(tree.entries) or tree.entries[number].kind != FILE for number in body.entries):
                 raise Invalid(
                     "invalid_arguments", "an entry is not a file of this artifact", "Read its manifest again."
                 )
             for number in body.entries:
                 sha256 = tree.entries[number].sha256
-                yield from checked_blocks(daemon.store, sha256, artifact.name, body.offsets.get(number, 0))
+                yield from _whole(daemon, artifact, sha256, body.offsets.get(number, 0))
 
-    return await reply_with(call.request, blocks(), {"Content-Type": _BYTES})
+    return await _download(call, artifact, {"Content-Type": _BYTES}).send(blocks())

@@ -7,17 +7,18 @@ from contextlib import suppress
 from itertools import islice
 from typing import Annotated, Any, Literal
 
+import aiofiles.os
 from aiohttp import web
 from pydantic import Field
 
 from daemon.api.call import Call
 from daemon.api.fields import BOTH_TOOLSETS, DEVICE_OPS, Cursor, JobId, Page, PollWait, page_limit
 from daemon.api.paging import DEFAULT_WINDOW, Content, Length, as_content, cursor_number
+from daemon.api.replies import block_size, counted_stream
 from daemon.api.table import operation
 from daemon.jobs.job import Job
 from daemon.jobs.output import Chunk, OutputCursor
 from daemon.views import JobState, JobView
-from transfer.portable.units import MIB
 
 _CANCEL_WAIT = 10
 _PROGRESS_SECONDS = 0.2
@@ -82,7 +83,8 @@ async def _next_output(job: Job, place: OutputCursor, limit: int, seconds: float
     while True:
         ended, change = job.ended, job.next_change()
         try:
-            chunks = await asyncio.to_thread(place.read, limit) if job.folder.exists() else []
+            has_output = await aiofiles.os.path.exists(job.folder)
+            chunks = await asyncio.to_thread(place.read, limit) if has_output else []
             left = deadline - asyncio.get_running_loop().time()
             if chunks or ended or job.pausing or left <= 0:
                 return chunks, ended and sum(len(chunk.data) for chunk in chunks) < limit
@@ -160,10 +162,10 @@ async def follow_events(
     progress, progress_at = None, clock()
     deadline = math.inf if wait is None else progress_at + wait
     try:
-        with suppress(ConnectionError):
+        with counted_stream(call), suppress(ConnectionError):
             await stream.response.prepare(request)
             while request.transport and not job.pausing:
-                chunks, finished = await _next_output(job, place, MIB, _PROGRESS_SECONDS if follow else 0)
+                chunks, finished = await _next_output(job, place, block_size(), _PROGRESS_SECONDS if follow else 0)
                 for chunk in chunks:
                     await stream.send_output(chunk, str(place))
                 if holds_job:

@@ -16,12 +16,12 @@ from daemon.api.rest import error_response
 from daemon.api.streams import BLOCK, Body, body_of
 from daemon.api.table import operation
 from daemon.api.tus_headers import ALGORITHMS, VERSION, Checksum, TusError
-from daemon.operations.uploads import UploadId, write_stream
+from daemon.operations.uploads import UploadId, find_upload, uploader_of, write_stream
 from daemon.state import Daemon
 from daemon.validation import describe_problems
-from transfer.portable.errors import Conflict, HaulError, Invalid, TooLarge
+from transfer.portable.errors import Conflict, HaulError, Invalid
 from transfer.portable.listing import MAX_SIZE
-from transfer.portable.units import format_size
+from transfer.upload_file import require_allowed_size
 from transfer.uploads import COMPLETE, Upload
 
 _INSTEAD = "post_artifacts_uploads"
@@ -55,14 +55,14 @@ def _standing(status: int, upload: Upload) -> web.Response:
     return response
 
 
-async def _take_over(daemon: Daemon, id: str) -> Upload:
+async def _take_over(call: Call, id: str) -> Upload:
     """A client that comes back has given up on its earlier request, though that may look alive from here."""
-    id = daemon.uploads.find(id).id
+    id = find_upload(call, id).id
     while id in _senders:
         body, saved = _senders[id]
         body.close()
         await saved.wait()
-    return daemon.uploads.find(id)
+    return find_upload(call, id)
 
 
 async def _completed(daemon: Daemon, upload: Upload) -> Upload:
@@ -109,8 +109,7 @@ async def _receive(call: Call, upload: Upload, checksum: Checksum | None) -> Upl
 async def _create(call: Call) -> web.Response:
     request, text = call.request, call.request.headers.get("Upload-Metadata", "")
     size, checksum = tus_headers.number(request, "Upload-Length"), tus_headers.checksum(request)
-    if size > MAX_SIZE:
-        raise TooLarge("file_too_large", f"an upload may be at most {format_size(MAX_SIZE)}", "Check Upload-Length.")
+    require_allowed_size(size)
     given = tus_headers.metadata(text)
     try:
         about = _Metadata(
@@ -123,7 +122,9 @@ async def _create(call: Call) -> web.Response:
     if with_body or request.content_length:
         tus_headers.require_content_type(request)
     uploads = call.daemon.uploads
-    upload = await asyncio.to_thread(lambda: uploads.create(about.name, size, about.sha256 or "", tus_metadata=text))
+    upload = await asyncio.to_thread(
+        lambda: uploads.create(uploader_of(call), about.name, size, about.sha256 or "", tus_metadata=text)
+    )
     if with_body:
         try:
             upload = await _receive(call, upload, checksum)
@@ -136,7 +137,7 @@ async def _create(call: Call) -> web.Response:
 
 
 async def _show(call: Call, id: str) -> web.Response:
-    upload = await _completed(call.daemon, await _take_over(call.daemon, id))
+    upload = await _completed(call.daemon, await _take_over(call, id))
     response = _standing(200, upload)
     response.headers["Upload-Length"] = str(upload.size)
     if upload.tus_metadata:
@@ -147,7 +148,7 @@ async def _show(call: Call, id: str) -> web.Response:
 async def _append(call: Call, id: str) -> web.Response:
     tus_headers.require_content_type(call.request)
     offset, checksum = tus_headers.number(call.request, "Upload-Offset"), tus_headers.checksum(call.request)
-    upload = await _take_over(call.daemon, id)
+    upload = await _take_over(call, id)
     if offset != upload.next_offset:
         message = f"the upload goes on at offset {upload.next_offset}, not {offset}"
         raise Conflict("wrong_offset", message, "Ask for the offset with HEAD, and send from there.")
@@ -155,7 +156,7 @@ async def _append(call: Call, id: str) -> web.Response:
 
 
 async def _terminate(call: Call, id: str) -> web.Response:
-    await asyncio.to_thread(call.daemon.uploads.delete, await _take_over(call.daemon, id))
+    await asyncio.to_thread(call.daemon.uploads.delete, await _take_over(call, id))
     return web.Response(status=204)
 
 

@@ -1,5 +1,8 @@
 """Starting housekeeping."""
 
+import asyncio
+import sqlite3
+
 from pydantic import Field
 
 from daemon.api.call import Call
@@ -8,6 +11,7 @@ from daemon.api.table import operation
 from daemon.config.store import MAX_DAYS
 from daemon.jobs.job import Job
 from daemon.views import JobView
+from transfer.database import is_out_of_space
 
 
 class Verification(Request):
@@ -19,12 +23,21 @@ class Collection(Verification):
     dry_run: bool = False
 
 
+async def _start_even_if_full(call: Call, job: Job) -> Job:
+    while True:
+        try:
+            return call.start(job)
+        except sqlite3.Error as error:
+            if not (is_out_of_space(error) and await asyncio.to_thread(call.daemon.db.make_room)):
+                raise
+
+
 @operation("POST", "/api/admin/gc", None, destructive=True)
 async def collect(call: Call, body: Collection) -> JobView:
     """Remove abandoned uploads and fetches, old jobs with their output, and content that no artifact has."""
     call.use_owners_rights()
     job = Job("gc", "the store", body.model_dump(exclude={"wait"}), needs_alone="upkeep")
-    return await JobView.after(call.start(job), body.wait)
+    return await JobView.after(await _start_even_if_full(call, job), body.wait)
 
 
 @operation("POST", "/api/admin/verify", None)

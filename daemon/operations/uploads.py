@@ -6,9 +6,10 @@ from collections.abc import Iterable
 from typing import Annotated, Literal
 
 import pybase64
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, BeforeValidator, Field
 from xxhash import xxh3_64_hexdigest
 
+from daemon.access import OWNER
 from daemon.api.call import Call
 from daemon.api.fields import DEVICE_OPS, Cursor, Mode, Name, Page, Reference, Request, Sha256, Size, page_limit
 from daemon.api.paging import page_of
@@ -17,14 +18,34 @@ from daemon.api.table import operation
 from daemon.state import Daemon
 from daemon.views import ArtifactView
 from transfer.portable.errors import Conflict, Invalid
+from transfer.portable.listing import MAX_SIZE
 from transfer.portable.units import MIB
 from transfer.ranges import covered
-from transfer.uploads import RETYPING_HINT, Upload, Uploads
+from transfer.upload_file import SIZE_LIMIT, require_allowed_size
+from transfer.uploads import RETYPING_HINT, Upload, Uploader, Uploads
 
 CHUNK_SIZE = MIB
 _MAX_LISTED_RANGES = 100
 _SAVE_SECONDS = 1
 UploadId = Annotated[Reference, Field(description="Upload id.")]
+
+
+def _within_limit(size: object) -> object:
+    if isinstance(size, int | float) and size > MAX_SIZE:
+        raise ValueError(SIZE_LIMIT)
+    return size
+
+
+FileSize = Annotated[Size, BeforeValidator(_within_limit)]
+
+
+def uploader_of(call: Call) -> Uploader:
+    """All of the owner's session tokens are one uploader."""
+    return Uploader(OWNER.id if call.caller.is_owner else call.caller.id, call.caller.is_owner)
+
+
+def find_upload(call: Call, reference: str) -> Upload:
+    return call.daemon.uploads.find(reference, uploader_of(call))
 
 
 class Range(BaseModel):
@@ -60,7 +81,7 @@ class UploadView(BaseModel):
 
 class FileFacts(Request):
     name: Name = Field(description="The artifact's name. An earlier artifact of that name is kept.")
-    size: Size = Field(description="Bytes, before base64.")
+    size: FileSize = Field(description="Bytes, before base64.")
     mode: Mode | None = None
     mtime_ns: int | None = Field(None, ge=-(1 << 62), le=1 << 62)
 
@@ -75,7 +96,7 @@ class NewUnhashedUpload(FileFacts):
 
 
 class NewChunk(Request):
-    offset: Size = Field(description="Where these bytes start in the file.")
+    offset: FileSize = Field(description="Where these bytes start in the file.")
     data: str = Field(description="The bytes in base64; at most 2 MiB of them over MCP.")
     xxh3: str | None = Field(None, pattern="^[0-9a-fA-F]{16}$", description="XXH3-64 of the decoded bytes, in hex.")
 
@@ -119,7 +140,7 @@ async def create_upload(call: Call, body: NewUpload) -> UploadView:
     """Start uploading bytes that you hold yourself. If the file has a path or URL, use post_artifacts_local or
     post_artifacts_external instead: base64 is slow and easily mistyped. Repeating the call resumes. If `state` is
     complete, the content was already stored; otherwise call post_artifacts_uploads_id_chunks next."""
-    upload = await asyncio.to_thread(lambda: call.daemon.uploads.create(**dict(body)))
+    upload = await asyncio.to_thread(lambda: call.daemon.uploads.create(uploader_of(call), **dict(body)))
     return UploadView.of(call.daemon, upload)
 
 
@@ -130,7 +151,8 @@ async def create_unhashed_upload(call: Call, body: NewUnhashedUpload) -> UploadV
     uploads = call.daemon.uploads
     if uploads.may_be_known(body.size):
         raise Conflict("hash_first", "content of this size is stored or on its way", "Use post_artifacts_uploads.")
-    return UploadView.of(call.daemon, await asyncio.to_thread(lambda: uploads.create(sha256="", **dict(body))))
+    upload = await asyncio.to_thread(lambda: uploads.create(uploader_of(call), sha256="", **dict(body)))
+    return UploadView.of(call.daemon, upload)
 
 
 @operation("POST", "/api/artifacts/uploads/{id}/chunks", "artifacts:write", toolsets=DEVICE_OPS)
@@ -138,7 +160,7 @@ async def add_chunk(call: Call, id: UploadId, body: NewChunk) -> UploadView:
     """Add base64 bytes to an upload, in any order; repeating a chunk is safe. When `missing` is empty, call
     post_artifacts_uploads_id_complete."""
     uploads = call.daemon.uploads
-    upload = await asyncio.to_thread(lambda: uploads.write(uploads.find(id), body.offset, decode_chunk(body)))
+    upload = await asyncio.to_thread(lambda: uploads.write(find_upload(call, id), body.offset, decode_chunk(body)))
     return UploadView.of(call.daemon, upload)
 
 
@@ -152,8 +174,9 @@ async def add_chunk(call: Call, id: UploadId, body: NewChunk) -> UploadView:
 async def add_content(call: Call, id: UploadId, offset: Size = 0) -> UploadView:
     """Add the request's body to an upload at `offset`. What arrives is kept even if the request breaks off."""
     uploads, request = call.daemon.uploads, call.request
-    upload = uploads.find(id)
+    upload = find_upload(call, id)
     length = None if "Content-Encoding" in request.headers else request.content_length
+    require_allowed_size(length or 0)
     async with body_of(request) as body:
         upload = await asyncio.to_thread(write_stream, uploads, upload, offset, length, body.with_lulls())
     return UploadView.of(call.daemon, upload)
@@ -163,7 +186,7 @@ async def add_content(call: Call, id: UploadId, offset: Size = 0) -> UploadView:
 async def complete_upload(call: Call, id: UploadId) -> ArtifactView:
     """Check an upload's SHA-256 and make it an artifact, which post_devices_id_push can deliver."""
     uploads = call.daemon.uploads
-    upload = await asyncio.to_thread(uploads.complete, uploads.find(id))
+    upload = await asyncio.to_thread(uploads.complete, find_upload(call, id))
     if upload.artifact_id:
         return ArtifactView.of(call.daemon.artifacts.find(upload.artifact_id))
     return ArtifactView(
@@ -182,20 +205,21 @@ async def complete_upload(call: Call, id: UploadId) -> ArtifactView:
 async def list_uploads(
     call: Call, cursor: Cursor = None, limit: Annotated[int, page_limit(20)] = 20
 ) -> Page[UploadView]:
-    """List the uploads that are still open, newest first."""
-    uploads, next_cursor = page_of(call.daemon.uploads.all_open(), cursor, limit)
+    """List your uploads that are still open, newest first. The owner gets everyone's."""
+    usable = list(filter(uploader_of(call).may_use, call.daemon.uploads.all_open()))
+    uploads, next_cursor = page_of(usable, cursor, limit)
     return Page(items=[UploadView.of(call.daemon, upload) for upload in uploads], next_cursor=next_cursor)
 
 
 @operation("GET", "/api/artifacts/uploads/{id}", "artifacts:write")
 async def get_upload(call: Call, id: UploadId) -> UploadView:
     """Show which ranges an upload still lacks."""
-    return UploadView.of(call.daemon, call.daemon.uploads.find(id))
+    return UploadView.of(call.daemon, find_upload(call, id))
 
 
 @operation("DELETE", "/api/artifacts/uploads/{id}", "artifacts:write", toolsets=DEVICE_OPS, destructive=True)
 async def delete_upload(call: Call, id: UploadId) -> UploadView:
     """Abandon an upload and drop its bytes, as when wrong ones were sent. An artifact that it made stays."""
-    upload = call.daemon.uploads.find(id)
+    upload = find_upload(call, id)
     await asyncio.to_thread(call.daemon.uploads.delete, upload)
     return UploadView.of(call.daemon, upload)

@@ -2,11 +2,12 @@
 
 import logging
 import os
-import shutil
+import stat
 import time
 from collections import Counter
 from contextlib import suppress
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 from daemon.client.headers import TEMPORARY
@@ -14,8 +15,9 @@ from daemon.jobs.machine import as_haul_error
 from daemon.state import Daemon
 from devices.session import Json
 from transfer.portable.cancel import Cancel
+from transfer.portable.disk import remove_tree
 from transfer.portable.errors import Cancelled, NotFound
-from transfer.portable.staging import EXPIRY_SECONDS, expire_staging, locked_if_idle
+from transfer.portable.staging import EXPIRY_SECONDS, locked_if_idle
 from transfer.ranges import covered
 from transfer.records import timestamp
 
@@ -31,10 +33,18 @@ _STORING_NOTHING = ("exec", "gc", "verify")
 log = logging.getLogger(__name__)
 
 
-def _size_of(path: Path) -> int:
-    with suppress(FileNotFoundError):
-        return sum(map(_size_of, path.iterdir())) if path.is_dir() and not path.is_symlink() else path.lstat().st_size
-    return 0
+def _size_of(root: Path) -> int:
+    """The bytes in a file or in a folder of any depth. The holes of a half-done download take no space."""
+    size, waiting = 0, [str(root)]
+    while waiting:
+        path = waiting.pop()
+        with suppress(OSError):
+            status = os.lstat(path)
+            if stat.S_ISDIR(status.st_mode):
+                waiting += [os.path.join(path, name) for name in os.listdir(path)]
+            else:
+                size += min(status.st_size, status.st_blocks * 512)
+    return size
 
 
 class Collection:
@@ -47,21 +57,16 @@ class Collection:
         self._partial_age = EXPIRY_SECONDS if days is None else DAY * days
         self._job_age = DAY * (daemon.config.store.job_days if days is None else days)
         self._now = time.time()
-        self._counts = Counter(dict.fromkeys(("uploads", "jobs", "partials", "blobs", "bytes_freed"), 0))
+        self._counts = Counter(dict.fromkeys(("uploads", "jobs", "partials", "blobs", "records", "bytes_freed"), 0))
 
     def run(self) -> Json:
         self._uploads()
         self._temporary_artifacts()
         self._jobs()
         self._partials()
+        self._staging_folders()
         self._blobs()
-        if not self._dry_run:
-            expire_staging(self._daemon.index, self._partial_age)
-            self._daemon.chunks.expire(_CHUNK_LIST_SECONDS)
-            self._daemon.db.run(
-                "DELETE FROM fetched WHERE fetched_at < ? AND sha256 NOT IN (SELECT sha256 FROM artifact_blobs)",
-                self._cutoff(self._age_of_unclaimed()),
-            )
+        self._records()
         return {**self._counts, "dry_run": self._dry_run}
 
     def _cutoff(self, age: float) -> str:
@@ -72,10 +77,18 @@ class Collection:
         self._counts["bytes_freed"] += _size_of(path)
         if self._dry_run:
             return
-        if path.is_dir():
-            shutil.rmtree(path, ignore_errors=True)
+        if path.is_dir() and not path.is_symlink():
+            remove_tree(path)
+            self._counts["bytes_freed"] -= _size_of(path)  # what could not be removed
         else:
             path.unlink(missing_ok=True)
+
+    def _delete_rows(self, table: str, condition: str, *values: str) -> int:
+        """Returns how many there were."""
+        db, rows = self._daemon.db, f"FROM {table} WHERE {condition}"
+        if self._dry_run:
+            return int(db.value(f"SELECT count(*) {rows}", *values))
+        return db.even_if_full(lambda: db.run(f"DELETE {rows}", *values))
 
     def _uploads(self) -> None:
         uploads, cutoff = self._daemon.uploads, self._cutoff(self._partial_age)
@@ -84,18 +97,23 @@ class Collection:
                 self._counts.update(uploads=1, bytes_freed=covered(upload.held))
                 if not self._dry_run:
                     uploads.delete(upload)
-        if not self._dry_run:
-            self._daemon.db.run("DELETE FROM uploads WHERE state = 'complete' AND updated_at < ?", cutoff)
+        self._counts["records"] += self._delete_rows("uploads", "state = 'complete' AND updated_at < ?", cutoff)
 
     def _temporary_artifacts(self) -> None:
-        artifacts = self._daemon.artifacts
-        query = "SELECT id FROM artifacts WHERE name GLOB ? AND created_at < ?"
-        for (id,) in self._daemon.db.rows(query, f"{TEMPORARY}*", self._cutoff(min(2 * DAY, self._partial_age))):
+        db, artifacts = self._daemon.db, self._daemon.artifacts
+        expired = "SELECT id FROM artifacts WHERE name GLOB ?1 AND created_at < ?2"
+        values = f"{TEMPORARY}*", self._cutoff(min(2 * DAY, self._partial_age))
+        if self._dry_run:
+            only_theirs = (
+                f"SELECT sha256 FROM artifact_blobs GROUP BY sha256 HAVING min(artifact_id IN ({expired})) = 1"
+            )
+            store = self._daemon.store
+            blobs = [sha256 for (sha256,) in db.rows(only_theirs, *values) if not store.is_in_use(sha256)]
+            self._counts["bytes_freed"] += sum(store.size(sha256) or 0 for sha256 in blobs)
+        for (id,) in db.rows(expired, *values):
             with suppress(NotFound):
-                artifact = artifacts.find(id)
-                self._counts.update(
-                    partials=1, bytes_freed=artifact.size if self._dry_run else artifacts.delete(artifact)
-                )
+                freed = 0 if self._dry_run else db.even_if_full(partial(artifacts.delete, artifacts.find(id)))
+                self._counts.update(partials=1, bytes_freed=freed)
 
     def _jobs(self) -> None:
         db, folder, position = self._daemon.db, Path(self._daemon.home.state("jobs")), 0
@@ -104,11 +122,8 @@ class Collection:
             position = rows[-1]["position"]
             for row in rows:
                 self._remove(folder / row["id"])
-            expired = [(row["id"],) for row in rows if row["kind"] != _KEPT_KIND]
-            self._counts["jobs"] += len(expired)
-            if not self._dry_run:
-                with db.transaction():
-                    db.run_many("DELETE FROM jobs WHERE id = ?", expired)
+            expired = [row["id"] for row in rows if row["kind"] != _KEPT_KIND]
+            self._counts["jobs"] += self._delete_rows("jobs", f"id IN ({', '.join('?' * len(expired))})", *expired)
 
     def _partials(self) -> None:
         """Half-done fetches, what killed commands left, and blobs that were set aside as damaged."""
@@ -128,6 +143,26 @@ class Collection:
                     self._counts["partials"] += 1
                     self._remove(path)
 
+    def _staging_folders(self) -> None:
+        """What pulls and downloads that were cut off left beside their destinations."""
+        index = self._daemon.index
+        for path in index.staging_folders():
+            with locked_if_idle(path, self._age_of_unclaimed()) as idle:
+                if idle:
+                    self._counts["partials"] += 1
+                    self._remove(Path(path))
+            if not (self._dry_run or os.path.isdir(path)):
+                index.note_staging(path, exists=False)
+
+    def _records(self) -> None:
+        """They free no bytes, since a database keeps its pages for new rows."""
+        forgotten = "fetched_at < ? AND sha256 NOT IN (SELECT sha256 FROM artifact_blobs)"
+        self._counts["records"] += self._delete_rows("fetched", forgotten, self._cutoff(self._age_of_unclaimed()))
+        for sha256 in self._daemon.chunks.unused_for(_CHUNK_LIST_SECONDS):
+            self._counts["records"] += 1
+            if not self._dry_run:
+                self._daemon.chunks.forget(sha256)
+
     def _age_of_unclaimed(self) -> float:
         """A job that is queued, or was cut by a restart, holds no locks or pins yet. So all since its start stays."""
         starts = [job.created_at for job in self._daemon.jobs.live if job.kind not in _STORING_NOTHING]
@@ -138,8 +173,9 @@ class Collection:
 
         def is_needed(sha256: str) -> bool:
             # A folder's large files are uploaded first, as parts.
-            query = "SELECT 1 FROM uploads WHERE sha256 = ? AND (part OR state = 'open')"
-            return self._daemon.artifacts.references(sha256) or bool(db.value(query, sha256))
+            query = "SELECT 1 FROM uploads WHERE sha256 = ? AND (part OR state = 'open') AND updated_at >= ?"
+            is_awaited = bool(db.value(query, sha256, self._cutoff(self._partial_age)))
+            return is_awaited or store.is_in_use(sha256) or self._daemon.artifacts.references(sha256)
 
         for sha256 in store.digests():
             self._cancel.check()

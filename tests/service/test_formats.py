@@ -54,7 +54,7 @@ def test_a_stored_home_opens_whole(tmp_path, version):
 
 
 def test_a_newer_format_is_refused_untouched(tmp_path):
-    unpack(VERSIONS[-1], tmp_path)
+    unpack(VERSIONS[0], tmp_path)
     haul = Haul(tmp_path)
     with closing(sqlite3.connect(haul.home / "haul.db")) as db:
         db.execute(f"PRAGMA user_version = {VERSIONS[-1] + 1}")

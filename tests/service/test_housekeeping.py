@@ -8,6 +8,7 @@ from contextlib import closing
 
 import pytest
 
+from daemon.client.headers import TEMPORARY
 from tests.support.access import bearer, new_key
 from tests.support.boards import local_board
 from tests.support.files import KIB, MIB, make_tree, noise, sha256, write
@@ -66,6 +67,41 @@ def test_gc_removes_what_is_old_and_keeps_the_rest(own_haul, board):
     assert haul.request("GET", f"/api/jobs/{old_job}").status == 404
     assert recent.exists() and not abandoned.parent.exists()
     haul.run("verify")
+
+
+def test_gc_counts_a_partial_pull_in_a_dry_run_too(own_haul, board, tmp_path):
+    haul, out = own_haul, tmp_path / "out"
+    write(board.home / "big", noise(16 * MIB))
+    job = haul.post(f"{board.route}/pull", path="big", local_path=str(out / "big"), limit_rate="4M", wait=0)
+    haul.await_progress(job, 2 * MIB)
+    haul.post(f"/api/jobs/{job['id']}/cancel")
+    left = sum(path.stat().st_size for path in out.glob(".haul-*.part/*"))
+    assert left >= MIB
+
+    preview = haul.json("gc", "--older-than", "0", "--dry-run")["result"]
+    assert (preview["partials"], preview["bytes_freed"]) == (1, left) and os.listdir(out)
+    assert haul.json("gc", "--older-than", "0")["result"] == {**preview, "dry_run": False}
+    assert not os.listdir(out)
+
+
+def test_a_dry_run_of_gc_gives_the_figures_of_the_real_one(own_haul):
+    haul, shared, part = own_haul, noise(MIB), noise(KIB)
+    store(haul, "kept", shared)
+    for number, data in enumerate((shared, noise(8 * KIB))):
+        backdate(haul, "artifacts", "created_at", store(haul, f"{TEMPORARY}{number}", data)["id"])
+    upload = haul.post("/api/artifacts/uploads", name="part", size=KIB, sha256=sha256(part), part=True)["id"]
+    haul.request("PUT", f"/api/artifacts/uploads/{upload}/content", data=part)
+    haul.post(f"/api/artifacts/uploads/{upload}/complete")
+    haul.stop()  # which ends the part's lease
+    haul.run("daemon", "status")
+    backdate(haul, "uploads", "updated_at", upload)
+    with write(haul.home / "incoming/fetch/data", noise(4 * KIB)).open("ab") as holes:
+        holes.truncate(64 * MIB)
+
+    preview = haul.json("gc", "--older-than", "0", "--dry-run")["result"]
+
+    assert haul.json("gc", "--older-than", "0")["result"] == {**preview, "dry_run": False}
+    assert (preview["bytes_freed"], preview["partials"], preview["blobs"], preview["records"]) == (13 * KIB, 3, 1, 1)
 
 
 def test_what_a_key_pushes_takes_no_name_in_the_store_and_is_collected(own_haul, board, tmp_path):

@@ -1,9 +1,13 @@
 """What a power cut would find, read from a trace of system calls."""
 
 import re
+import sqlite3
 import subprocess
+from contextlib import closing
 
-from tests.support.files import make_tree, noise, sha256, write
+from tests.support.access import ANY_PORT, bearer, new_key
+from tests.support.boards import local_board
+from tests.support.files import MIB, make_tree, noise, sha256, write
 from tests.support.haul import COMMAND
 from tests.support.programs import program, wait_until
 from tests.support.wrapped import wrapped_board
@@ -45,6 +49,48 @@ def test_the_daemon_syncs_a_chunk_before_its_reply_and_a_blob_before_its_row(own
         f"pwrite64{wal}",
         f"fsync{wal}",
     )
+
+
+def mixed_load(haul, board, tmp_path):
+    source = make_tree(tmp_path / "source", {"a": noise(100_000), "b": noise(10)})
+    key = bearer(new_key(haul, name="busy"))
+    new_key(haul, name="old")
+    haul.run("artifacts", "upload", source)
+    form = b'--b\r\nContent-Disposition: form-data; name="file"; filename="f"\r\n\r\ndata\r\n--b--\r\n'
+    content_type = {"Content-Type": "multipart/form-data; boundary=b"}
+    assert haul.request("POST", "/api/artifacts", data=form, headers=content_type).status == 200
+    assert haul.request("GET", "/api/artifacts/f/content", headers={"Range": "bytes=1-2"}).body == b"at"
+    assert haul.get("/api/artifacts/f/read")["size"] == 4
+    board.push(source, "in")
+    assert board.job("pull", path="in")["state"] == "succeeded"
+    haul.run("devices", "exec", board.name, "--", "echo", "out")
+    with closing(sqlite3.connect(haul.home / "haul.db")) as db:  # fill the log, as hours of use would
+        db.execute("PRAGMA wal_autocheckpoint = 0")
+        db.executescript("UPDATE keys SET devices = hex(randomblob(2500000)) WHERE name = 'old'")
+    wait_until(lambda: haul.request("GET", "/api/whoami", headers=key) and (haul.home / "haul.db").stat().st_size > MIB)
+    for route in ("/api/artifacts/f", "/api/admin/keys/busy"):
+        assert haul.request("DELETE", route).status == 200
+    haul.run("gc")
+
+
+def test_the_event_loop_never_syncs_and_leaves_content_and_logs_to_threads(own_haul, tmp_path):
+    haul, log = own_haul, tmp_path / "trace"
+    calls = "%file,fsync,fdatasync,syncfs,read,pread64,write,sendfile,listen"
+    only_the_main_thread = [program("strace"), "-y", "-e", f"trace={calls}", "-o", log]
+    haul.configure("tls = true")
+    with subprocess.Popen([*only_the_main_thread, COMMAND, "daemon", "run", "--quiet"], env=haul.env | ANY_PORT):
+        try:
+            wait_until((haul.home / "haul.sock").exists)
+            with local_board(haul, tmp_path / "board") as board:
+                mixed_load(haul, board, tmp_path)
+        finally:
+            haul.stop()
+
+    while_serving = log.read_text(errors="replace").rpartition("\nlisten(")[2]
+    assert "haul.sock" in while_serving
+    assert not re.findall(r"(?m)^(?:fsync|fdatasync|syncfs)\(.*", while_serving)
+    assert not re.findall(rf"(?m)^.*{haul.home}/(?:blobs|scratch|uploads|incoming|jobs).*", while_serving)
+    assert not re.findall(r"(?m)^write\(.*daemon\.log.*", while_serving)
 
 
 def test_the_helper_syncs_files_then_renames_then_syncs_the_folder_and_only_then_answers(haul, tmp_path):

@@ -1,0 +1,78 @@
+"""What must still work when the state folder's disk has no byte free."""
+
+import os
+import subprocess
+from contextlib import contextmanager, suppress
+
+import pytest
+
+from tests.support.access import bearer, new_key
+from tests.support.files import MIB, noise, sha256, write
+from tests.support.haul import COMMAND
+from tests.support.programs import wait_until
+from tests.support.wrapped import on_small_disk
+
+
+class SmallHome:
+    """A home on a tmpfs that outlasts its daemons."""
+
+    def __init__(self, haul, holder, inner):
+        self.haul, self._holder, self._inner = haul, holder, inner
+
+    @contextmanager
+    def daemon(self):
+        enter = ["nsenter", f"--target={self._holder.pid}", "--user", "--mount", "--preserve-credentials"]
+        env = {**self.haul.env, "HAUL_HOME": str(self._inner)}
+        with subprocess.Popen([*enter, COMMAND, "daemon", "run", "--quiet"], env=env) as process:
+            try:
+                wait_until(lambda: (self.haul.home / "haul.sock").exists() or process.poll() is not None)
+                assert process.poll() is None
+                yield
+            finally:
+                process.terminate()
+
+    def fill(self):
+        with suppress(OSError), open(self.haul.home / "filler", "ab", buffering=0) as filler:
+            while True:
+                filler.write(bytes(4096))
+        assert not os.statvfs(self.haul.home).f_bavail
+
+
+@pytest.fixture
+def small(own_haul, tmp_path):
+    inner = tmp_path / "small"
+    command = [*on_small_disk(inner, 16 * MIB), "sh", "-c", "echo mounted; exec cat"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        assert holder.stdout.readline()
+        own_haul.home.symlink_to(f"/proc/{holder.pid}/root{inner}")
+        yield SmallHome(own_haul, holder, inner)
+        assert "Traceback" not in own_haul.log
+    own_haul.home.unlink()
+
+
+def test_keys_are_revoked_and_stay_so_after_a_restart(small):
+    haul = small.haul
+    with small.daemon():
+        keys = {f"key{number}": bearer(new_key(haul, name=f"key{number}")) for number in range(12)}
+        small.fill()
+        haul.run("keys", "revoke", "key0")
+        for name in keys:
+            small.fill()
+            assert haul.request("DELETE", f"/api/admin/keys/{name}").status == 200
+    small.fill()
+    with small.daemon():
+        for key in keys.values():
+            assert haul.request("GET", "/api/whoami", headers=key).error["code"] == "credential_revoked"
+
+
+def test_gc_and_deleting_an_upload_free_space(small):
+    haul, data = small.haul, noise(MIB)
+    with small.daemon():
+        upload = haul.post("/api/artifacts/uploads", name="open", size=MIB, sha256=sha256(data))["id"]
+        write(haul.home / "incoming/abandoned/data", data)
+        small.fill()
+        assert "Would free 1.0 MiB" in haul.run("gc", "--older-than", "0", "--dry-run").out
+        small.fill()
+        assert "Freed 1.0 MiB" in haul.run("gc", "--older-than", "0").out
+        small.fill()
+        assert haul.request("DELETE", f"/api/artifacts/uploads/{upload}").status == 200
