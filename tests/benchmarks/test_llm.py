@@ -77,3 +77,11 @@ def test_the_installers_one_program_is_found_past_another_of_its_name(haul, boar
     assert results["io_count"] == 1
     pushed = store(haul, board.home / ".llama-app")
     assert measure(board, llama, engine=pushed["id"], parameters={**BRIEF, "prompt": ""})["sample_count"] == 6
+
+
+@pytest.mark.parametrize(("gpu", "provider", "warnings"), [("", "CPU", 1), ("Orin", "CUDA", 0)])
+def test_a_cuda_build_that_finds_no_gpu_says_so(board, llama, gpu, provider, warnings):
+    as_cuda = f"""s/"backends": .*/"backends": "CUDA",/; s/"gpu_info": .*/"gpu_info": "{gpu}",/"""
+    bench = write(board.home / "llama-bench", f"#!/bin/sh\n{program('llama-bench')} \"$@\" | sed '{as_cuda}'\n")
+    results = measure(board, llama, engine_path=str(bench), parameters=BRIEF)
+    assert (results["details"]["provider"], len(results["warnings"])) == (provider, warnings)

@@ -36,7 +36,15 @@ END {
     printf "\"engine\": {\"name\": \"llama.cpp\", \"version\": \"%s (%s)\"", field["build_number"], field["build_commit"]
     printf ", \"sha256\": %s},\n", (digest == "" ? "null" : "\"" digest "\"")
 
+    # A CUDA build names its backend even when it found no GPU, and then runs on the CPU.
+    wants_gpu = field["n_gpu_layers"] != "0"
+    lacks_gpu = ("backends" in field) && field["backends"] ~ /CUDA/ && ("gpu_info" in field) && field["gpu_info"] == "\"\""
+    if (wants_gpu && lacks_gpu)
+        print "\"warnings\": [\"CUDA found no GPU, so these figures are the CPU's; the job's log says why\"],"
+
     printf "\"details\": {\"n_threads\": %s", field["n_threads"]
+    if ("backends" in field)
+        printf ", \"provider\": %s", (wants_gpu && !lacks_gpu ? field["backends"] : "\"CPU\"")
     count = split("backends cpu_info gpu_info model_type model_n_params", wanted, " ")
     for (number = 1; number <= count; number++)
         if (wanted[number] in field)
