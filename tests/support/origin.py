@@ -54,6 +54,7 @@ class Request:
     target: str
     headers: object
     at: float
+    body: bytes = b""
 
     @property
     def path(self):
@@ -84,6 +85,7 @@ class _Handler(BaseHTTPRequestHandler):
         with origin.lock:
             request = Request(len(origin.requests), self.command, self.path, self.headers, time.monotonic())
             origin.requests.append(request)
+        request.body = self.rfile.read(int(self.headers["Content-Length"] or 0))
         answer = origin.answer(request)
         self.send_response_only(answer.status)
         framing = {"length": {"Content-Length": len(answer.body)}, "chunked": {"Transfer-Encoding": "chunked"}}
@@ -94,7 +96,7 @@ class _Handler(BaseHTTPRequestHandler):
         if self.command != "HEAD":
             self._send_body(origin, answer)
 
-    do_HEAD = do_PUT = do_CONNECT = do_GET
+    do_HEAD = do_POST = do_PUT = do_CONNECT = do_GET
 
     def _send_body(self, origin, answer):
         body = answer.body[: answer.cut_after]

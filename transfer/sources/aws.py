@@ -1,202 +1,175 @@
 """Opens a bucket with the credentials, region and endpoint that the AWS tools would use."""
 
-import configparser
-import json
-import os
+import asyncio
 import re
-import shlex
-import shutil
-import subprocess
+import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from datetime import datetime, timedelta
-from pathlib import Path
+from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
+import aiofiles
+from aiofiles.os import wrap
 from obstore import exceptions
 from obstore.store import S3Store
 from yarl import URL
 
 from transfer.portable.errors import Conflict, Denied, HaulError, Invalid, NotFound
-from transfer.sources.environment import Environment, overlaid
+from transfer.sources.aws_settings import SET_CREDENTIALS, Keys, Settings, bad_settings, resolve_settings
+from transfer.sources.environment import is_on
 from transfer.sources.failures import lost
-from transfer.sources.network import ca_bundles, proxy_for
+from transfer.sources.network import ca_bundles, proxy_for, tls_context
 from transfer.sources.urls import web_url
-from transfer.sources.web import Web
+from transfer.sources.web import Policy, Web
 
 if TYPE_CHECKING:
     from obstore.store import S3Credential
 
-_PROCESS_SECONDS = 60
-# Sets that obstore reads from the process's environment. Given half of one, it would turn to the metadata service.
-_AMBIENT = (
-    {"AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_ROLE_ARN"},
-    {"AWS_CONTAINER_CREDENTIALS_RELATIVE_URI"},
-    {"AWS_CONTAINER_CREDENTIALS_FULL_URI", "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"},
-)
-_SET_CREDENTIALS = "Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE."
+_SESSION_CODES = ("ExpiredToken", "InvalidToken", "TokenRefreshRequired")
+_RENEWAL_PAUSE = 30  # seconds
+# With a placeholder, and no signing, obstore never asks a cloud's metadata service for credentials.
+_NO_KEYS = Keys("none", "none", None, None)
 
 
-def _bad_settings(why: str, hint: str = "Correct the AWS settings.") -> Invalid:
-    return Invalid("bad_aws_settings", why, hint)
+class _Credentials:
+    """Gives obstore the keys to sign with. It asks again, from any thread, when they are about to expire."""
+
+    def __init__(self, keys: Keys, policy: Policy) -> None:
+        self._keys = keys
+        self._policy = policy
+        self._lock = threading.Lock()
+        self._next_renewal = time.monotonic() + _RENEWAL_PAUSE
+
+    def __call__(self) -> "S3Credential":
+        with self._lock:
+            if self._keys.expires_at and time.monotonic() >= self._next_renewal:
+                self._renew()
+            keys = self._keys
+        expires_at = datetime.fromtimestamp(keys.expires_at, UTC) if keys.expires_at else None
+        return {
+            "access_key_id": keys.id,
+            "secret_access_key": keys.secret,
+            "token": keys.token,
+            "expires_at": expires_at,
+        }
+
+    def _renew(self) -> None:
+        policy = self._policy
+        with suppress(HaulError):  # the old keys may last long enough, and the server says so if they do not
+            settings = asyncio.run(resolve_settings(policy.environment, sign=True, instance_role=policy.instance_role))
+            self._keys = settings.keys or self._keys
+        self._next_renewal = time.monotonic() + _RENEWAL_PAUSE
 
 
-def _is_set(environment: Environment, name: str) -> bool:
-    return environment.get(name, "").lower() in ("true", "1")
-
-
-def _profile(environment: Environment) -> dict[str, str]:
-    name = environment.get("AWS_PROFILE", "default")
-    found: list[dict[str, str]] = []
-    for variable, default, sections in (
-        ("AWS_CONFIG_FILE", "~/.aws/config", [f"profile {name}", *(["default"] if name == "default" else [])]),
-        ("AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials", [name]),
-    ):
-        path = os.path.expanduser(environment.get(variable, default))
-        parser = configparser.RawConfigParser(strict=False)
-        try:
-            parser.read(path, "utf-8-sig")
-        except (configparser.Error, UnicodeError):  # whose text would quote a line, and so perhaps a key
-            raise _bad_settings(f"{path} is not an INI file in UTF-8") from None
-        found += [dict(parser[section]) for section in sections if parser.has_section(section)]
-    if not found and name != "default":
-        raise _bad_settings(f"there is no AWS profile {name!r}", "Check AWS_PROFILE, ~/.aws/config and credentials.")
-    return {key: value for section in found for key, value in section.items()}
-
-
-def _static(key: str, secret: str, token: str | None = None) -> "S3Credential":
-    if not all(re.fullmatch(r"[!-~]+", part) for part in (key, secret, token or "-")):
-        raise _bad_settings("the AWS access key or its secret is missing or malformed", _SET_CREDENTIALS)
-    return {"access_key_id": key, "secret_access_key": secret, "token": token or None, "expires_at": None}
-
-
-def _from_process(command: str, environment: Environment) -> "S3Credential":
+def _endpoint(settings: Settings, bucket: str) -> URL:
     try:
-        reply = json.loads(
-            subprocess.run(
-                shlex.split(command),
-                env=overlaid(os.environ, environment),
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                timeout=_PROCESS_SECONDS,
-                check=True,
-            ).stdout
-        )
-        credential = _static(reply["AccessKeyId"], reply["SecretAccessKey"], reply.get("SessionToken"))
-        if reply.get("Expiration"):
-            credential["expires_at"] = datetime.fromisoformat(reply["Expiration"])
-    except (OSError, subprocess.SubprocessError, ValueError, LookupError, TypeError):
-        hint = "Run it by hand to see why. A single sign-on may need `aws sso login`."
-        raise _bad_settings(f"`{command.split()[0]}` gave no AWS credentials", hint) from None
-    return credential
+        url = web_url(settings.endpoint)
+        return url.with_host(f"{bucket}.{url.host}") if settings.bucket_in_host else url
+    except (Invalid, ValueError):
+        raise bad_settings("the S3 endpoint is not a URL", "Write it like https://s3.example.com:9000.") from None
 
 
-def _fixed(credential: "S3Credential") -> dict[str, Any]:
-    return {"credential_provider": lambda: credential}
-
-
-def _renewed_by(command: str, environment: Environment) -> dict[str, Any]:
-    first = [_from_process(command, environment)]  # here, so that a failure keeps its words
-    return {"credential_provider": lambda: first.pop() if first else _from_process(command, environment)}
-
-
-def _credentials(environment: Environment, profile: dict[str, str], instance_role: bool) -> dict[str, Any] | None:
-    """obstore's arguments for them, or None if there are none."""
-    names = ("aws_access_key_id", "aws_secret_access_key", "aws_session_token")
-    if "AWS_ACCESS_KEY_ID" in environment:
-        return _fixed(_static(*(environment.get(name.upper(), "") for name in names)))
-    if profile.keys() & {"role_arn", "sso_session", "sso_start_url", "login_session"}:
-        if not shutil.which("aws"):
-            raise _bad_settings("this AWS profile needs the `aws` command", f"Install it. Or: {_SET_CREDENTIALS}")
-        return _renewed_by("aws configure export-credentials --format process", environment)
-    if names[0] in profile:
-        return _fixed(_static(*(profile.get(name, "") for name in names)))
-    if command := profile.get("credential_process"):
-        return _renewed_by(command, environment)
-    return {} if instance_role or any(variables <= os.environ.keys() for variables in _AMBIENT) else None
-
-
-async def _region_of(bucket: str, web: Web) -> str | None:
-    async with web.request("HEAD", URL(f"https://s3.amazonaws.com/{bucket}"), {}) as reply:
-        return reply.headers.get("x-amz-bucket-region")
+async def _in_buckets_region(settings: Settings, bucket: str, web: Web) -> Settings:
+    """Any region of AWS says where a bucket is. The configured one is asked, as it may be the only one in reach."""
+    if settings.own_endpoint:
+        return settings
+    async with web.request("HEAD", web_url(settings.endpoint) / bucket, {}) as reply:
+        region = reply.headers.get("x-amz-bucket-region", settings.region)
+    if region == settings.region:
+        return settings
+    return (await resolve_settings(web.policy.environment, region=region))._replace(keys=settings.keys)
 
 
 @dataclass(frozen=True)
 class Bucket:
+    """A bucket that is ready for requests."""
+
     store: S3Store
     endpoint: URL
     signed: bool
+    has_session: bool  # its credentials are temporary
     advice: str  # for when access is denied
 
     @classmethod
     async def open(cls, name: str, web: Web) -> "Bucket":
-        policy = web.policy
-        environment, profile = policy.environment, _profile(policy.environment)
-        variables = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
-        given = next(filter(None, map(environment.get, variables)), profile.get("endpoint_url"))
-        region = environment.get("AWS_REGION") or environment.get("AWS_DEFAULT_REGION") or profile.get("region")
-        if not given and not (region or "").startswith(("cn-", "us-gov-")):
-            region = await _region_of(name, web) or region
-        region = region or "us-east-1"
-        try:
-            endpoint = web_url(given or f"https://s3.{region}.amazonaws.com{'.cn' * region.startswith('cn-')}")
-        except Invalid:
-            raise _bad_settings("the S3 endpoint is not a URL", "Write it like https://s3.example.com:9000.") from None
+        policy, environment = web.policy, web.policy.environment
+        may_sign = policy.owners_credentials and not is_on(environment, "AWS_SKIP_SIGNATURE")
+        settings = await resolve_settings(environment, sign=may_sign, instance_role=policy.instance_role)
+        if settings.ca_bundle:
+            web.trust(settings.ca_bundle)
+        settings = await _in_buckets_region(settings, name, web)
+        endpoint, keys = _endpoint(settings, name), settings.keys
         await web.require_allowed(endpoint)
-        may_sign = policy.owners_credentials and not _is_set(environment, "AWS_SKIP_SIGNATURE")
-        credentials = _credentials(environment, profile, policy.instance_role) if may_sign else None
-        # With a placeholder, and no signing, obstore never asks a cloud's metadata service for credentials.
-        anonymous = _fixed(_static("none", "none"))
-        address = str(endpoint).rstrip("/")
-        with explained(f"open the bucket {name}", ""):
+        address, options = str(endpoint).rstrip("/"), await _client_options(endpoint, web.policy)
+        names_bucket = settings.own_endpoint and is_on(environment, "AWS_VIRTUAL_HOSTED_STYLE_REQUEST")
+        pays = (
+            is_on(environment, "AWS_REQUEST_PAYER") or environment.get("AWS_REQUEST_PAYER", "").lower() == "requester"
+        )
+        with explained(f"open the bucket {name}"):
             store = S3Store(
                 name,
-                region=region,
+                region=settings.region,
                 endpoint=address,
-                aws_endpoint_url_s3=address,
-                virtual_hosted_style_request=bool(given) and _is_set(environment, "AWS_VIRTUAL_HOSTED_STYLE_REQUEST"),
-                skip_signature=credentials is None,
-                client_options=_client_options(endpoint, web),
+                aws_endpoint_url_s3=address,  # or obstore would take the daemon's own
+                virtual_hosted_style_request=settings.bucket_in_host or names_bucket,
+                skip_signature=not keys,
+                request_payer=bool(keys and pays),
+                client_options=options,
                 retry_config={"max_retries": 3, "retry_timeout": timedelta(seconds=policy.retry_seconds)},
-                **(anonymous if credentials is None else credentials),
+                credential_provider=_Credentials(keys or _NO_KEYS, policy),
             )
         if not policy.owners_credentials:
             advice = f'The daemon\'s owner can add "s3://{name}" to allow_credentials under [fetch] in config.toml.'
-        elif credentials is None:
-            advice = f"No credentials were found. {_SET_CREDENTIALS} On EC2, set instance_role under [fetch]."
+        elif not keys:
+            advice = f"No credentials were found. {SET_CREDENTIALS} On EC2, set instance_role under [fetch]."
         else:
             advice = "Check the AWS credentials, and what they may do in this bucket."
-        return cls(store, endpoint, credentials is not None, advice)
+            advice += "" if pays else " If it charges its readers, agree to pay with AWS_REQUEST_PAYER=requester."
+        return cls(store, endpoint, bool(keys), bool(keys and keys.token), advice)
 
 
-def _client_options(endpoint: URL, web: Web) -> Any:
-    environment, silence = web.policy.environment, timedelta(seconds=web.policy.stall_seconds)
+async def _client_options(endpoint: URL, policy: Policy) -> Any:
+    silence = timedelta(seconds=policy.stall_seconds)
     options: dict[str, object] = {"allow_http": True, "connect_timeout": silence, "timeout": timedelta(minutes=15)}
-    if proxy := proxy_for(endpoint, environment):
+    if proxy := proxy_for(endpoint, policy.environment):
         options["proxy_url"] = str(proxy)
-    if endpoint.scheme == "https" and (bundles := ca_bundles(environment)):
-        options["root_certificate"] = b"\n".join(Path(bundle).read_bytes() for bundle in bundles)
+    if endpoint.scheme == "https" and (bundles := ca_bundles(policy.environment)):
+        await wrap(tls_context)(policy.environment)  # words the failure, if one cannot be read
+        certificates = []
+        for bundle in bundles:
+            async with aiofiles.open(bundle, "rb") as file:
+                certificates.append(await file.read())
+        options["root_certificate"] = b"\n".join(certificates)
     return options
 
 
+def session_expired(message: str) -> Denied:
+    hint = "Renew it: run `aws sso login`, or export new keys with their AWS_SESSION_TOKEN."
+    return Denied("source_denied", f"{message}, as it does when the AWS session has expired", hint)
+
+
 @contextmanager
-def explained(action: str, advice: str) -> Iterator[None]:
+def explained(action: str, bucket: Bucket | None = None) -> Iterator[None]:
     """obstore's own messages quote requests and replies, and so may hold credentials."""
     try:
         yield
     except (exceptions.BaseError, FileNotFoundError, ValueError) as error:
-        raise _explain(action, advice, error) from None
+        raise _explain(action, bucket, error) from None
 
 
-def _explain(action: str, advice: str, error: Exception) -> HaulError:
+def _explain(action: str, bucket: Bucket | None, error: Exception) -> HaulError:
     text = str(error)
     code, status = re.search(r"<Code>(\w+)</Code>", text), re.search(r"status code: (\d{3})", text)
     message = f"cannot {action}: the server answered {code[1] if code else status[1] if status else 'with an error'}"
     if isinstance(error, FileNotFoundError | exceptions.NotFoundError) or (status and status[1] == "404"):
         return NotFound("no_such_source", message, "Check the bucket, the key and AWS_ENDPOINT_URL.")
     if status and status[1] in ("401", "403"):
-        return Denied("source_denied", message, advice)
+        return Denied("source_denied", message, bucket.advice if bucket else "")
+    # The reply to a HEAD has no body, and so no code.
+    if status and status[1] == "400" and bucket and bucket.has_session and (not code or code[1] in _SESSION_CODES):
+        return session_expired(message)
     if status and (status[1] == "429" or status[1].startswith("5")):
         return lost(message)
     if not status and "HTTP error" in text:

@@ -1,17 +1,16 @@
 """One file over HTTP into a partial file: resumed, in parallel ranges, and never a splice of two versions.
 
-Each round opens with one request for all that follows the first missing byte. Its reply settles the version and is
-read for as long as no other connection has begun on the bytes ahead. So a server that refuses, ignores or never
-answers the other connections still delivers the file.
+Each round opens with one request from the first missing byte on. Its reply settles the version and is read for as
+long as no other connection has begun on the bytes ahead. So a server that refuses, ignores or never answers the
+other connections still delivers the file.
 """
 
 import asyncio
-import hashlib
-import re
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Awaitable, Callable
 
-from transfer.portable.errors import Conflict, HaulError, Unreachable
+from yarl import URL
+
+from transfer.portable.errors import Conflict, Denied, HaulError, Unreachable
 from transfer.portable.units import MIB
 from transfer.ranges import covered
 from transfer.salvage import read_some
@@ -19,6 +18,7 @@ from transfer.sources.failures import Progress, lost, persist
 from transfer.sources.link import file_name
 from transfer.sources.partial import Partial
 from transfer.sources.remote import RemoteFile
+from transfer.sources.replies import Span, claims_whole, encoding_of, place_of, span_of, validator_of, validator_parts
 from transfer.sources.web import Reply, Target, Web
 
 _MIN_PIECE = 4 * MIB
@@ -26,51 +26,8 @@ _MAX_PIECE = 64 * MIB
 _BY_DIGEST = "digest"  # the version of a file whose digest is checked at the end
 
 
-class Span(NamedTuple):
-    start: int
-    end: int
-    size: int  # of the whole file
-
-
-def _span(reply: Reply) -> Span | None:
-    """Which bytes a reply holds, if it says so soundly."""
-    if reply.status == 200:
-        length = reply.content_length
-        return None if length is None or "Transfer-Encoding" in reply.headers else Span(0, length, length)
-    match = re.fullmatch(r"bytes[ =](\d{1,18})-(\d{1,18})/(\d{1,18})", reply.headers.get("Content-Range", "").strip())
-    if reply.status != 206 or not match:
-        return None
-    span = Span(int(match[1]), int(match[2]) + 1, int(match[3]))
-    sound = span.start < span.end <= span.size and reply.content_length in (None, span.end - span.start)
-    return span if sound else None
-
-
-def _encoding(reply: Reply) -> str:
-    return reply.headers.get("Content-Encoding", "").strip().lower().replace("identity", "")
-
-
-def _place(reply: Reply) -> str:
-    """Where the redirects led. The host and query do not count, so that mirrors and newly signed links agree."""
-    return hashlib.sha256(reply.url.raw_path.encode()).hexdigest()[:16]
-
-
-def _validator(reply: Reply) -> str:
-    """A kind, a place and a value: two files of one server may well have the same ETag.
-
-    A weak ETag, or a date of this very second, can stay the same while the bytes change.
-    """
-    etag, date = reply.headers.get("ETag", ""), reply.headers.get("Last-Modified", "")
-    if etag:
-        return f"etag {_place(reply)} {etag}" if etag.isascii() and not etag.startswith("W/") else ""
-    return f"date {_place(reply)} {date}" if date and date.isascii() and date != reply.headers.get("Date") else ""
-
-
-def _parts(validator: str) -> list[str]:
-    return [*validator.split(" ", 2), "", ""][:3]
-
-
 class Download:
-    """`known` is the version that the store holds already, if any."""
+    """The requests that fill one partial file. `known` is the version that the store holds already, if any."""
 
     def __init__(
         self,
@@ -80,7 +37,7 @@ class Download:
         known: str,
         progress: Progress,
         moved: Callable[[], None],
-        require_space: Callable[[int], None],
+        require_space: Callable[[int], Awaitable[None]],
     ) -> None:
         self.unchanged = False  # the server still has the known version, and nothing was fetched
         self.spliced = False  # the bytes came in more than one reply
@@ -96,6 +53,9 @@ class Download:
         self._connections = web.policy.connections
         self._unread: dict[int, int] = {}  # the ends of the pieces that no connection is reading, by start
         self._asked: set[int] = set()
+        self._bounded = bool(file.size)  # a round's first range has an end: a CDN may refuse all of a huge file
+        self._resolved_again: Target | None = None
+        self._resolving = asyncio.Lock()
 
     async def run(self) -> None:
         await persist(self._round, self._progress, self._web.policy.retry_seconds, lambda: covered(self._partial.held))
@@ -110,23 +70,41 @@ class Download:
         resuming = self.ranges and bool(partial.version and partial.held)
         # Of a whole file the last byte is asked for: a 416 would not say which version the server has.
         start = 0 if not resuming else partial.missing[0][0] if partial.missing else partial.held[0][1] - 1
-        headers = self._range(start) if resuming else {"Range": "bytes=0-"} if self.ranges else {}
-        kind, place, value = _parts(self._known)
+        size = partial.size if resuming else file.size
+        end = start + self._piece_size((size or 0) - covered(partial.held)) if self.ranges and self._bounded else None
+        if end and size:
+            end = min(end, size)
+        headers = self._range(start, end, resuming) if self.ranges else {}
+        kind, place, value = validator_parts(self._known)
         if kind == "etag":
             headers["If-None-Match"] = value
-        target = file.locate()
+        target = await file.locate()
         async with self._web.open(target, headers) as reply:
             if reply.status == 304 and kind == "etag":
-                self.unchanged, self._known = place == _place(reply), ""
+                self.unchanged, self._known = place == place_of(reply), ""
                 return self.unchanged
             at_the_end = reply.headers.get("Content-Range") == f"bytes */{partial.size}"
-            if resuming and not partial.missing and at_the_end and _parts(partial.version)[1] in ("", _place(reply)):
+            if (
+                resuming
+                and not partial.missing
+                and at_the_end
+                and validator_parts(partial.version)[1] in ("", place_of(reply))
+            ):
                 self.spliced = True
                 return True
             if reply.status not in (200, 206) and not (self.ranges and reply.status in (400, 416, 501)):
                 raise file.explain(file.label, reply.status, reply.headers)
-            span, version = _span(reply), self._version(reply)
-            if reply.status != 200 and not (span and span.start == start and (version or span.end == span.size)):
+            span, version = span_of(reply), self._version(reply)
+            if reply.status == 400 and not self._bounded:
+                self._bounded = True
+                return False
+            whole = claims_whole(reply)
+            if whole and (start or end not in (None, size)) and not (span and span.size == size):
+                # Either the file has changed, or this is the range alone with nothing to say so.
+                self.ranges = bool(start)
+                await self._restart("", None)
+                return False
+            if not whole and not (span and span.start == start and (version or span.end == span.size)):
                 if not self.ranges:
                     message = f"cannot fetch {file.label}: the server sends a part when asked for the whole"
                     raise Conflict("bad_reply", message, "Try another server.")
@@ -137,34 +115,37 @@ class Download:
                 self.unchanged = True
                 return True
             if not span:
-                self._restart("", None)
+                await self._restart("", None)
                 await self._read_to_end(reply)
                 return True
-            if not (resuming and reply.status == 206 and (version, span.size) == (partial.version, partial.size)):
-                self._restart(version, span.size)
+            if not (resuming and not whole and (version, span.size) == (partial.version, partial.size)):
+                await self._restart(version, span.size)
                 if span.start:
                     return False
-            await self._read_pieces(target.at(reply.url), reply, span)
+            await self._read_pieces(target, reply, span)
         return True
 
-    def _range(self, start: int, end: int | None = None) -> dict[str, str]:
-        kind, _, value = _parts(self._partial.version)
+    def _piece_size(self, missing: int) -> int:
+        return min(max(-(-missing // (4 * self._connections)), _MIN_PIECE), _MAX_PIECE)
+
+    def _range(self, start: int, end: int | None, same_version: bool = True) -> dict[str, str]:
+        kind, _, value = validator_parts(self._partial.version)
         headers = {"Range": f"bytes={start}-{end - 1 if end else ''}"}
-        return {**headers, "If-Range": value} if kind in ("etag", "date") else headers
+        return {**headers, "If-Range": value} if same_version and kind in ("etag", "date") else headers
 
     def _version(self, reply: Reply) -> str:
         file = self._file
-        if _encoding(reply) and not file.verbatim:
+        if encoding_of(reply) and not file.verbatim:
             return ""  # a server that compresses as it goes need not do so the same way twice
         if file.size is not None and (file.sha256 or file.git_sha1):
             return _BY_DIGEST  # the ETags of a source's mirrors need not agree
-        return _validator(reply) or (_BY_DIGEST if file.sha256 else "")
+        return validator_of(reply) or (_BY_DIGEST if file.sha256 else "")
 
     def _describe(self, reply: Reply, span: Span | None) -> None:
         file, disposition = self._file, reply.content_disposition
         self.name = file_name((disposition and disposition.filename) or "")
-        self.encoding, self.content_type = "" if file.verbatim else _encoding(reply), reply.content_type
-        self.validator = _validator(reply)
+        self.encoding, self.content_type = "" if file.verbatim else encoding_of(reply), reply.content_type
+        self.validator = validator_of(reply)
         if self.validator.startswith("date") and span:
             self.validator += f" {span.size}"
         other_size = span and not self.encoding and file.size not in (None, span.size)
@@ -172,17 +153,17 @@ class Download:
             message = f"cannot fetch {file.label}: the server sends another version than it listed"
             raise Conflict("source_changed", message, "If it was being replaced, fetch it again.")
 
-    def _restart(self, version: str, size: int | None) -> None:
+    async def _restart(self, version: str, size: int | None) -> None:
         if self._partial.held and self.spliced:
             self._connections = 1  # the servers behind one name may never agree
-        self._partial.restart(version, size)
+        await self._partial.restart(version, size)
         self.spliced = False
         self._moved()
 
-    def _write(self, offset: int, data: bytes) -> None:
-        self._partial.write(offset, data)
+    async def _write(self, offset: int, data: bytes) -> None:
         self._progress.wire_bytes += len(data)
         self._progress.reached = True
+        await self._partial.write(offset, data)
         self._moved()
 
     async def _read_to_end(self, reply: Reply) -> None:
@@ -191,19 +172,20 @@ class Download:
         offset = 0
         while data := await reply.content.readany():
             if offset // _MAX_PIECE != (offset + len(data)) // _MAX_PIECE:
-                self._require_space(_MAX_PIECE)
-            self._write(offset, data)
+                await self._require_space(_MAX_PIECE)
+            await self._write(offset, data)
             offset += len(data)
         self._partial.size = offset
 
     async def _read_pieces(self, target: Target, reply: Reply, span: Span) -> None:
         partial = self._partial
-        self._require_space(covered(partial.missing))
+        await self._require_space(covered(partial.missing))
         self.spliced |= bool(partial.held)
-        piece = min(max(-(-covered(partial.missing) // (4 * self._connections)), _MIN_PIECE), _MAX_PIECE)
+        piece = self._piece_size(covered(partial.missing))
         self._unread = {at: min(at + piece, end) for low, end in partial.missing for at in range(low, end, piece)}
         self._asked = {span.start}
-        in_ranges = reply.status == 206 and bool(partial.version)
+        self._resolved_again = None
+        in_ranges = not claims_whole(reply) and bool(partial.version)
 
         async def lead() -> None:
             try:
@@ -212,10 +194,10 @@ class Download:
                 self._asked.discard(span.start)
                 reply.release()
             if in_ranges:
-                await self._take_pieces(target)
+                await self._take_pieces(target, reply.url)
 
         others = min(self._connections, len(self._unread)) - 1 if in_ranges else 0
-        work = [lead(), *(self._take_pieces(target) for _ in range(others))]
+        work = [lead(), *(self._take_pieces(target, reply.url) for _ in range(others))]
         await self._until_whole(list(map(asyncio.create_task, work)))
 
     async def _until_whole(self, tasks: list[asyncio.Task[None]]) -> None:
@@ -237,7 +219,20 @@ class Download:
                 pending.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
 
-    async def _take_pieces(self, target: Target) -> None:
+    async def _take_pieces(self, first: Target, reached: URL) -> None:
+        """`reached` is where the redirects from `first` led. It may have expired, or be signed for one range alone."""
+        try:
+            await self._take_pieces_at(self._resolved_again or first.at(reached))
+        except Denied:
+            if reached == first.url:
+                raise
+            async with self._resolving:
+                self._resolved_again = self._resolved_again or await self._web.resolve(
+                    "GET", first, lambda url: url.origin() == reached.origin()
+                )
+            await self._take_pieces_at(self._resolved_again)
+
+    async def _take_pieces_at(self, target: Target) -> None:
         partial = self._partial
         while (start := min(self._unread.keys() - self._asked, default=None)) is not None:
             self._asked.add(start)
@@ -245,7 +240,7 @@ class Download:
                 async with self._web.open(target, self._range(start, self._unread[start])) as reply:
                     if reply.status >= 300:
                         raise self._file.explain(self._file.label, reply.status, reply.headers)
-                    span = _span(reply)
+                    span = span_of(reply)
                     if not span or (span.start, span.size, self._version(reply)) != (
                         start,
                         partial.size,
@@ -269,7 +264,7 @@ class Download:
                     data = await read_some(reply.content, min(wanted, MIB))
                     if not data:
                         raise lost(f"the reply of {reply.url.host} broke off")
-                    self._write(offset, data)
+                    await self._write(offset, data)
                     offset += len(data)
             finally:
                 if offset < end:

@@ -5,16 +5,18 @@ from collections.abc import Mapping
 
 Environment = Mapping[str, str]
 
+NO_IMPLICIT_TOKEN = "HF_HUB_DISABLE_IMPLICIT_TOKEN"
+
 # Each group is taken whole from one environment, so that one account's key never meets another's endpoint.
 _BY_SCHEME = {
-    "hf": re.compile(r"HF_(TOKEN|TOKEN_PATH|HOME|ENDPOINT)|HUGGING_FACE_HUB_TOKEN"),
-    "s3": re.compile(r"AWS_(?!CA_BUNDLE)\w+"),
+    "hf": (re.compile(r"HF_(TOKEN|TOKEN_PATH|HOME|ENDPOINT)|HUGGING_FACE_HUB_TOKEN"), re.compile(NO_IMPLICIT_TOKEN)),
+    "s3": (re.compile(r"AWS_(?!CA_BUNDLE)\w+"),),
 }
 _NETWORK = (
     re.compile(r"(https?|all|no)_proxy", re.IGNORECASE),
     re.compile(r"SSL_CERT_(FILE|DIR)|(REQUESTS|CURL|AWS)_CA_BUNDLE"),
 )
-_GROUPS = (*_BY_SCHEME.values(), *_NETWORK)
+_GROUPS = (*_BY_SCHEME["hf"], *_BY_SCHEME["s3"], *_NETWORK)
 
 
 def relevant(environment: Environment) -> dict[str, str]:
@@ -31,17 +33,25 @@ def overlaid(base: Environment, top: Environment) -> dict[str, str]:
     return {**kept, **top}
 
 
+def irrelevant(environment: Environment) -> dict[str, str]:
+    return {name: value for name, value in environment.items() if not any(group.fullmatch(name) for group in _GROUPS)}
+
+
+def is_on(environment: Environment, name: str) -> bool:
+    return environment.get(name, "").lower() in ("1", "on", "yes", "true")
+
+
 def changes(base: Environment, top: Environment, scheme: str) -> dict[str, str]:
     """The least that must be laid over `base` for a fetch of this scheme to go as it would with all of `top`."""
     found: dict[str, str] = {}
-    for group in filter(None, (*_NETWORK, _BY_SCHEME.get(scheme))):
+    for group in (*_NETWORK, *_BY_SCHEME.get(scheme, ())):
         old, new = ({name: side[name] for name in filter(group.fullmatch, side)} for side in (base, top))
         found |= new if new != old else {}
     return found
 
 
 def is_secret(name: str, value: str) -> bool:
-    return name.endswith(("_TOKEN", "_KEY", "_KEY_ID", "_BASE64")) or "@" in value
+    return (name.endswith(("_TOKEN", "_KEY", "_KEY_ID", "_BASE64")) and name != NO_IMPLICIT_TOKEN) or "@" in value
 
 
 def is_url(text: str) -> bool:

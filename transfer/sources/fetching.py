@@ -5,6 +5,8 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field, replace
 
+from aiofiles.os import wrap
+
 from transfer.artifacts import Artifact, Artifacts
 from transfer.database import Database
 from transfer.portable.cancel import Cancel, cancelled
@@ -15,6 +17,7 @@ from transfer.sources.failures import Progress
 from transfer.sources.files import Files, Stored
 from transfer.sources.hub import Repository
 from transfer.sources.link import Link
+from transfer.sources.lookalikes import lookalike_warnings
 from transfer.sources.remote import Offer, RemoteFile, Source
 from transfer.sources.urls import split_scheme, web_url
 from transfer.sources.web import Policy, Web
@@ -38,6 +41,8 @@ def parse_source(text: str, environment: Environment) -> Source:
 
 @dataclass(frozen=True)
 class Order:
+    """What the caller wants fetched."""
+
     url: str
     headers: Mapping[str, str] = field(default_factory=dict)
     name: str | None = None
@@ -49,6 +54,8 @@ class Order:
 
 @dataclass(frozen=True)
 class Fetch:
+    """One order, and all that it takes to carry it out."""
+
     order: Order
     policy: Policy
     store: Store
@@ -81,7 +88,7 @@ class Fetch:
     async def _gather(self, web: Web, pin: Callable[[str], None]) -> tuple[Offer, list[Entry]]:
         order = self.order
         offer = await parse_source(order.url, self.policy.environment).offer(web, order.headers, self.progress)
-        self.resolved(offer.source)
+        await wrap(self.resolved)(offer.source)
         if single := offer.files.get(""):
             if order.include:
                 message = f"{offer.source} is one file, and `include` chooses among a folder's"
@@ -95,18 +102,20 @@ class Fetch:
         stored = await self._get_all(Files(web, self.store, self.db, pin, self.progress), wanted, offer.source)
         if single and single.size is None:
             offer.name = stored[""].name or offer.name
-        self.warnings.extend(sorted(web.warnings))
-        return offer, [
+        entries = [
             entry._replace(sha256=found.sha256, size=found.size) if (found := stored.get(entry.path)) else entry
             for entry in entries
         ]
+        if not order.sha256:  # a digest says beyond doubt what was meant
+            self.warnings.extend(await lookalike_warnings(offer, entries, self.store))
+        self.warnings.extend(sorted(web.warnings))
+        return offer, entries
 
     async def _get_all(self, files: Files, wanted: dict[str, RemoteFile], source: str) -> dict[str, Stored]:
-        stored = {path: found for path, file in wanted.items() if (found := files.at_hand(file))}
+        stored = await files.survey(wanted, source)
         lacking = {path: file for path, file in wanted.items() if path not in stored}
         self.progress.done = sum(found.size for found in stored.values())
         self.progress.total = self.progress.done + sum(file.size or 0 for file in lacking.values()) or None
-        self.store.require_space(sum(map(files.space_needed, lacking.values())), f"store {source}")
 
         async def work_through(queue: Iterator[tuple[str, RemoteFile]]) -> None:
             for path, file in queue:

@@ -1,6 +1,5 @@
 """Gets remote files into the store, verified, unless it has them already or another fetch is bringing them."""
 
-import asyncio
 import gzip
 import hashlib
 import zlib
@@ -8,7 +7,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+from aiofiles.os import wrap
+
 from transfer.database import Database
+from transfer.portable.cancel import Cancel
 from transfer.portable.disk import BLOCK
 from transfer.portable.errors import Conflict
 from transfer.ranges import covered
@@ -32,6 +34,8 @@ _AS_SENT = "To store the bytes as they are sent, give their SHA-256."
 
 
 class Stored(NamedTuple):
+    """A remote file's content in the store."""
+
     sha256: str
     size: int
     name: str = ""  # as the server gave it
@@ -49,7 +53,7 @@ def _git_sha1(path: str | Path, size: int) -> str:
 
 
 class Files:
-    """`pin` keeps a blob for as long as the caller needs it."""
+    """The files of one fetch. `pin` keeps a blob for as long as the caller needs it."""
 
     def __init__(self, web: Web, store: Store, db: Database, pin: Callable[[str], None], progress: Progress) -> None:
         self._web = web
@@ -59,7 +63,18 @@ class Files:
         self._progress = progress
         self._started_at = timestamp()
 
-    def at_hand(self, file: RemoteFile) -> Stored | None:
+    async def survey(self, wanted: dict[str, RemoteFile], source: str) -> dict[str, Stored]:
+        """Those that the store has already, by path. Fails if it has no room for the others."""
+
+        def look() -> dict[str, Stored]:
+            stored = {path: found for path, file in wanted.items() if (found := self._at_hand(file))}
+            needed = sum(self._space_needed(file) for path, file in wanted.items() if path not in stored)
+            self._store.require_space(needed, f"store {source}")
+            return stored
+
+        return await wrap(look)()
+
+    def _at_hand(self, file: RemoteFile) -> Stored | None:
         """The file's content, if no request is needed to know that the store has it."""
         last = self._last(file)
         if file.sha256:
@@ -67,7 +82,7 @@ class Files:
             return None if size is None else last or Stored(file.sha256, size)
         return last if last and file.version and file.version == last.version else None
 
-    def space_needed(self, file: RemoteFile) -> int:
+    def _space_needed(self, file: RemoteFile) -> int:
         return max(0, (file.size or 0) - bytes_in(self._folder(file)))
 
     async def get(self, file: RemoteFile) -> Stored:
@@ -81,18 +96,18 @@ class Files:
             if file.size is None:
                 progress.total = size
 
-        def waiting() -> None:
+        def waiting(arrived: int) -> None:
             nonlocal waited
             waited, progress.note = True, "sharing another job's fetch"
-            count(bytes_in(folder), None)
+            count(arrived, None)
 
         async with claimed(folder, waiting) as partial:
             progress.note = ""
-            stored, last = self.at_hand(file), self._last(file)
+            stored, last = await partial.in_turn(lambda: (self._at_hand(file), self._last(file)))
             if waited and last and not file.version and last.fetched_at >= self._started_at:
                 stored = last
             if stored:
-                partial.restart()
+                await partial.restart()
             else:
                 stored = await self._fetch(file, partial, last, lambda: count(covered(partial.held), partial.size))
         count(stored.size, stored.size)
@@ -115,51 +130,57 @@ class Files:
     async def _fetch(
         self, file: RemoteFile, partial: Partial, last: Stored | None, moved: Callable[[], None]
     ) -> Stored:
-        def require_space(needed: int) -> None:
-            self._store.require_space(needed, f"store {file.label}")
+        async def require_space(needed: int) -> None:
+            await wrap(self._store.require_space)(needed, f"store {file.label}")
 
         known = last.version if last and not file.version else ""
         download = Download(self._web, file, partial, known, self._progress, moved, require_space)
+        wrong_bytes: Conflict | None = None
         while True:
-            await download.run()
+            try:
+                await download.run()
+            except Conflict as refusal:  # a CDN may not send a huge file in one piece
+                raise wrong_bytes or refusal from None
             if last and download.unchanged:
-                partial.restart()
+                await partial.restart()
                 return last
             try:
                 sha256, size = await self._keep(file, partial, download)
                 break
-            except Conflict:
-                partial.restart()
+            except Conflict as error:
+                await partial.restart()
                 if not download.spliced:
                     raise
-                download.ranges = False  # once more in one piece, in case the ranges were at fault
+                wrong_bytes, download.ranges = error, False  # once more in one piece, in case the ranges were at fault
         stored = Stored(sha256, size, download.name, file.version or download.validator, timestamp())
-        self._db.run(
-            "INSERT OR REPLACE INTO fetched VALUES (?, ?, ?, ?, ?)",
-            *(_key(file.identity), stored.version, sha256, stored.name, stored.fetched_at),
-        )
+        row = _key(file.identity), stored.version, sha256, stored.name, stored.fetched_at
+        await partial.in_turn(lambda: self._db.run("INSERT OR REPLACE INTO fetched VALUES (?, ?, ?, ?, ?)", *row))
         return stored
 
     async def _keep(self, file: RemoteFile, partial: Partial, download: Download) -> tuple[str, int]:
         sha256, size = await partial.sha256(), partial.size or 0
         if sha256 != file.sha256 and _is_wrapped(file, download):
-            return await self._keep_unwrapped(file, partial.path)
+            stop = Cancel()
+            try:
+                return await partial.in_turn(lambda: self._keep_unwrapped(file, partial.path, stop))
+            finally:
+                stop.set()
 
         def adopt() -> None:
             _verify(file, partial.path, sha256, size)
             self._pin(sha256)
             self._store.adopt({sha256: str(partial.path)})
 
-        await _to_the_end(adopt)
+        await partial.in_turn(adopt)
         return sha256, size
 
-    async def _keep_unwrapped(self, file: RemoteFile, path: Path) -> tuple[str, int]:
+    def _keep_unwrapped(self, file: RemoteFile, path: Path, stop: Cancel) -> tuple[str, int]:
         with self._store.batch() as batch, gzip.open(path) as content:
             try:
                 while block := content.read(BLOCK):
                     self._store.require_space(2 * BLOCK, f"store {file.label}")
                     batch.write(block)
-                    await asyncio.sleep(0)  # lets a cancellation through
+                    stop.check()
             except (gzip.BadGzipFile, EOFError, zlib.error) as error:
                 message = f"cannot fetch {file.label}: the server says that it sends gzip, but: {error}"
                 raise Conflict("bad_reply", message, _AS_SENT) from error
@@ -168,15 +189,6 @@ class Files:
             batch.commit()
         _verify(file, self._store.path(sha256), sha256, size)
         return sha256, size
-
-
-async def _to_the_end(work: Callable[[], None]) -> None:
-    """A cancelled fetch must keep its lock until the thread has left the folder."""
-    running = asyncio.ensure_future(asyncio.to_thread(work))
-    try:
-        await asyncio.shield(running)
-    finally:
-        await asyncio.wait([running])
 
 
 def _is_wrapped(file: RemoteFile, download: Download) -> bool:

@@ -10,13 +10,15 @@ from pathlib import Path
 from typing import Annotated, Self, TypeVar
 from urllib.parse import quote, unquote
 
+import aiofiles
+import aiofiles.os
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 from yarl import URL
 
-from transfer.portable.errors import Conflict, Denied, HaulError, Invalid, NotFound
+from transfer.portable.errors import Conflict, Denied, HaulError, Invalid, NotFound, Unreachable
 from transfer.portable.listing import SHA256, require_entry_count
 from transfer.portable.units import MIB
-from transfer.sources.environment import Environment
+from transfer.sources.environment import NO_IMPLICIT_TOKEN, Environment, is_on
 from transfer.sources.failures import Progress, persist, status_error
 from transfer.sources.remote import Offer, RemoteFile
 from transfer.sources.urls import bad_url, web_url
@@ -32,18 +34,25 @@ _PAGE = re.compile(rf"/{_REPOSITORY}(?:/(?:tree|blob|resolve|raw|commit)/{_REVIS
 _ADDRESS = re.compile(rf"{_REPOSITORY.replace('??', '?')}(?:@{_REVISION})?(?:/(?P<path>.*))?", re.ASCII)
 _MAX_PAGE = 64 * MIB
 _MAX_PAGES = 20_000
+_RENEW = "Run `hf auth login`, or renew HF_TOKEN."
 
 
 class _Revision(BaseModel):
+    """The commit that a branch or tag stands for."""
+
     sha: Annotated[str, Field(pattern="^[0-9a-f]{40}$")]
     modified: datetime | None = Field(None, alias="lastModified")
 
 
 class _Large(BaseModel):
+    """The content of a file that is kept outside Git."""
+
     oid: str
 
 
 class _Item(BaseModel):
+    """A file or folder in a listing."""
+
     type: str
     path: str
     oid: str
@@ -58,20 +67,31 @@ def _endpoint(environment: Environment) -> str:
         raise Invalid("bad_endpoint", "HF_ENDPOINT is not a URL", "Write it like https://hub.example.com.") from None
 
 
-def _token(environment: Environment) -> str:
+async def _token(environment: Environment) -> str:
     """Where the Hub's own client looks."""
+    if is_on(environment, NO_IMPLICIT_TOKEN):
+        return ""
     home = environment.get("HF_HOME") or os.path.join(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "huggingface")
     saved = Path(environment.get("HF_TOKEN_PATH") or os.path.join(home, "token")).expanduser()
     token = environment.get("HF_TOKEN") or environment.get("HUGGING_FACE_HUB_TOKEN")
-    if not token and saved.is_file():
-        token = saved.read_text("utf-8-sig", "replace").strip()
+    if not token and await aiofiles.os.path.isfile(saved):
+        async with aiofiles.open(saved, encoding="utf-8-sig", errors="replace") as file:
+            token = (await file.read()).strip()
     if token and not (token.isascii() and token.isprintable()):
         raise Invalid("bad_token", "the Hugging Face token is not one line of text", f"Check HF_TOKEN and {saved}.")
     return token or ""
 
 
+def _reason(headers: Mapping[str, str]) -> str:
+    """The Hub's own words for an error, to be put after haul's."""
+    said = "".join(filter(str.isprintable, headers.get("X-Error-Message", "")))
+    return f" ({said[:200]})" if said else ""
+
+
 @dataclass(frozen=True)
 class Repository:
+    """A place in a model, data set or space."""
+
     kind: str
     id: str
     revision: str
@@ -81,6 +101,9 @@ class Repository:
     @classmethod
     def parse(cls, text: str) -> Self:
         """From what follows `hf://`."""
+        if text.partition("/")[0] == "buckets":
+            hint = "Get its files with the `hf` command, then use `haul artifacts upload`."
+            raise bad_url("it names a Hugging Face bucket, and haul fetches only models, data sets and spaces", hint)
         match = _ADDRESS.fullmatch(text)
         if not match:
             raise bad_url("it is not of the form hf://[datasets/]OWNER/REPO[@REVISION][/PATH]")
@@ -117,20 +140,21 @@ class Repository:
         return f"hf://{self.prefixed}{revision}/{self.path}".rstrip("/")
 
     async def offer(self, web: Web, headers: Mapping[str, str], progress: Progress) -> Offer:
-        hub = _Hub(self, web, headers, progress)
+        may_sign_in = web.policy.owners_credentials and not has_authorization(headers)
+        hub = _Hub(self, web, headers, await _token(web.policy.environment) if may_sign_in else "", progress)
         revision = await hub.revision()
         pinned = replace(self, revision=revision.sha)
         mtime_ns = int(revision.modified.timestamp()) * 10**9 if revision.modified else 0
         offer = Offer((self.path or self.id).rpartition("/")[2], pinned.shown, mtime_ns)
         for item in await hub.items(revision.sha):
             if item.type == "file" and (not self.path or f"{item.path}/".startswith(f"{self.path}/")):
-                location = hub.target(f"{self.prefixed}/resolve/{revision.sha}/{quote(item.path)}")
+                location = f"{self.prefixed}/resolve/{revision.sha}/{quote(item.path)}"
                 # The listing hides the digests of a gated repository from those who may not have its files.
                 sha256 = item.lfs.oid if item.lfs and SHA256.fullmatch(item.lfs.oid) else ""
                 file = RemoteFile(
                     label=replace(self, path=item.path).shown,
-                    identity=str(location.url) if item.lfs else f"git {item.oid}",
-                    locate=partial(replace, location),
+                    identity=str(hub.target(location).url) if item.lfs else f"git {item.oid}",
+                    locate=partial(hub.locate, location, is_large=bool(item.lfs)),
                     size=item.size,
                     sha256=sha256,
                     git_sha1="" if item.lfs else item.oid,
@@ -144,29 +168,51 @@ class Repository:
 
 
 class _Hub:
-    """The Hub's API, for one repository."""
+    """The Hub's API, for one repository. `token` is the owner's, which is done without if the Hub refuses it."""
 
-    def __init__(self, repository: Repository, web: Web, headers: Mapping[str, str], progress: Progress) -> None:
-        policy = web.policy
+    def __init__(
+        self, repository: Repository, web: Web, headers: Mapping[str, str], token: str, progress: Progress
+    ) -> None:
         self._repository = repository
         self._web = web
         self._progress = progress
-        self._endpoint = _endpoint(policy.environment)
+        self._endpoint = _endpoint(web.policy.environment)
         self._api = f"api/{repository.kind}/{repository.id}"
-        self._headers = dict(headers)
-        if policy.owners_credentials and not has_authorization(headers) and (token := _token(policy.environment)):
-            self._headers["Authorization"] = f"Bearer {token}"
+        self._headers = headers
+        self._token = token
+        self._token_refusal = ""
 
     def target(self, path: str) -> Target:
-        return Target.of(URL(f"{self._endpoint}/{path}", encoded=True), self._headers)
+        url = URL(f"{self._endpoint}/{path}", encoded=True)
+        if not self._token:
+            return Target.of(url, self._headers)
+        signed_in = Target.of(url, {**self._headers, "Authorization": f"Bearer {self._token}"})
+        return replace(signed_in, on_refusal=self._drop_token)
+
+    def _drop_token(self, headers: Mapping[str, str]) -> None:
+        """The Hub answers an expired token with 401 even for a public repository."""
+        if self._token:
+            self._token, self._token_refusal = "", f"the Hub does not accept the token{_reason(headers)}"
+            self._web.warnings.add(f"{self._token_refusal}, so haul did without it. {_RENEW}")
+
+    async def locate(self, path: str, is_large: bool) -> Target:
+        """A large file is on a CDN, whose link must be good for every range."""
+        target = self.target(path)
+        if not is_large:
+            return target
+        return await self._web.resolve("HEAD", target, lambda url: url.origin() != target.url.origin())
 
     async def revision(self) -> _Revision:
         target = self.target(f"{self._api}/revision/{quote(self._repository.revision, safe='')}")
         return (await self._page(target, TypeAdapter(_Revision)))[0]
 
     async def items(self, commit: str) -> list[_Item]:
-        """All below the nearest folder. Only a folder can be listed, and a path does not say whether it is one."""
+        """At least all that the repository's path names."""
         folder = self._repository.path
+        named = await self._look_up(commit) if folder else None
+        if named is not None and all(item.type != "directory" for item in named):
+            return named
+        # Only a folder can be listed. Where the path may be a file's, the nearest folder is found by trying.
         while True:
             try:
                 return await self._list(f"{self._api}/tree/{commit}/{quote(folder, safe='')}".rstrip("/"))
@@ -174,6 +220,16 @@ class _Hub:
                 if not folder:
                     raise
                 folder = folder.rpartition("/")[0]
+
+    async def _look_up(self, commit: str) -> list[_Item] | None:
+        """What is at the path itself. None if the server will not say, as a mirror that takes no POST."""
+        target, form = self.target(f"{self._api}/paths-info/{commit}"), {"paths": self._repository.path}
+        try:
+            return (await self._page(target, TypeAdapter(list[_Item]), form))[0]
+        except Unreachable:
+            raise
+        except HaulError:
+            return None
 
     async def _list(self, path: str) -> list[_Item]:
         first = target = self.target(f"{path}?recursive=true&expand=false")
@@ -188,9 +244,11 @@ class _Hub:
             target = first.at(first.url.with_query(following.query))
         raise self._not_the_hub()
 
-    async def _page(self, target: Target, shape: TypeAdapter[T]) -> tuple[T, URL | None]:
+    async def _page(
+        self, target: Target, shape: TypeAdapter[T], form: Mapping[str, str] | None = None
+    ) -> tuple[T, URL | None]:
         async def ask() -> tuple[T, URL | None]:
-            async with self._web.open(target) as reply:
+            async with self._web.open(target, method="POST" if form else "GET", form=form) as reply:
                 if reply.status != 200:
                     raise self.explain(self._repository.shown, reply.status, reply.headers)
                 body = bytearray()
@@ -209,10 +267,20 @@ class _Hub:
         return Conflict("bad_reply", message, "Check HF_ENDPOINT, and whether the network wants a login first.")
 
     def explain(self, label: str, status: int, headers: Mapping[str, str]) -> HaulError:
+        if status == 401 and self._token_refusal:
+            message = f"{self._token_refusal}, and {self._repository.id} is private, gated or does not exist"
+            return Denied("bad_token", message, _RENEW)
+        error = self._error(label, status, headers)
+        error.message += _reason(headers)
+        return error
+
+    def _error(self, label: str, status: int, headers: Mapping[str, str]) -> HaulError:
         repository, code = self._repository, headers.get("X-Error-Code")
         page = f"{URL(self._endpoint).with_user(None)}".rstrip("/") + f"/{repository.prefixed}"
-        if has_authorization(self._headers):
+        if self._token or has_authorization(self._headers):
             access = "check that the token's account has access, and that the token may read it."
+        elif self._web.policy.owners_credentials and is_on(self._web.policy.environment, NO_IMPLICIT_TOKEN):
+            access = f"unset {NO_IMPLICIT_TOKEN}, or give a token as the header `Authorization: Bearer ...`."
         elif self._web.policy.owners_credentials:
             access = "run `hf auth login`, or set HF_TOKEN."
         else:
@@ -227,14 +295,12 @@ class _Hub:
             return NotFound("no_such_revision", message, "Write a / in a branch's name as %2F.")
         if code == "EntryNotFound":
             return NotFound("no_such_source", f"there is no {label}", f"{page}/tree/main lists the files.")
-        if headers.get("X-Error-Message") == "Invalid credentials in Authorization header":
-            return Denied("bad_token", "the Hub does not accept the token", "Run `hf auth login`, or renew HF_TOKEN.")
+        if status == 401 and has_authorization(self._headers):
+            return Denied("bad_token", "the Hub does not accept the token", "Renew the one in the header.")
         if code == "RepoNotFound" or status in (401, 404):
             hint = f"Check the spelling; a data set is hf://datasets/OWNER/NAME. If it is private, {access}"
             return NotFound("no_such_repository", f"{repository.id} does not exist, or is private", hint)
         error = status_error(label, status, headers)
         if status == 403:
             error.hint = f"If it is not public, {access}"
-        if said := headers.get("X-Error-Message"):
-            error.message += f" ({said[:200]})"
         return error

@@ -30,7 +30,11 @@ class Link:
         # A guarded caller must not be handed what the owner's fetch of the same URL brought.
         identity = json.dumps([without_signature(self.url), sorted(headers.items()), bool(web.policy.guard)])
         offer = Offer(file_name(self.url.path) or self.url.host or "", self.shown)
-        offer.add("", RemoteFile(self.shown, identity, lambda: Target.of(self.url, headers)), time.time_ns())
+
+        async def locate() -> Target:
+            return Target.of(self.url, headers)
+
+        offer.add("", RemoteFile(self.shown, identity, locate), time.time_ns())
         return offer
 
 

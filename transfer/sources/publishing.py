@@ -58,7 +58,7 @@ class Publisher:
         if place.prefix + MANIFEST in files:
             raise Invalid("bad_key", f"the name {MANIFEST} is haul's own in a bucket", "Leave it out with --exclude.")
         self._put_all(files)
-        with explained(f"write {place.shown}", self._bucket.advice):
+        with explained(f"write {place.shown}", self._bucket):
             obstore.put(store, place.prefix + MANIFEST, encode_manifest(entries))
             listed: dict[str, ObjectMeta] = asyncio.run(list_prefix(self._bucket, place.prefix)) if delete else {}
             kept = {MANIFEST, *(entry.path for entry in entries)}
@@ -80,7 +80,7 @@ class Publisher:
 
     def _holds(self, key: str, entry: Entry, about: dict[str, str]) -> bool:
         try:
-            with explained(f"read {key}", ""):
+            with explained(f"read {key}"):
                 reply = obstore.get(self._bucket.store, key, options={"head": True})
         except HaulError:
             return False  # one may be allowed to write, and not to read
@@ -111,7 +111,7 @@ class Publisher:
                 raise
 
         try:
-            with explained(f"write s3://{self._place.bucket}/{key}", self._bucket.advice):
+            with explained(f"write s3://{self._place.bucket}/{key}", self._bucket):
                 obstore.put(
                     self._bucket.store,
                     key,

@@ -1,6 +1,6 @@
 """What a source offers: one file or a folder of them, and how that becomes a listing."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -16,9 +16,11 @@ _MAX_NAMED = 8
 
 @dataclass(frozen=True)
 class RemoteFile:
+    """One file of a source: where to get it, and what is known of it beforehand."""
+
     label: str  # for messages; holds no secret
     identity: str  # the same for all requests that may share the file's download; only its hash is stored
-    locate: Callable[[], Target]  # asked again for each try, since a signature expires
+    locate: Callable[[], Awaitable[Target]]  # asked again for each try, since a signature expires
     size: int | None = None
     sha256: str = ""
     git_sha1: str = ""

@@ -8,12 +8,13 @@ from functools import partial
 from typing import TYPE_CHECKING, Self, TypeVar
 
 import obstore
+from aiofiles.os import wrap
 from yarl import URL
 
 from transfer.portable.errors import Denied, HaulError, NotFound
 from transfer.portable.listing import FILE, FOLDER, SHA256, Entry, decode_manifest, require_entry_count
 from transfer.portable.units import MIB
-from transfer.sources.aws import Bucket, explained
+from transfer.sources.aws import Bucket, explained, session_expired
 from transfer.sources.failures import Progress, persist, status_error
 from transfer.sources.remote import FOLDER_MODE, Offer, RemoteFile
 from transfer.sources.urls import bad_url
@@ -32,6 +33,8 @@ _SIGNED_FOR = timedelta(hours=1)
 
 @dataclass(frozen=True)
 class Objects:
+    """An object or a prefix in a bucket."""
+
     bucket: str
     key: str  # with a final / it can only be a prefix
     has_secrets = False
@@ -74,6 +77,8 @@ async def list_prefix(bucket: Bucket, prefix: str) -> dict[str, "ObjectMeta"]:
 
 @dataclass(frozen=True)
 class _Reader:
+    """Finds out what a bucket holds at a key."""
+
     objects: Objects
     bucket: Bucket
     web: Web
@@ -107,7 +112,7 @@ class _Reader:
 
     async def _ask(self, request: Callable[[], Awaitable[T]]) -> T:
         async def ask() -> T:
-            with explained(f"read {self.objects.shown}", self.bucket.advice):
+            with explained(f"read {self.objects.shown}", self.bucket):
                 return await request()
 
         return await persist(ask, self.progress, self.web.policy.retry_seconds)
@@ -159,11 +164,13 @@ class _Reader:
         label = f"s3://{self.objects.bucket}/{meta['path']}"
 
         def locate() -> Target:
-            with explained(f"sign a request for {label}", bucket.advice):
+            with explained(f"sign a request for {label}", bucket):
                 url = URL(obstore.sign(bucket.store, "GET", meta["path"], _SIGNED_FOR), encoded=True)
             return Target(url if bucket.signed else url.with_query(None))
 
         def explain(label: str, status: int, headers: Mapping[str, str]) -> HaulError:
+            if status == 400 and bucket.has_session:
+                return session_expired(f"cannot fetch {label}: the server answered 400")
             error = status_error(label, status, headers)
             error.hint = bucket.advice if isinstance(error, Denied) else error.hint
             return error
@@ -171,7 +178,7 @@ class _Reader:
         return RemoteFile(
             label,
             f"{bucket.endpoint} {label} {bucket.signed}",
-            locate,
+            wrap(locate),  # signing may wait for renewed credentials
             meta["size"],
             version=f"{etag or meta['last_modified']} {meta['size']}",
             etag=etag,

@@ -2,13 +2,14 @@
 
 import asyncio
 import socket
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 from urllib.parse import urljoin
 
 import aiohttp
+from aiofiles.os import wrap
 from aiohttp.http import HttpProcessingError
 from yarl import URL
 
@@ -41,14 +42,23 @@ class Policy:
 
 @dataclass(frozen=True)
 class Target:
+    """A URL, with the headers that go only to its origin."""
+
     url: URL
-    headers: Mapping[str, str] = field(default_factory=dict)  # sent only to the origin of `url`
+    headers: Mapping[str, str] = field(default_factory=dict)
+    # If set, an Authorization that is answered 401 is reported here, and the request is made again without it.
+    on_refusal: Callable[[Mapping[str, str]], None] | None = None
 
     def at(self, url: URL) -> "Target":
         """The same request, sent on to another URL."""
         upgraded = (self.url.host, self.url.port, url.scheme, url.port) == (url.host, 80, "https", 443)
         same = (url.scheme, url.host, url.port) == (self.url.scheme, self.url.host, self.url.port)
-        return Target(url, self.headers if same or upgraded else {})
+        return replace(self, url=url) if same or upgraded else Target(url)
+
+    def anonymous(self) -> "Target":
+        return Target(
+            self.url, {name: value for name, value in self.headers.items() if name.lower() != "authorization"}
+        )
 
     @classmethod
     def of(cls, url: URL, headers: Mapping[str, str]) -> "Target":
@@ -67,40 +77,67 @@ class _NotAllowed(OSError):
 
 
 class Web:
+    """The connections, cookies and warnings of one fetch."""
+
     def __init__(self, policy: Policy) -> None:
         self.policy = policy
         self.warnings: set[str] = set()
-        self._cookies = aiohttp.CookieJar()
+        self._cookies = aiohttp.CookieJar(unsafe=True, quote_cookie=False)  # `unsafe` admits hosts that are addresses
         self._sessions: dict[bool, aiohttp.ClientSession] = {}
 
     async def aclose(self) -> None:
         for session in self._sessions.values():
             await session.close()
 
+    def trust(self, bundle: str) -> None:
+        """Also accept the authorities in the file that an AWS profile names."""
+        self.policy = replace(self.policy, environment={**self.policy.environment, "AWS_CA_BUNDLE": bundle})
+
     @asynccontextmanager
-    async def open(self, target: Target, headers: Mapping[str, str] = {}) -> AsyncIterator[Reply]:
-        """The reply to a GET at the end of any redirects, whatever its status. `headers` go to every hop."""
+    async def open(
+        self,
+        target: Target,
+        headers: Mapping[str, str] = {},
+        *,
+        method: str = "GET",
+        form: Mapping[str, str] | None = None,
+        stop_before: Callable[[URL], bool] = lambda url: False,
+    ) -> AsyncIterator[Reply]:
+        """The reply at the end of any redirects, whatever its status. `headers` and `form` go to every hop."""
         url = target.url
         for _ in range(MAX_REDIRECTS + 1):
-            async with self.request("GET", url, {**target.at(url).headers, **headers}) as reply:
-                if reply.status not in _REDIRECTS or "Location" not in reply.headers:
+            hop = target.at(url)
+            async with self.request(method, url, {**hop.headers, **headers}, form) as reply:
+                if reply.status == 401 and hop.on_refusal:
+                    hop.on_refusal(reply.headers)
+                    target = target.anonymous()
+                    continue
+                following = self._redirect_of(reply)
+                if not following or stop_before(following):
                     yield reply
                     return
-            url = self._redirected(url, reply.headers["Location"])
+            url = following
         message = f"{target.url.host} redirects more than {MAX_REDIRECTS} times"
         raise Conflict("too_many_redirects", message, "Check the URL; the server may want a login first.")
 
+    async def resolve(self, method: str, target: Target, is_goal: Callable[[URL], bool]) -> Target:
+        """Where the redirects lead when no range is asked for: a link that is signed for a range serves no other."""
+        async with self.open(target, method=method, stop_before=is_goal) as reply:
+            return target.at(self._redirect_of(reply) or reply.url)
+
     @asynccontextmanager
-    async def request(self, method: str, url: URL, headers: Mapping[str, str]) -> AsyncIterator[Reply]:
+    async def request(
+        self, method: str, url: URL, headers: Mapping[str, str], form: Mapping[str, str] | None = None
+    ) -> AsyncIterator[Reply]:
         environment, host = self.policy.environment, url.host or ""
         proxy = proxy_for(url, environment)
         if proxy:
             await self.require_allowed(url)
         session = self._session(guarded=not proxy and self._is_guarded(url))
-        tls = tls_context(environment) if "https" in (url.scheme, proxy and proxy.scheme) else True
+        tls = await wrap(tls_context)(environment) if "https" in (url.scheme, proxy and proxy.scheme) else True
         try:
             async with session.request(
-                method, url, headers=headers, allow_redirects=False, proxy=proxy, ssl=tls
+                method, url, headers=headers, data=form, allow_redirects=False, proxy=proxy, ssl=tls
             ) as reply:
                 yield reply
         except (aiohttp.ClientError, HttpProcessingError, TimeoutError) as error:
@@ -125,7 +162,10 @@ class Web:
     def _is_guarded(self, url: URL) -> bool:
         return bool(self.policy.guard and not self.policy.guard.allows_name(url.host or "", url.port))
 
-    def _redirected(self, url: URL, location: str) -> URL:
+    def _redirect_of(self, reply: Reply) -> URL | None:
+        url, location = reply.url, reply.headers.get("Location")
+        if reply.status not in _REDIRECTS or location is None:
+            return None
         try:
             following = web_url(urljoin(str(url), location)).with_user(None)
         except (Invalid, ValueError):

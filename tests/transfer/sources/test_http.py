@@ -69,6 +69,12 @@ SERVERS = {
     "caps ranges, no validator": lambda request, data: _capped(request, data, None),
     "starts elsewhere": _wrong_start,
     "unknown total": _unknown_total,
+    "caps ranges, and says 200": lambda request, data: _capped(request, data, '"v"').but(status=200),
+    "unknown total, and says 200": lambda request, data: _unknown_total(request, data).but(status=200),
+    "names a range, and sends all": lambda request, data: _capped(request, data, '"v"').but(status=200, body=data),
+    "wants ranges with an end": lambda request, data: (
+        serve(request, data, '"v"') if (request.headers["Range"] or "")[-1:].isdigit() else Answer(400)
+    ),
     "a link good for one request": lambda request, data: Answer(403) if request.number else serve(request, data),
     "one connection at a time": lambda request, data: Answer(503) if request.start else serve(request, data, '"v"'),
     "cuts every reply": lambda request, data: serve(request, data, '"v"').but(cut_after=2 * MIB),
@@ -216,6 +222,7 @@ def test_the_name_is_the_servers_or_the_urls(path, disposition, name, haul, orig
         (Answer(204), "source_refused"),
         (Answer(304), "source_refused"),
         (Answer(206, b"x", {"Content-Range": "bytes 5-5/9"}), "bad_reply"),
+        (Answer(200, b"x", {"Content-Range": "bytes 5-5/9"}), "bad_reply"),
         (Answer(200, headers={"Content-Length": 1 << 55}), "no_space"),
         (Answer(429, headers={"Retry-After": "86400"}), "source_busy"),
         (redirect("/again"), "too_many_redirects"),
@@ -244,3 +251,13 @@ def test_a_lasting_refusal_is_explained(answer, code, haul, origin):
 def test_a_bad_request_starts_no_job(body, words, haul):
     reply = haul.request("POST", EXTERNAL, body)
     assert reply.status == 400 and words in reply.error["message"] + reply.error["hint"]
+
+
+def test_a_cookie_from_a_server_that_is_known_by_its_address_is_sent_back_as_it_came(haul, origin):
+    data, cookie = noise(KIB), "pass=a/b+c=="
+    server = origin(
+        lambda request: (
+            serve(request, data) if request.headers["Cookie"] == cookie else redirect("/f", **{"Set-Cookie": cookie})
+        )
+    )
+    assert_holds(haul, fetched(haul, f"{server.url}/f"), data)

@@ -1,6 +1,7 @@
 """Hugging Face: against a local Hub that misbehaves on request, and against a small public repository."""
 
 import os
+import re
 import secrets
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import pytest
 from tests.support.access import bearer, new_key
 from tests.support.boards import local_board
 from tests.support.fetches import (
+    EXTERNAL,
     assert_holds,
     assert_not_on_disk,
     digests,
@@ -20,10 +22,10 @@ from tests.support.fetches import (
     saved_bytes,
     start,
 )
-from tests.support.files import MIB, noise, sha256, snapshot, write
+from tests.support.files import KIB, MIB, noise, sha256, snapshot, write
 from tests.support.haul import Haul
-from tests.support.hub import LARGE, Hub
-from tests.support.origin import Answer, redirect
+from tests.support.hub import EXPIRED, LARGE, Hub
+from tests.support.origin import Answer, redirect, serve
 from tests.support.programs import wait_until
 from transfer.sources.fetching import parse_source
 
@@ -41,6 +43,7 @@ def hub(_shared):
     hub = _shared[0]
     hub.api.answer, hub.cdn.answer = hub.answer, hub.answer_as_cdn
     hub.api.requests, hub.cdn.requests = [], []
+    hub.cdn.released.clear()
     return hub
 
 
@@ -243,3 +246,97 @@ def test_a_key_uses_the_owners_token_only_where_the_config_lends_it(hub, client,
     assert not any(request.headers["Authorization"] for request in hub.api.requests)
     fetched(client, "hf://lent/model", sender=key)
     fetched(client, f"hf://{repo}", sender=key, headers={"authorization": "Bearer saved"})
+
+
+@pytest.mark.parametrize("as_plain_link", [False, True])
+def test_all_connections_work_though_the_cdn_binds_its_signature_to_a_range(as_plain_link, hub, client, repo, origin):
+    hub.commit(repo, {"model.bin": (data := noise(16 * MIB))})
+    gate, served = origin(lambda request: redirect(f"{hub.url}/{repo}/resolve/main/model.bin")), set()
+
+    def held(request):
+        answer = hub.answer_as_cdn(request)
+        if answer.status == 206:
+            served.add(request.start)
+        return answer.but(hold_after=KIB if answer.status == 206 else None)
+
+    hub.cdn.answer = held
+    job = start(client, gate.url if as_plain_link else f"hf://{repo}/model.bin")
+    try:
+        wait_until(lambda: len(served) == 4)
+    finally:
+        hub.cdn.release()
+    assert_holds(client, client.finish(job)["result"], data)
+    assert served == {0, 4 * MIB, 8 * MIB, 12 * MIB}
+    assert as_plain_link or not any(request.headers["Range"] for request in hub.api.requests)
+
+
+def test_a_file_too_large_for_one_request_comes_in_bounded_ranges(hub, client, repo):
+    hub.commit(repo, {"model.bin": (data := noise(9 * MIB))})
+
+    def bounded_only(request):
+        asked = re.fullmatch(r"bytes=(\d+)-(\d+)", request.headers["Range"] or "")
+        return hub.answer_as_cdn(request) if asked and int(asked[2]) - int(asked[1]) < 5 * MIB else Answer(400)
+
+    hub.cdn.answer = bounded_only
+    hub.stored[sha256(data)] = data[::-1]
+    assert failure(client, f"hf://{repo}/model.bin")["code"] == "digest_mismatch"
+    hub.stored[sha256(data)], hub.cdn.requests = data, []
+    assert_holds(client, fetched(client, f"hf://{repo}/model.bin"), data)
+    assert len(hub.cdn.requests) == 3
+
+
+def test_a_mirror_that_answers_a_bounded_range_with_200_and_the_range_alone(hub, client, repo):
+    hub.commit(repo, {"model.bin": (data := noise(5 * MIB))})
+    hub.cdn.answer = lambda request: Answer(200, serve(request, data).body)
+    assert_holds(client, fetched(client, f"hf://{repo}/model.bin"), data)
+
+
+@pytest.mark.parametrize("refused_at", ["/api/", "/resolve/"])
+def test_a_public_repository_is_fetched_in_spite_of_an_expired_token(refused_at, hub, client, repo):
+    hub.commit(repo, files := model())
+
+    def answer(request):
+        if refused_at not in request.path:
+            del request.headers["Authorization"]
+        return hub.answer(request)
+
+    hub.api.answer = answer
+    result = fetched(client, f"hf://{repo}", environment={"HF_ENDPOINT": hub.url, "HF_TOKEN": EXPIRED})
+    (warning,) = result["warnings"]
+    assert digests(client, result) == digests_of(files) and '"laptop" is expired' in warning
+
+
+@pytest.mark.parametrize("kind", ["private", "gated"])
+def test_an_expired_token_is_named_where_one_is_needed(kind, hub, client, repo):
+    hub.commit(repo, model())
+    getattr(hub, kind)[repo] = "saved"
+    saved = {"environment": {"HF_ENDPOINT": hub.url, "HF_TOKEN": EXPIRED}}
+    for options in (saved, {"headers": {"Authorization": f"Bearer {EXPIRED}"}}):
+        error = failure(client, f"hf://{repo}", **options)
+        assert error["code"] == "bad_token" and '"laptop" is expired' in error["message"]
+
+
+def test_the_saved_token_can_be_kept_back(hub, client, repo):
+    hub.commit(repo, model())
+    hub.private[repo] = "saved"
+    said = client.run("artifacts", "fetch", f"hf://{repo}", env={"HF_HUB_DISABLE_IMPLICIT_TOKEN": "yes"}, status=1).err
+    assert "unset HF_HUB_DISABLE_IMPLICIT_TOKEN" in said
+    assert hub.api.requests and not any(request.headers["Authorization"] for request in hub.api.requests)
+
+
+def test_one_file_of_many_needs_no_listing(hub, client, repo):
+    hub.commit(repo, files := {f"{number}.txt": noise(9) for number in range(90)})
+    assert_holds(client, fetched(client, f"hf://{repo}/77.txt"), files["77.txt"])
+    assert failure(client, f"hf://{repo}/90.txt")["code"] == "no_such_source"
+    assert not [request for request in hub.api.requests if "/tree/" in request.path]
+
+
+def test_a_mirror_that_takes_only_get_is_listed(hub, client, repo):
+    hub.commit(repo, files := model())
+    hub.api.answer = lambda request: hub.answer(request) if request.method == "GET" else Answer(405)
+    assert_holds(client, fetched(client, f"hf://{repo}/model.bin"), files["model.bin"])
+
+
+def test_a_bucket_is_refused_by_name(client):
+    reply = client.request("POST", EXTERNAL, {"url": "hf://buckets/acme/checkpoints/a.bin"})
+    assert reply.status == 400 and "Hugging Face bucket" in reply.error["message"]

@@ -52,6 +52,20 @@ def test_a_resume_answered_with_the_whole_body_starts_again(haul, origin):
     assert_holds(haul, fetched(haul, server.url), data)
 
 
+@pytest.mark.parametrize("framing", ["length", "chunked"])
+@pytest.mark.parametrize("names_the_range", [True, False])
+def test_a_resume_answered_with_200_and_only_the_rest_gives_the_whole_file(names_the_range, framing, haul, origin):
+    data = noise(2 * MIB)
+
+    def only_the_rest(request):
+        answer = serve(request, data, '"1"').but(status=200, framing=framing)
+        return answer if names_the_range else answer.but(headers={"ETag": '"1"'})
+
+    result = fetched(haul, origin(cut_once(data, only_the_rest)).url)
+    assert_holds(haul, result, data)
+    assert (result["bytes_fetched"] == len(data)) == names_the_range
+
+
 @pytest.mark.parametrize("honours_if_range", [True, False])
 @pytest.mark.parametrize("size", [2 * MIB, 13 * MIB])
 def test_the_same_size_with_a_new_etag_is_never_spliced(honours_if_range, size, haul, origin):
@@ -84,7 +98,8 @@ def test_an_expired_redirect_target_is_resolved_again(haul, origin):
     front = origin(lambda request: redirect(f"{cdn.url}/f?sig={request.number}"))
     result = fetched(haul, front.url)
     assert_holds(haul, result, data)
-    assert (len(front.requests), result["bytes_fetched"]) == (2, len(data))
+    assert len(front.requests) in (2, 3)  # for the second round, and perhaps once for all the refused connections
+    assert result["bytes_fetched"] == len(data)
 
 
 @pytest.mark.parametrize(

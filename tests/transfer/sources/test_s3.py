@@ -4,16 +4,13 @@ import json
 import secrets
 import sys
 import time
-from contextlib import asynccontextmanager, closing
-from datetime import timedelta
+from contextlib import closing
 from pathlib import Path
-from types import SimpleNamespace
 
-import obstore
 import pytest
 
-from daemon.config.fetch import FetchSettings
 from tests.support.access import bearer, new_key
+from tests.support.aws import METADATA_VARIABLES
 from tests.support.fetches import (
     assert_holds,
     assert_not_on_disk,
@@ -30,8 +27,6 @@ from tests.support.origin import Origin
 from tests.support.programs import wait_until
 from tests.support.proxy import Proxy
 from tests.support.seaweed import BUCKET, KEY, PUBLIC, SECRET, Seaweed
-from transfer.sources.aws import Bucket
-from transfer.sources.web import Web
 
 KEYS = {"AWS_ACCESS_KEY_ID": KEY, "AWS_SECRET_ACCESS_KEY": SECRET}
 NO_KEYS = dict.fromkeys(KEYS, "")
@@ -47,7 +42,7 @@ def s3(tmp_path_factory):
 def env(s3):
     """A server of the test's own stands in for the cloud's metadata service, and must never be asked."""
     with closing(Origin()) as metadata:
-        yield {**KEYS, "AWS_ENDPOINT_URL": s3.url, "AWS_METADATA_ENDPOINT": metadata.url}
+        yield {**KEYS, "AWS_ENDPOINT_URL": s3.url, **dict.fromkeys(METADATA_VARIABLES, metadata.url)}
     assert not metadata.requests
 
 
@@ -177,20 +172,6 @@ def test_without_credentials_a_public_prefix_works_and_a_private_one_says_why(s3
         assert "No credentials were found" in failure(haul, f"s3://{place}")["hint"]
         key = bearer(new_key(haul))
         assert failure(haul, f"s3://{PUBLIC}/free", sender=key)["code"] == "address_not_allowed"
-
-
-async def test_on_aws_the_buckets_own_region_counts():
-    """Signing sends nothing, and the one request that opening makes is answered here."""
-
-    class Amazon(Web):
-        @asynccontextmanager
-        async def request(self, method, url, headers):
-            yield SimpleNamespace(headers={"x-amz-bucket-region": "eu-west-2"})
-
-    bucket = await Bucket.open("a.b", Amazon(FetchSettings().policy("", {**KEYS, "AWS_REGION": "us-west-1"}, True)))
-    url = await obstore.sign_async(bucket.store, "GET", "key", timedelta(hours=1))
-    assert url.startswith("https://s3.eu-west-2.amazonaws.com/a.b/key?") and "%2Feu-west-2%2Fs3" in url
-    assert "Security-Token" not in url
 
 
 def test_what_is_missing_or_denied_is_explained(env, client, place):

@@ -1,0 +1,48 @@
+"""A slow disk must not keep a fetch from reading its connections, or from seeing a cancel."""
+
+import asyncio
+import gzip
+import os
+from contextlib import closing, suppress
+
+import pytest
+
+from daemon.config.fetch import FetchSettings
+from daemon.state import MIGRATIONS
+from devices.session import Meter
+from tests.support.files import MIB, noise, sha256
+from tests.support.origin import Answer, serve
+from transfer.artifacts import Artifacts
+from transfer.database import Database
+from transfer.portable.cancel import Cancel
+from transfer.sources.fetching import Fetch, Order
+from transfer.store import Store
+
+CALLS = ("fsync", "write", "pread", "ftruncate", "mkdir", "replace", "unlink", "statvfs")
+
+
+@pytest.mark.parametrize("kind", ["replaced midway", "gzip"])
+def test_the_event_loop_neither_writes_nor_syncs(kind, origin, tmp_path, monkeypatch):
+    data, made, on_the_loop = noise(3 * MIB), set(), set()
+
+    def answer(request):
+        if kind == "gzip":
+            return Answer(200, gzip.compress(data, 1), {"Content-Encoding": "gzip"})
+        return serve(request, data, '"2"') if request.number else serve(request, data[::-1]).but(cut_after=2 * MIB)
+
+    def watched(name, call):
+        def watch(*arguments, **options):
+            made.add(name)
+            with suppress(RuntimeError):
+                asyncio.get_running_loop()
+                on_the_loop.add(name)
+            return call(*arguments, **options)
+
+        return watch
+
+    order, policy, store = Order(origin(answer).url), FetchSettings().policy("", {}, True), Store(tmp_path)
+    with closing(Database(tmp_path / "haul.db", MIGRATIONS)) as db:
+        for name in CALLS:
+            monkeypatch.setattr(os, name, watched(name, getattr(os, name)))
+        artifact = Fetch(order, policy, store, db, Meter(), lambda url: db.sync()).run(Artifacts(db, store), Cancel())
+    assert artifact.sha256 == sha256(data) and {"fsync", "write"} <= made and not on_the_loop
