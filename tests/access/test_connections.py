@@ -56,6 +56,7 @@ def test_idle_connections_without_a_key_shut_nobody_out_and_are_dropped(own_haul
         assert ask(signed_in, key) == 200
         (board.home / "go").touch()
         assert haul.finish(command)["state"] == "succeeded"
+        assert "connection was lost" not in haul.log
 
 
 @pytest.mark.parametrize(("descriptors", "fitting"), [(1024, 256), (4096, 1280)])
