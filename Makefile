@@ -1,13 +1,32 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# The tests mount file systems and make namespaces. Root leaves no bytecode in the checkout.
+AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env PYTHONDONTWRITEBYTECODE=1)
+PYTEST := $(BIN)/pytest -p no:cacheprovider
 
-.PHONY: demo test lint bench chart crash soak api compiled
+# Prerequisites are made in order: the programs include what makes a venv.
+.NOTPARALLEL:
+.PHONY: demo test quick vm programs vm-programs lint bench chart crash soak api compiled
 
 demo: .venv/ready
 	$(BIN)/haul demo
 
-test: compiled
-	$(BIN)/pytest -n 4 --dist loadfile $(ARGS)
+test: programs compiled
+	$(AS_ROOT) $(PYTEST) -n 4 --dist loadfile $(ARGS)
+
+quick: compiled
+	$(PYTEST) --quick -n 3 --dist loadfile $(ARGS)
+
+# In namespaces of its own: the guest's network reaches nothing else, and no process outlives the run.
+vm: vm-programs compiled
+	$(AS_ROOT) $(BIN)/python -m tests.vm.image
+	$(AS_ROOT) unshare --net --pid --kill-child --mount-proc $(PYTEST) tests/vm --verbose --timeout 900 $(ARGS)
+
+programs:
+	.ci/install
+
+vm-programs:
+	.ci/install vm
 
 lint: .venv/ready
 	$(BIN)/ruff check .
@@ -37,6 +56,8 @@ compiled: .venv/ready
 	$(BIN)/python -m compileall -q daemon devices transfer
 
 .venv/ready: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo 'haul needs Python 3.11 or later. Name one, as in `make test PYTHON=python3.12`.' >&2; exit 1; }
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@

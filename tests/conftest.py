@@ -4,12 +4,41 @@ from contextlib import closing
 import pytest
 from hypothesis import settings
 
+from tests.support import quick
 from tests.support.boards import LINKS, local_board, ssh_board
 from tests.support.haul import Haul
 
 _PERSONAL = ("HAUL_", "XDG_", "SSH_AUTH", "HF_TOKEN", "HF_HOME", "HF_ENDPOINT", "HUGGING_FACE", "AWS_")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="only tests that need no outside program or own daemon")
+
+
+def pytest_configure(config):
+    quick.enabled = config.getoption("quick")
+
+
+def pytest_report_teststatus(report):
+    return ("left to `make test`", "", "LEFT OUT") if quick.enabled and report.skipped else None
+
+
+def _refuse_skip(report):
+    if report.skipped and not quick.enabled:
+        report.outcome, report.longrepr = "failed", f"no test may be skipped: {report.longrepr}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _refuse_skip((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _refuse_skip((yield))
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -25,7 +54,7 @@ def _away_from_the_real_home(tmp_path_factory):
 @pytest.fixture(scope="session")
 def haul(tmp_path_factory):
     """A daemon that tests share. One that stops, configures or counts things takes `own_haul`."""
-    with closing(Haul(tmp_path_factory.mktemp("shared"))) as shared:
+    with closing(Haul(tmp_path_factory.mktemp("shared"), shared=True)) as shared:
         yield shared
 
 

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from urllib.parse import urlencode
 
 from tests.support.programs import is_alive, wait_until
+from tests.support.quick import leave_out
 
 COMMAND = str(Path(sys.executable).with_name("haul"))
 
@@ -33,7 +34,9 @@ class Reply(NamedTuple):
 
 
 class Haul:
-    def __init__(self, folder, **env):
+    def __init__(self, folder, *, shared=False, **env):
+        if not shared:
+            leave_out("a daemon of its own")
         self.home = Path(folder) / "haul"
         self.user_home = Path(folder) / "user"
         self.user_home.mkdir(parents=True, exist_ok=True)

@@ -16,4 +16,6 @@ def unshare(*flags):
     """The start of a command line."""
     as_user = ["--user", "--map-current-user", "--keep-caps"] if os.geteuid() else []
     command = (program("unshare"), *as_user, *flags)
-    return list(command) if _works(command) else unavailable(f"this user may not run {' '.join(command)}")
+    if not _works(command):
+        unavailable(f"this user may not run {' '.join(command)}: run the tests as root, as `make test` does")
+    return list(command)

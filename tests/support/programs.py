@@ -3,27 +3,53 @@
 import os
 import shutil
 import socket
+import subprocess
 import time
+from functools import cache
 from pathlib import Path
 
 import pytest
+
+from tests.support.quick import leave_out
 
 ROOT = Path(__file__).parents[2]
 TOOLS = ROOT / ".tools"
 _FROM_CONDA = {"python3.8": "python38", "node": "node", "weed": "seaweedfs"} | {
     f"llama-{name}": "llama" for name in ("bench", "cli", "completion", "server")
 }
+_CANNOT_RUN = (126, 127)  # the statuses of a shell, a pyenv shim or the loader
 
 
 def unavailable(why):
-    """A workstation may lack something; CI may not."""
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(why)
+    leave_out("what not every machine has")
+    pytest.fail(why, pytrace=False)
+
+
+@cache
+def _why_broken(path):
+    """None if it starts, even if only to refuse the option."""
+    option = "--help" if os.path.basename(path) == "busybox" else "--version"
+    try:
+        done = subprocess.run([path, option], stdin=subprocess.DEVNULL, capture_output=True, timeout=60, check=False)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return str(error)
+    if done.returncode < 0 or done.returncode in _CANNOT_RUN:
+        return f"exit status {done.returncode}: {done.stderr.decode(errors='replace').strip()}"
+    return None
 
 
 def program(name):
-    folders = [str(TOOLS / _FROM_CONDA[name] / "bin")] if name in _FROM_CONDA else []
-    folders += [os.environ["PATH"], "/usr/sbin", "/sbin"]
-    return shutil.which(name, path=os.pathsep.join(folders)) or unavailable(f"{name} is not installed: run .ci/install")
+    """The path of a program that runs. Those from conda-forge are never taken from PATH, whose versions differ."""
+    leave_out(name)
+    folders = (
+        [str(TOOLS / _FROM_CONDA[name] / "bin")] if name in _FROM_CONDA else [os.environ["PATH"], "/usr/sbin:/sbin"]
+    )
+    path = shutil.which(name, path=os.pathsep.join(folders))
+    if not path:
+        unavailable(f"{name} is not installed: run `make test`, or .ci/install")
+    if why := _why_broken(path):
+        unavailable(f"{path} does not run ({why}): remove it or take it off PATH, then run .ci/install")
+    return path
 
 
 def free_port():
