@@ -89,10 +89,20 @@ class HelperSession:
     def push(self, catalog: Catalog, destination: Destination, limit_rate: int | None, meter: Meter) -> Json:
         request = {"op": "push", "destination": asdict(destination), "name": catalog.tree.name}
         sender: Sender | None = None
+
+        def on_note(note: Json) -> None:
+            meter.done, meter.note = int(note.get("done", meter.done)), str(note.get("note", meter.note))
+
         with self._request(catalog.cancel, meter, lambda: not (sender and sender.has_sent_all), **request) as channel:
-            channel.on_note = lambda note: setattr(meter, "done", int(note["done"]))
+            channel.on_note = on_note
             sender = Sender(channel, catalog, destination.dry_run, limit_rate)
-            return sender.run()
+            try:
+                return sender.run()
+            except HaulError:
+                # Only the device's own word, a verdict or an error, says what became of a commit.
+                unanswered = not channel.was_closed_by_peer
+                meter.may_have_committed |= sender.has_sent_all and unanswered and not destination.dry_run
+                raise
 
     def pull(
         self,
@@ -109,11 +119,13 @@ class HelperSession:
         request: Json = {
             "path": path,
             "exclude": destination.exclude,
+            "copy_links": destination.copy_links,
+            "complete": destination.delete,
             "dry_run": destination.dry_run,
             "limit_rate": limit_rate,
         }
         with self._request(cancel, meter, op="pull", **request) as channel:
-            receiver = Receiver(channel, destination, last_part(path, "pulled"), index, cancel, on_progress)
+            receiver = Receiver(channel, destination, last_part(path, "pulled"), index, cancel, on_progress, meter.say)
             summary = receiver.run()
             with suppress(HaulError):  # the files are in place, whatever becomes of the link now
                 channel.send_json()

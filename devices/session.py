@@ -23,9 +23,13 @@ class Meter:
     wire_bytes: int = 0
     reached: bool = False  # the device has answered, so a lost link is worth waiting out
     note: str = ""
+    may_have_committed: bool = False  # contact was lost while the device was putting the files in place
 
     def advance(self, count: int) -> None:
         self.done += count
+
+    def say(self, note: str) -> None:
+        self.note = note
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,10 @@ import hashlib
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
 
 from daemon.cli.base import absolute
+from daemon.cli.deleting import confirm_deleting
 from daemon.cli.manifest import artifact_tree
 from daemon.cli.output import say
 from daemon.cli.progress import Bars
@@ -16,6 +18,7 @@ from transfer.portable.disk import BLOCK
 from transfer.portable.errors import Conflict, Unreachable
 from transfer.portable.index import ContentIndex
 from transfer.portable.listing import FILE, total_size
+from transfer.portable.planner import DeliverySummary
 from transfer.portable.survey import Destination
 from transfer.portable.tree import Tree
 
@@ -48,36 +51,58 @@ def download_to_stdout(client: Client, artifact: Json) -> None:
         raise _mismatch(artifact)
 
 
-def download_to_path(
-    client: Client,
-    artifact: Json,
-    path: str | None,
-    exclude: Sequence[str] = (),
-    delete: bool = False,
-    name: str | None = None,
-) -> str:
-    """Returns the path written. `name` is what a file is called inside a folder, by default the artifact's."""
-    tree = artifact_tree(client, artifact, exclude, name)
-    destination = Destination(absolute(path or f"./{tree.name}"), delete, exclude)
+def _say_note(note: str) -> None:
+    if note:
+        say(note)
+
+
+@contextmanager
+def _prepared(client: Client, tree: Tree, destination: Destination) -> Iterator[Delivery]:
     total = total_size(tree.entries)
     client.home.create()
     with Bars() as bars, closing(ContentIndex(client.home.index)) as index:
+
+        def show(done: int) -> None:
+            if not destination.dry_run:
+                bars.show("downloading", done, total)
+
         delivery = Delivery(
-            destination, tree.name, tree.entries, index, Cancel(), lambda done: bars.show("downloading", done, total)
+            destination, tree.name, tree.entries, index, Cancel(), show, _say_note
         )
         with delivery.opened():
             delivery.plan()
             delivery.reserve()
-            # A second round fetches whatever a stale partial file or a changed local copy spoiled.
-            for _ in range(2):
-                _fetch_needs(client, artifact, tree, delivery)
-                delivery.copy_held()
-            if delivery.needs:
-                raise _mismatch(artifact)
-            delivery.commit()
-    for warning in delivery.summary()["warnings"]:
+            yield delivery
+
+
+def try_delivering(client: Client, tree: Tree, destination: Destination) -> DeliverySummary:
+    """What delivering these files would do."""
+    with _prepared(client, tree, replace(destination, dry_run=True)) as delivery:
+        return delivery.summary()
+
+
+def deliver(client: Client, artifact: Json, tree: Tree, destination: Destination, yes: bool) -> DeliverySummary:
+    """`tree` is the part of the artifact that is wanted. With `yes`, nothing is asked before deleting."""
+    if destination.delete:
+        confirm_deleting(yes, lambda: [(destination.path, dict(try_delivering(client, tree, destination)))])
+    with _prepared(client, tree, destination) as delivery:
+        # A second round fetches whatever a stale partial file spoiled, and a third a local file that has changed.
+        for _ in range(3):
+            _fetch_needs(client, artifact, tree, delivery)
+            if delivery.commit():
+                return delivery.summary()
+        raise _mismatch(artifact)
+
+
+def download_to_path(
+    client: Client, artifact: Json, path: str | None, exclude: Sequence[str], delete: bool, yes: bool = False
+) -> str:
+    """Returns the path written."""
+    tree = artifact_tree(client, artifact, exclude)
+    summary = deliver(client, artifact, tree, Destination(absolute(path or f"./{tree.name}"), delete, exclude), yes)
+    for warning in summary["warnings"]:
         say(f"warning: {warning}")
-    return delivery.root
+    return summary["path"]
 
 
 def _fetch_needs(client: Client, artifact: Json, tree: Tree, delivery: Delivery) -> None:

@@ -14,3 +14,9 @@ def artifact_tree(client: Client, artifact: Json, exclude: Sequence[str], name: 
         for number, entry in enumerate(decode_manifest(reply.read().splitlines())):
             tree.add(entry, str(number))
     return tree.without(Exclusions(exclude))
+
+
+def stored_listing(client: Client, artifact: Json, name: str) -> Tree:
+    """The listing that a file artifact holds as its content. Its entries have no bytes behind them."""
+    with client.stream("GET", route("/api/artifacts/{}/content", artifact["id"])) as reply:
+        return Tree(name, decode_manifest(reply.read().splitlines()))

@@ -9,10 +9,11 @@ import click
 
 from daemon.cli.artifacts import artifact_route, exclude_option, fetch_options, url_source
 from daemon.cli.base import Command, absolute, connect, is_fleet
+from daemon.cli.deleting import confirm_deleting, yes_option
 from daemon.cli.watching import report, run_job
 from daemon.client.headers import TEMPORARY
 from daemon.client.http import Client, Json, route
-from transfer.portable.errors import Invalid
+from transfer.portable.errors import Conflict, Invalid
 from transfer.portable.units import parse_size
 from transfer.sources.environment import is_url
 
@@ -33,6 +34,8 @@ def _transfer_options(command: F) -> F:
             "--limit-rate", metavar="R", callback=_rate, help="Bytes a second for each device, such as 500K or 10M."
         ),
         exclude_option,
+        click.option("--copy-links", is_flag=True, help="Copy what a folder's symlinks lead to, not the links."),
+        yes_option,
         click.option(
             "--delete", is_flag=True, help="Remove what the destination folder holds and the source does not."
         ),
@@ -42,7 +45,28 @@ def _transfer_options(command: F) -> F:
     return command
 
 
-def _source(client: Client, source: str, exclude: tuple[str, ...]) -> Json:
+def _as_fields(options: Json) -> Json:
+    """`copy_links` is sent only if it is wanted, so that all else works with a daemon that does not know it."""
+    return {name: value for name, value in options.items() if value or name != "copy_links"}
+
+
+def _transfer(client: Client, operation: str, body: Json, detach: bool, yes: bool) -> int:
+    def dry_run() -> list[tuple[str, Json]]:
+        job = run_job(client, operation, {**body, "dry_run": True})
+        results = (job["result"] or {}).get("devices") or [{**(job["result"] or {}), "error": job["error"]}]
+        if failed := next((result for result in results if result["error"]), None):
+            # Were it to come right in the next moment, it would delete unasked.
+            error, hint = failed["error"], "Leave that device out, or pass --yes to go on without being asked."
+            raise Conflict(error["code"], error["message"], f"{error['hint']} {hint * (len(results) > 1)}".strip())
+        names = job["devices"] if job["kind"] == "push" else [""]
+        return [(f"{name}:{result['path']}".lstrip(":"), result) for name, result in zip(names, results, strict=True)]
+
+    if body["delete"] and not body["dry_run"]:
+        confirm_deleting(yes, dry_run)
+    return report(run_job(client, operation, body, detach))
+
+
+def _source(client: Client, source: str, options: Json) -> Json:
     if source.startswith("artifact:"):
         return {"artifact_id": source}
     if is_url(source):
@@ -53,7 +77,10 @@ def _source(client: Client, source: str, exclude: tuple[str, ...]) -> Json:
 
     # It passes through the store, where it must not take an artifact's name. The date keeps a repeat from expiring.
     name = os.path.basename(os.path.abspath(absolute(source)))
-    return {"artifact_id": upload_path(client, source, f"{TEMPORARY}push-{date.today()}", exclude)["id"], "name": name}
+    return {
+        "artifact_id": upload_path(client, source, f"{TEMPORARY}push-{date.today()}", options["exclude"])["id"],
+        "name": name,
+    }
 
 
 @click.command(
@@ -67,7 +94,7 @@ def _source(client: Client, source: str, exclude: tuple[str, ...]) -> Json:
 @click.argument("dest")
 @_transfer_options
 @fetch_options
-def push(devices: str, source: str, dest: str, detach: bool, **options: Any) -> int:
+def push(devices: str, source: str, dest: str, detach: bool, yes: bool, **options: Any) -> int:
     """Put a file or folder on devices, sending only what they lack.
 
     DEVICES is a name, a,b,c, all, or a label such as arch=aarch64. SOURCE is a path, artifact:NAME, or a URL
@@ -75,10 +102,10 @@ def push(devices: str, source: str, dest: str, detach: bool, **options: Any) -> 
     A file goes to DEST, or into it if DEST is a folder or ends in /. A folder's content becomes DEST's content.
     """
     client = connect()
-    body = {"path": dest, **_source(client, source, options["exclude"]), **options}
+    body = {"path": dest, **_source(client, source, options), **_as_fields(options)}
     if is_fleet(devices):
-        return report(run_job(client, "/api/fleet/push", {"devices": devices, **body}, detach))
-    return report(run_job(client, route("/api/devices/{}/push", devices), body, detach))
+        return _transfer(client, "/api/fleet/push", {"devices": devices, **body}, detach, yes)
+    return _transfer(client, route("/api/devices/{}/push", devices), body, detach, yes)
 
 
 @click.command(
@@ -88,43 +115,53 @@ def push(devices: str, source: str, dest: str, detach: bool, **options: Any) -> 
 @click.argument("path")
 @click.argument("local", required=False)
 @_transfer_options
-def pull(device: str, path: str, local: str | None, detach: bool, **options: Any) -> int:
+def pull(device: str, path: str, local: str | None, detach: bool, yes: bool, **options: Any) -> int:
     """Bring a file or folder from a device to LOCAL, by default under its own name here, or to stdout (-)."""
     from transfer.portable.listing import last_part
 
     if is_fleet(device):
         raise click.UsageError("A pull takes one device.")
+    options = _as_fields(options)
     local = "-" if local == "/dev/stdout" else local  # the daemon has another
     client, name, operation = connect(), last_part(path, device), route("/api/devices/{}/pull", device)
     if client.is_local and local != "-":
         body = {"path": path, "local_path": absolute(local or f"./{name}"), "overwrite": True, **options}
-        return report(run_job(client, operation, body, detach))
+        return _transfer(client, operation, body, detach, yes)
     if detach:
         raise click.UsageError(
             "This pull cannot be detached: with stdout, an API key or a remote daemon, this command writes the files."
             " `haul call post_devices_id_pull id=DEVICE path=PATH wait=0` pulls into the store instead."
         )
-    return _pull_through_store(client, operation, path, local, name, options)
+    return _pull_through_store(client, operation, path, local, name, yes, options)
 
 
-def _pull_through_store(client: Client, operation: str, path: str, local: str | None, name: str, options: Json) -> int:
-    """The daemon cannot write where this process can, so the files pass through a short-lived artifact."""
-    from daemon.cli.download import download_to_path, download_to_stdout
+def _pull_through_store(
+    client: Client, operation: str, path: str, local: str | None, name: str, yes: bool, options: Json
+) -> int:
+    """The daemon cannot write where this process can, so the files pass through a short-lived artifact.
 
-    job = run_job(
-        client, operation, {"path": path, "name": f"{TEMPORARY}pull-{os.urandom(4).hex()}", **options, "delete": False}
-    )
-    if job["error"]:
-        return report(job)
-    if options["dry_run"]:
-        job["result"]["path"] = local or name
-        return report(job)
-    artifact = job["result"].pop("artifact")
+    In a dry run, only their listing does.
+    """
+    from daemon.cli.download import deliver, download_to_stdout, try_delivering
+    from daemon.cli.manifest import artifact_tree, stored_listing
+    from transfer.portable.survey import Destination
+
+    body = {"path": path, "name": f"{TEMPORARY}pull-{os.urandom(4).hex()}", **options}
+    job = run_job(client, operation, body | ({"store_listing": True} if options["dry_run"] and local != "-" else {}))
+    result = job["result"]
+    if job["error"] or (options["dry_run"] and local == "-"):
+        return report(job if job["error"] else {**job, "result": {**result, "path": local}})
+    artifact = result.pop("listing" if options["dry_run"] else "artifact")
     try:
         if local == "-":
             download_to_stdout(client, artifact)
             return 0
-        job["result"]["path"] = download_to_path(client, artifact, local, options["exclude"], options["delete"], name)
+        destination = Destination(absolute(local or f"./{name}"), options["delete"], options["exclude"])
+        if options["dry_run"]:
+            summary = try_delivering(client, stored_listing(client, artifact, name), destination)
+        else:
+            summary = deliver(client, artifact, artifact_tree(client, artifact, (), name), destination, yes)
+        result.update(summary, warnings=result["warnings"] + summary["warnings"])
         return report(job)
     finally:
         client.delete(artifact_route(artifact["id"]))

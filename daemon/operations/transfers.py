@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from daemon.api.call import Call
 from daemon.api.fetch_request import FetchOptions, Url, plan_fetch
@@ -44,13 +45,15 @@ class Transfer(Request):
     path: DevicePath
     exclude: Globs = Field([], description="Globs to leave out of a folder.")
     delete: bool = Field(False, description="Remove what the destination folder holds and the source does not.")
+    copy_links: bool = Field(False, description="Copy what a folder's symlinks lead to, not the links.")
     dry_run: bool = Field(False, description="Only report the bytes to send and the space needed.")
     limit_rate: Rate | None = Field(None, description='Bytes a second, such as "10M".')
     idempotency_key: IdempotencyKey = None
     wait: Wait = DEFAULT_WAIT
 
     def options(self) -> dict[str, Any]:
-        return self.model_dump(include={"path", "exclude", "delete", "dry_run", "limit_rate"})
+        options = self.model_dump(include={"path", "exclude", "delete", "dry_run", "limit_rate"})
+        return options | ({"copy_links": True} if self.copy_links else {})
 
 
 class Push(Transfer, FetchOptions):
@@ -79,6 +82,8 @@ class Pull(Transfer):
     local_path: LocalPath | None = None
     overwrite: bool | None = Field(None, description="Replace files at local_path. Default false for an API key.")
     name: Name | None = Field(None, description="Of the artifact.")
+    # For a client that writes the files itself: a dry run stores the listing, as the artifact `listing`.
+    store_listing: SkipJsonSchema[bool] = False
 
 
 def _require_apart(source: str, destination: str, delete: bool) -> None:
@@ -95,6 +100,8 @@ async def _start_push(call: Call, devices: list[Device], body: Push) -> JobView:
     source = "text"
     if body.local_path:
         source = params["local_path"] = call.local_path(body.local_path)
+        if body.copy_links and call.caller.is_owner:
+            call.use_owners_rights()  # its links may lead anywhere
         for device in devices:
             if there := workstation_path(device, body.path):
                 _require_apart(source, there, body.delete)
@@ -164,5 +171,6 @@ async def pull(call: Call, id: DeviceId, body: Pull) -> JobView:
     if body.delete and not overwrite:
         raise Invalid("invalid_arguments", "`delete` removes workstation files", "Pass overwrite=true with it.")
     params = {**body.options(), "local_path": local_path, "overwrite": overwrite, "name": body.name}
+    params |= {"store_listing": True} if body.store_listing and not local_path else {}
     job = Job("pull", f"{body.path} to {local_path or 'the store'}", params, idempotency_key=body.idempotency_key)
     return await JobView.after(call.start(job, [device]), body.wait)

@@ -12,9 +12,9 @@ from daemon.work.push import transfer_result
 from devices.inventory import Device
 from devices.retry import persist
 from devices.session import Json
-from transfer.artifacts import Artifact
+from transfer.artifacts import Artifact, file_entry
 from transfer.portable.index import ContentIndex
-from transfer.portable.listing import FILE, Entry, last_part
+from transfer.portable.listing import FILE, Entry, encode_manifest, last_part
 from transfer.portable.survey import Destination
 
 
@@ -25,6 +25,13 @@ def _store(daemon: Daemon, root: str, entries: list[Entry], name: str, source: s
     with daemon.store.pinned(files):
         daemon.store.adopt(files)
         return daemon.artifacts.add(name, entries, source)
+
+
+def _store_listing(daemon: Daemon, entries: list[Entry], name: str, source: str) -> Artifact:
+    with daemon.store.batch() as batch:
+        sha256, size = batch.add([encode_manifest(entries)])
+        batch.commit()
+        return daemon.artifacts.add(name, [file_entry(sha256, size)], source)
 
 
 @job_kind("pull")
@@ -38,6 +45,8 @@ def pull(daemon: Daemon, job: Job) -> Json:
         params["overwrite"],
         dry_run,
         metadata=bool(local_path),
+        copy_links=params.get("copy_links", False),
+        stall_seconds=daemon.config.devices.stall_seconds,
     )
     index = daemon.index if local_path else ContentIndex()
 
@@ -53,10 +62,11 @@ def pull(daemon: Daemon, job: Job) -> Json:
         )
         if not local_path:
             root = summary.pop("path")
+            name, source = params["name"] or last_part(params["path"], device.name), f"{device.name}:{params['path']}"
             if not dry_run:
-                name = params["name"] or last_part(params["path"], device.name)
-                artifact = _store(daemon, root, entries, name, f"{device.name}:{params['path']}")
-                summary["artifact"] = ArtifactView.of(artifact).model_dump()
+                summary["artifact"] = ArtifactView.of(_store(daemon, root, entries, name, source)).model_dump()
+            elif params.get("store_listing"):
+                summary["listing"] = ArtifactView.of(_store_listing(daemon, entries, name, source)).model_dump()
         result.update(transfer_result(entries, summary, meter, started, dry_run))
 
     return on_devices(daemon, job, collect)

@@ -10,15 +10,16 @@ from daemon.state import Daemon
 from daemon.work.fetch import fetch_artifact, fetch_result
 from daemon.work.fleet import on_devices
 from daemon.work.kinds import job_kind
+from daemon.work.local_source import read_local_source
 from devices.inventory import Device
 from devices.retry import persist
 from devices.session import Json, Meter
 from transfer.artifacts import Artifact, file_entry
 from transfer.chunking import ChunkingCatalog
-from transfer.portable.errors import Interrupted
+from transfer.portable.errors import HaulError, Interrupted
 from transfer.portable.listing import FILE, Entry, last_part, listing_digest, total_size
 from transfer.portable.survey import Destination
-from transfer.portable.tree import Exclusions, Tree, read_tree
+from transfer.portable.tree import Exclusions, Tree
 
 
 def transfer_result(entries: list[Entry], summary: Json, meter: Meter, started: float, dry_run: bool) -> Json:
@@ -40,7 +41,7 @@ def transfer_result(entries: list[Entry], summary: Json, meter: Meter, started: 
 def _source(daemon: Daemon, job: Job, fetched: Artifact | None) -> Iterator[Tree]:
     params = job.params
     if params.get("local_path"):
-        yield read_tree(params["local_path"], params["exclude"])
+        yield read_local_source(daemon, job, params["local_path"])
     elif fetched or params.get("artifact_id"):
         with daemon.artifacts.opened(fetched or daemon.artifacts.find(params["artifact_id"])) as tree:
             yield tree.without(Exclusions(params["exclude"]))
@@ -58,6 +59,18 @@ def _source(daemon: Daemon, job: Job, fetched: Artifact | None) -> Iterator[Tree
         )
 
 
+@contextmanager
+def _honest_about_doubt(meter: Meter, device: Device) -> Iterator[None]:
+    """Any other failure of a push means that the destination is as it was."""
+    try:
+        yield
+    except HaulError as error:
+        if not meter.may_have_committed:
+            raise
+        message = f"{device.name} had all the files and may have put them in place, but never said so: {error.message}"
+        raise Interrupted("outcome_unknown", message, "Push again: that finishes it, or finds it done.") from error
+
+
 @job_kind("push")
 def push(daemon: Daemon, job: Job) -> Json:
     fetched = fetch_artifact(daemon, job) if "fetch" in job.params else None
@@ -65,7 +78,12 @@ def push(daemon: Daemon, job: Job) -> Json:
     params, started = job.params, time.monotonic()
     keep_mode = "text" in job.private and params["mode"] is None
     destination = Destination(
-        params["path"], params["delete"], params["exclude"], dry_run=params["dry_run"], keep_mode=keep_mode
+        params["path"],
+        params["delete"],
+        params["exclude"],
+        dry_run=params["dry_run"],
+        keep_mode=keep_mode,
+        stall_seconds=daemon.config.devices.stall_seconds,
     )
     with (
         _source(daemon, job, fetched) as tree,
@@ -80,14 +98,15 @@ def push(daemon: Daemon, job: Job) -> Json:
 
         def deliver(device: Device, result: Json) -> None:
             meter = job.meter(job.devices[device.id])
-            summary = persist(
-                daemon.pool,
-                device,
-                lambda session: session.push(catalog, destination, params["limit_rate"], meter),
-                meter,
-                job.cancel,
-                daemon.config.devices.retry_seconds,
-            )
+            with _honest_about_doubt(meter, device):
+                summary = persist(
+                    daemon.pool,
+                    device,
+                    lambda session: session.push(catalog, destination, params["limit_rate"], meter),
+                    meter,
+                    job.cancel,
+                    daemon.config.devices.retry_seconds,
+                )
             result.update(transfer_result(tree.entries, summary, meter, started, params["dry_run"]))
             if fetched and not params["fleet"]:
                 result.update(about_fetch, warnings=about_fetch["warnings"] + result["warnings"])

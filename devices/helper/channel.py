@@ -52,6 +52,7 @@ class Channel:
         self.on_end: Callable[[], object] = lambda: None
         self.error: HaulError | None = None  # set once the channel has ended
         self.answered = False
+        self.was_closed_by_peer = False
         self.bytes_sent = self.bytes_received = 0
         # What the sender can tell about the link:
         self.window = 2 * MIN_WINDOW

@@ -122,7 +122,7 @@ class Connection:
             if self._on_open:
                 self._on_open(self._add(id), decode_json(payload))
         elif channel and kind == Kind.CLOSE:
-            packed = decode_json(payload)
+            packed, channel.was_closed_by_peer = decode_json(payload), True
             channel.end(unpack_error(packed) if packed else None)
         elif channel and kind != Kind.PING:
             channel.accept(kind, payload)

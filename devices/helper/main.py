@@ -85,10 +85,13 @@ class Helper:
 
         destination = Destination(**request["destination"])
         destination.path = resolve(destination.path)
-        return Receiver(channel, destination, request["name"], self._index, _cancel_with(channel), report).run()
+        name, cancel = request["name"], _cancel_with(channel)
+        return Receiver(
+            channel, destination, name, self._index, cancel, report, lambda text: channel.note(note=text)
+        ).run()
 
     def _send(self, channel: Channel, request: dict[str, Any]) -> None:
-        tree = read_tree(resolve(request["path"]), request["exclude"])
+        tree = read_tree(resolve(request["path"]), request["exclude"], request["copy_links"], request["complete"])
         with closing(Catalog(tree, self._index, _cancel_with(channel))) as catalog:
             Sender(channel, catalog, request["dry_run"], request["limit_rate"]).run()
 

@@ -44,6 +44,7 @@ class Receiver:
         index: ContentIndex,
         cancel: Cancel,
         on_progress: Callable[[int, int], None],
+        on_note: Callable[[str], None] = lambda note: None,
     ) -> None:
         self._channel = channel
         self._dry_run = destination.dry_run
@@ -52,7 +53,9 @@ class Receiver:
         entries = check_listing(self._listing())
         self._size = size = total_size(entries)
         on_progress(0, size)
-        self.delivery = Delivery(destination, name, entries, index, cancel, lambda done: on_progress(done, size))
+        self.delivery = Delivery(
+            destination, name, entries, index, cancel, lambda done: on_progress(done, size), on_note
+        )
         self._held: dict[str, str] = {}
         self._file = 0
         self._basis = ""
@@ -65,12 +68,9 @@ class Receiver:
                 delivery.keep(number)
             delivery.reserve()
             new_bytes = self._receive_files()
-            if not self._dry_run:
-                delivery.copy_held()
-                while delivery.needs:
-                    self._channel.send_json(again=sorted(delivery.needs))
-                    new_bytes = self._receive_files()
-                delivery.commit()
+            while not (self._dry_run or delivery.commit()):
+                self._channel.send_json(again=sorted(delivery.needs))
+                new_bytes = self._receive_files()
         summary = delivery.summary()
         summary["warnings"] += self.warnings
         return {**summary, "bytes_new": new_bytes, "bytes_reused": max(self._size - new_bytes, 0)}
@@ -124,19 +124,15 @@ class Receiver:
             elif code == COPY:
                 delivery.copy(self._basis, offset, count)
             elif code == USE_OLD:
-                self._basis = self._old_file(self._file)
+                self._basis = delivery.old_path(self._file)
             elif code == USE_HELD:
                 self._basis = self._held.get(sha256, "")
             elif not delivery.end(sha256 if code == END else delivery.entries[self._file].sha256):
                 delivery.index.forget([self._basis])
 
-    def _old_file(self, number: int) -> str:
-        found = self.delivery.found
-        return found.targets[number] if number in found.present else ""
-
     def _send_signature(self, number: int) -> None:
         with suppress(OSError):  # an unreadable old file just offers nothing
-            file = OpenFile(self._old_file(number))
+            file = OpenFile(self.delivery.old_path(number))
             size = os.fstat(file.fd).st_size
             records = islice(signature(read_blocks(file.fd, 0, size), size), MAX_CHUNKS)
             for page in iter(lambda: b"".join(islice(records, 2048)), b""):

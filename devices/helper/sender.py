@@ -68,13 +68,17 @@ class Sender:
             kept = {need.file for need in needs if self._is_there(need)}
             self._channel.send_json(keep=sorted(kept))
             reply = self._send_files([need for need in needs if need.file not in kept], held)
-            # A basis changed under the receiver, or the source under us: send those files plainly, once.
-            if "again" in reply:
+            # A basis or a kept file changed under the receiver, or the source under us: send each plainly, once.
+            sent_again: set[int] = set()
+            while "again" in reply:
                 for number in reply["again"]:
+                    if number in sent_again:
+                        raise self._mismatch(number)
                     self._catalog.tree.require_unchanged(number)
+                if not reply["again"]:
+                    raise protocol_error("it asks again for nothing")
+                sent_again.update(reply["again"])
                 reply = self._send_files([Need(number) for number in reply["again"]], (), plain=True)
-            if "again" in reply:
-                raise self._mismatch(reply["again"][0])
         return reply
 
     def _offer(self) -> None:
@@ -107,7 +111,9 @@ class Sender:
         self.has_sent_all = True
         self._channel.send_json(end=True, new_bytes=self._new_bytes)
         self._catalog.save()  # while the receiver syncs
-        return self._channel.receive_json()
+        reply = self._channel.receive_json()
+        self.has_sent_all = "again" not in reply
+        return reply
 
     def _send_file(self, need: Need, held: Sequence[str], plain: bool) -> None:
         number, catalog, batcher = need.file, self._catalog, self._batcher

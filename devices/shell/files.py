@@ -1,34 +1,36 @@
 """What a shell-only device holds: names, kinds, sizes and digests. A request covers many paths at once."""
 
 import heapq
+import math
 import posixpath
 import re
 import shlex
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
 
 from devices.helper.wire import protocol_error
 from devices.session import Json
 from devices.shell.shell import Shell, encode
-from transfer.portable.errors import Invalid
-from transfer.portable.listing import FILE, FOLDER, LINK, MAX_ENTRIES, MAX_PATH, require_entry_count
+from transfer.portable.errors import Conflict, Denied, Invalid
+from transfer.portable.filesystem import SPECIAL, FolderContents, Found, Room, below
+from transfer.portable.listing import FILE, FOLDER, LINK, MAX_ENTRIES, MAX_PATH
+from transfer.portable.units import KIB
 
-SPECIAL = "special"
 _KINDS = {"-": FILE, "d": FOLDER, "l": LINK}
 _SETTLE_SECONDS = 2
+_BLOCK = 64 * KIB  # as in files.sh
 
 # A path's stamp and SHA-256, so that the device does not hash an unchanged file twice.
 KnownDigests = dict[str, tuple[str, str]]
 
 
-class Status(NamedTuple):
-    path: str
-    kind: str
-    size: int
-    mode: int
-    mtime: int
-    disk: str
-    stamp: str  # differs after any write; empty where the device cannot promise that
+def read_from(path: str, offset: int) -> str:
+    """A script that prints a file from `offset` on."""
+    return f"read_from {shlex.quote(path)} {offset // _BLOCK} {offset % _BLOCK}"
+
+
+def read_up_to(path: str, offset: int) -> str:
+    """A script that prints a file's first `offset` bytes."""
+    return f"read_up_to {shlex.quote(path)} {offset // _BLOCK} {offset % _BLOCK}"
 
 
 def piped(paths: Iterable[str], command: str) -> str:
@@ -41,24 +43,19 @@ def _mode(letters: str) -> int:
     return bits + sum(special)
 
 
-def _status(record: str, now: int) -> Status:
-    line, _, path = record.removesuffix("\n").partition("\n")
-    letters, size, mtime, disk, *change = line.split(" ")
-    # Where change times are whole seconds, a second write within one would not show.
-    settled = change and (re.search(r"\.0*[1-9]", line) or int(change[0]) + _SETTLE_SECONDS < now)
-    kind = _KINDS.get(letters[0], SPECIAL)
-    return Status(
-        path, kind, int(size) if kind == FILE else 0, _mode(letters), int(mtime), disk, line if settled else ""
-    )
-
-
 class Files:
-    """`action` completes "cannot ..." in any error. The shell has read files.sh."""
+    """The `FileSystem` of a shell-only device. The shell has read files.sh.
+
+    `action` completes "cannot ..." in any error.
+    """
+
+    tick_ns = 10**9
 
     def __init__(self, shell: Shell, action: str, known: KnownDigests) -> None:
         self.shell = shell
         self.action = action
         self._known = known
+        self._unsettled: set[str] = set()  # stamps that a further write might leave the same
 
     def ask(self, script: str) -> str:
         return self.shell.ask(self.action, script)
@@ -75,32 +72,60 @@ class Files:
         rest, folder, _ = self.ask(f"nearest {shlex.quote(path)}").split("\0")
         return "/" + folder.lstrip("/"), rest.strip("/")
 
-    def _statuses(self, script: str) -> list[Status]:
-        now, *records = self.ask(script).split(f"{self.shell.mark} ")
-        return [_status(record, int(now)) for record in records]
+    def _described(self, paths: Sequence[str], command: str) -> dict[str, Found]:
+        now, *records = self.ask(piped(paths, command)).split(f"{self.shell.mark} ")
+        found = {}
+        for record in records:
+            line, _, path = record.removesuffix("\n").partition("\n")
+            letters, size, mtime, owner, group, disk, inode, *change = line.split(" ")
+            # Where change times are whole seconds, a second write within one would not show.
+            if not (change and (re.search(r"\.0*[1-9]", line) or int(change[0]) + _SETTLE_SECONDS < int(now))):
+                self._unsettled.add(line)
+            kind = _KINDS.get(letters[0], SPECIAL)
+            facts = (_mode(letters), int(mtime) * 10**9, int(owner), int(group), disk, int(inode), line)
+            found[path] = Found(kind, int(size) if kind == FILE else 0, *facts)
+        if len(found) < len(records) or not found.keys() <= set(paths):
+            raise protocol_error("it describes a path that was not asked for")
+        targets = self.link_targets([path for path, there in found.items() if there.kind == LINK])
+        return found | {path: found[path]._replace(target=target) for path, target in targets.items()}
 
-    def status(self, path: str, follow: bool) -> Status:
-        return self._statuses(piped([path], "describe -L" if follow else "describe"))[0]._replace(path=path)
+    def status(self, path: str, follow: bool) -> Found:
+        """Unlike `look`, this raises if nothing is there."""
+        return self._described([path], "describe -L" if follow else "describe")[path]
 
-    def existing(self, paths: Sequence[str]) -> dict[str, Status]:
-        found = self._statuses(piped(paths, "describe || true")) if paths else []
-        return {status.path: status for status in found}
+    def look(self, paths: Sequence[str], follow: bool = False) -> dict[str, Found]:
+        return self._described(list(dict.fromkeys(paths)), f"describe_existing {'-L' * follow}") if paths else {}
 
-    def walk(self, root: str, descend: Callable[[str, Status], bool]) -> Iterator[tuple[str, Status]]:
-        """Each path below `root`, a folder before its content. It takes one request for each level."""
-        level, count = {root.rstrip("/"): ""}, 0
-        while level:
-            folders, deeper = shlex.join(f"{folder}/" for folder in level), {}
-            for status in self._statuses(f"readable {folders}\nchildren {folders} | describe || true"):
-                parent, _, name = status.path.rpartition("/")
-                if parent not in level or name in ("", ".", "..") or len(status.path) > MAX_PATH:
-                    raise protocol_error(f"it lists {status.path[:200]!r}, which lies outside the folder")
-                require_entry_count(count := count + 1)
-                path = level[parent] + name
-                yield path, status
-                if status.kind == FOLDER and descend(path, status):
-                    deeper[status.path] = path + "/"
-            level = deeper
+    def contents(self, folders: Sequence[str]) -> dict[str, FolderContents]:
+        words = iter(self.ask(f"contents {shlex.join(folders)}").split("\0")[:-1] if folders else ())
+        found: dict[str, FolderContents] = {}
+        names: list[str] = []
+        for word in words:
+            if word.startswith("/"):
+                names = []
+                found[next(words, "")] = FolderContents(names if "r" in word else None, "w" in word, "o" in word)
+            elif word in ("", ".", "..") or "/" in word or len(word) > MAX_PATH:
+                raise protocol_error(f"it lists {word[:200]!r}, which lies outside the folder")
+            else:
+                names.append(word)
+        return found
+
+    def require_listable(self, folders: Sequence[str]) -> None:
+        """To the shell, a folder that it fails to read looks empty. `ls` complains."""
+        self.ask(piped(folders, "xargs -0 ls -A >/dev/null"))
+
+    def mount_table(self) -> str:
+        return self.ask("cat /proc/self/mountinfo || true")
+
+    def room(self, folder: str) -> Room:
+        """Not every df counts inodes."""
+        quoted, figures = shlex.quote(folder), r" (\d+) +-?\d+ +(\d+) +(?:-?\d+%|-) "
+        report = self.ask(f"df -Pk {quoted} || true; printf '\\0'; df -Pi {quoted} || true").split("\0")
+        blocks, inodes = (re.search(figures, part) for part in report)
+        return Room(
+            int(blocks[2]) * KIB if blocks and int(blocks[1]) else math.inf,
+            int(inodes[2]) if inodes and int(inodes[1]) else math.inf,
+        )
 
     def link_targets(self, paths: Sequence[str]) -> dict[str, str]:
         records = self.ask(f"link_targets {shlex.join(paths)}").split(f"{self.shell.mark} ")[1:] if paths else []
@@ -117,40 +142,46 @@ class Files:
         found = re.findall(r"(?m)^([0-9a-f]{64})  (.*)$", self.ask(script)) if paths else []
         return {odd.get(name, name): sha256 for sha256, name in found}
 
-    def digests(self, files: Sequence[Status], required: bool = False) -> dict[str, str]:
-        remembered = {file.path: self._known.get(file.path, ("", "")) for file in files}
-        found = {file.path: remembered[file.path][1] for file in files if remembered[file.path][0] == file.stamp != ""}
-        found |= self.hash([file.path for file in files if file.path not in found], required)
-        self.remember(files, found)
+    def digests(self, stamps: Mapping[str, str], required: bool = False) -> dict[str, str]:
+        """As `hash`, for paths with their stamps. A file is not hashed again while its stamp stays the same."""
+        remembered = {path: self._known.get(path, ("", "")) for path in stamps}
+        found = {path: sha256 for path, (stamp, sha256) in remembered.items() if stamp == stamps[path]}
+        found |= self.hash([path for path in stamps if path not in found], required)
+        self.remember(stamps, found)
         return found
 
-    def remember(self, files: Iterable[Status], digests: dict[str, str]) -> None:
+    def remember(self, stamps: Mapping[str, str], digests: Mapping[str, str]) -> None:
         if len(self._known) > MAX_ENTRIES:
             self._known.clear()
-        self._known.update((file.path, (file.stamp, digests[file.path])) for file in files if file.path in digests)
+        for path, stamp in stamps.items():
+            if path in digests and stamp not in self._unsettled:
+                self._known[path] = (stamp, digests[path])
 
     def forget(self, path: str) -> None:
         self._known.pop(path, None)
 
     def list_folder(self, path: str, after: str, limit: int) -> Json:
-        more = False
-        if self.nearest_folder(path)[1]:
-            statuses = [self.status(path, follow=False)]
+        more, there = False, self.contents([path]).get(path)
+        if not there:
+            found = {path: self.status(path, follow=False)}
+        elif there.names is None:
+            raise Denied("permission_denied", f"cannot list {path}: Permission denied", "Check its owner and mode.")
         else:
-            listed = self.ask(f"readable {shlex.quote(path)}; children {shlex.quote(path)}").split("\0")[:-1]
-            paths = heapq.nsmallest(limit + 1, (child for child in listed if posixpath.basename(child) > after))
-            statuses, more = list(self.existing(paths[:limit]).values()), len(paths) > limit
-        targets = self.link_targets([status.path for status in statuses if status.kind == LINK])
+            names = heapq.nsmallest(limit + 1, (name for name in there.names if name > after))
+            found, more = (
+                self.look([below(path.rstrip("/") or "/", name) for name in names[:limit]]),
+                len(names) > limit,
+            )
         items = [
             {
-                "name": posixpath.basename(status.path),
-                "kind": status.kind,
+                "name": posixpath.basename(location),
+                "kind": "special" if status.kind == SPECIAL else status.kind,
                 "size": status.size if status.kind == FILE else None,
                 "mode": status.mode,
-                "mtime": status.mtime,
-                "target": targets.get(status.path),
+                "mtime": status.mtime_ns // 10**9,
+                "target": status.target or None,
             }
-            for status in statuses
+            for location, status in found.items()
         ]
         return {"path": path, "items": items, "more": more}
 
@@ -159,8 +190,11 @@ class Files:
         if status.kind != FILE:
             raise Invalid("not_a_file", f"cannot read {path}: it is not a regular file", "For a folder, list it.")
         offset = max(status.size + offset, 0) if offset < 0 else offset
-        # Files in /proc and /sys report no true size, and tail would believe it.
-        source = f"tail -c +{offset + 1} {quoted}" if status.size > 65536 else f"cat {quoted} | tail -c +{offset + 1}"
+        # Files in /proc and /sys report no true size, and some cannot seek.
+        is_small = max(status.size, offset) <= _BLOCK
+        source = f"cat {quoted} | tail -c +{offset + 1}" if is_small else read_from(path, offset)
         data = encode(self.ask(f"head -c 1 {quoted} >/dev/null; {source} | head -c {length + 1}"))
+        if not (data or is_small) and offset < self.status(path, follow=True).size:
+            raise Conflict("io_error", f"cannot read {path} at offset {offset}", "Check the path and its disk.")
         reached_end = 0 < len(data) <= length
         return data[:length], offset, offset + len(data) if reached_end else max(status.size, offset + len(data))

@@ -2,26 +2,26 @@
 
 import hashlib
 import re
-import shlex
 from collections.abc import Iterator
 
 from devices.session import Json, Meter
-from devices.shell.files import SPECIAL, Files, Status, piped
+from devices.shell.files import Files, piped, read_from, read_up_to
 from devices.shell.pace import paced
 from transfer.portable.cancel import Cancel
 from transfer.portable.delivery import Delivery, Need
-from transfer.portable.errors import Conflict, Invalid
+from transfer.portable.errors import NotFound
 from transfer.portable.index import ContentIndex
-from transfer.portable.listing import FILE, FOLDER, LINK, MODE_BITS, Entry, check_listing, total_size
+from transfer.portable.listing import FILE, FOLDER, Entry, check_listing, total_size
 from transfer.portable.survey import Destination
-from transfer.portable.tree import Exclusions, made_up_size
+from transfer.portable.tree import Selection, TreeReader, made_up_size, source_changed
 
 _EMPTY = hashlib.sha256().hexdigest()
 _NOTHING = memoryview(b"")
-_MAX_NAMED = 5
 
 
 class Pull:
+    """One pull of the absolute path `root`."""
+
     def __init__(self, files: Files, root: str, limit_rate: int | None, cancel: Cancel) -> None:
         self._files = files
         self._root = root
@@ -31,64 +31,53 @@ class Pull:
         self._warnings: list[str] = []
 
     def run(self, destination: Destination, name: str, index: ContentIndex, meter: Meter) -> tuple[list[Entry], Json]:
-        entries = self._listing(Exclusions(destination.exclude))
+        entries = self._listing(Selection(destination.exclude, destination.copy_links, destination.delete))
         meter.total = size = total_size(entries)
-        delivery = Delivery(destination, name, entries, index, self._cancel, lambda done: setattr(meter, "done", done))
+        delivery = Delivery(
+            destination, name, entries, index, self._cancel, lambda done: setattr(meter, "done", done), meter.say
+        )
         with delivery.opened():
             needs = self._with_true_partials(delivery.plan())
             delivery.reserve()
             new_bytes = sum(entries[need.file].size - need.partial_size for need in needs)
             if not destination.dry_run:
                 self._receive(delivery, needs)
-                delivery.copy_held()
-                self._receive(delivery, list(delivery.needs.values()))
-                delivery.commit()
+                while not delivery.commit():
+                    self._receive(delivery, list(delivery.needs.values()))
         summary = delivery.summary()
         summary["warnings"] += self._warnings
         return delivery.entries, {**summary, "bytes_new": new_bytes, "bytes_reused": size - new_bytes}
 
-    def _listing(self, exclusions: Exclusions) -> list[Entry]:
-        def wanted(path: str, status: Status) -> bool:
-            return not exclusions.match(path, path.rpartition("/")[2], status.kind == FOLDER)
-
-        top = self._files.status(self._root, follow=True)
-        if top.kind == SPECIAL:
-            message = f"cannot read {self._root}: it is neither a file nor a folder"
-            raise Invalid("special_file", message, "Copy it to a file first.")
-        if top.kind == FILE and re.match(r"/(proc|sys)/", self._root):
+    def _listing(self, selection: Selection) -> list[Entry]:
+        if self._files.status(self._root, follow=True).kind == FOLDER:
+            self._root = self._files.nearest_folder(self._root)[0]
+        elif re.match(r"/(proc|sys)/", self._root):
             raise made_up_size(self._root)
-        below = self._files.walk(self._root, wanted) if top.kind == FOLDER else ()
-        found = [("", top), *(pair for pair in below if wanted(*pair))]
-        if special := [path for path, status in found if status.kind == SPECIAL]:
-            names = ", ".join(special[:_MAX_NAMED])
-            self._warnings.append(f"left out {len(special)} sockets, pipes or device files: {names}")
-        found = [(path, status) for path, status in found if status.kind != SPECIAL]
-        self._paths = [status.path for _, status in found]
-        targets = self._files.link_targets([status.path for _, status in found if status.kind == LINK])
-        digests = self._files.digests([status for _, status in found if status.size], required=True)
+        tree = TreeReader(self._files, self._root, selection).read()
+        self._paths, self._warnings = tree.paths, tree.warnings
+        located = list(zip(tree.paths, tree.entries, strict=True))
+        stamps = {path: stamp for (path, entry), stamp in zip(located, tree.stamps, strict=True) if entry.size}
+        try:
+            if selection.complete and tree.entries[0].kind == FOLDER:
+                self._files.require_listable([path for path, entry in located if entry.kind == FOLDER])
+            digests = self._files.digests(stamps, required=True)
+        except NotFound as error:
+            raise source_changed(self._root) from error
         return check_listing(
-            Entry(
-                path,
-                status.kind,
-                status.size,
-                status.mode & MODE_BITS,
-                status.mtime * 10**9,
-                digests[status.path] if status.size else _EMPTY if status.kind == FILE else "",
-                targets.get(status.path, ""),
-            )
-            for path, status in found
+            entry._replace(sha256=digests[path] if entry.size else _EMPTY) if entry.kind == FILE else entry
+            for path, entry in located
         )
 
     def _with_true_partials(self, needs: list[Need]) -> list[Need]:
         """What an earlier pull left counts only if the device's file still starts with it."""
         partial = [need for need in needs if need.partial_size]
-        lines = [f"head -c {need.partial_size} {shlex.quote(self._paths[need.file])} | sha256sum" for need in partial]
+        lines = [f"{read_up_to(self._paths[need.file], need.partial_size)} | sha256sum" for need in partial]
         answers = self._files.ask("\n".join(lines)).splitlines() if lines else []
         true = {need for need, line in zip(partial, answers, strict=True) if line.startswith(need.partial_sha256)}
         return [need if need in true else Need(need.file) for need in needs]
 
     def _content(self, resumed: list[Need], fresh: list[Need]) -> Iterator[memoryview]:
-        lines = [f"tail -c +{need.partial_size + 1} {shlex.quote(self._paths[need.file])}" for need in resumed]
+        lines = [read_from(self._paths[need.file], need.partial_size) for need in resumed]
         lines += [piped((self._paths[need.file] for need in fresh), "xargs -0 cat")] if fresh else []
         if lines:
             blocks = self._files.shell.stream(self._files.action, "\n".join(lines))
@@ -110,10 +99,6 @@ class Pull:
                 left -= len(piece)
             if not delivery.end(entries[need.file].sha256):
                 self._files.forget(self._paths[need.file])
-                raise self._changed(self._paths[need.file])
+                raise source_changed(self._paths[need.file])
         if block or next(content, _NOTHING):
-            raise self._changed(self._root)
-
-    def _changed(self, path: str) -> Conflict:
-        hint = "Nothing was replaced. Wait until it is complete, or pull a copy of it."
-        return Conflict("source_changed", f"{path} changed while it was being read", hint)
+            raise source_changed(self._root)

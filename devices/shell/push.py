@@ -1,32 +1,38 @@
 """A push to a shell-only device: stage the needed files, check each SHA-256 there, then rename them into place."""
 
 import posixpath
-import re
-import shlex
 import tarfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, suppress
-from random import uniform
 
 from devices.session import Json, Meter
+from devices.shell.commit import ShellCommit, whole_seconds
 from devices.shell.files import Files
 from devices.shell.pace import paced
-from devices.shell.plan import Plan, mtime_of, staged_name
-from devices.shell.shell import Shell, decode, encode, failure, library
+from devices.shell.shell import Shell, decode, encode, failure
+from devices.shell.staging import ShellStaging
 from transfer.portable.catalog import Catalog
-from transfer.portable.commit import refusal_warnings
-from transfer.portable.disk import read_blocks, require_space
-from transfer.portable.errors import Conflict, HaulError, Invalid, TooLarge, attempting
-from transfer.portable.listing import FOLDER, total_size
-from transfer.portable.staging import Staging
-from transfer.portable.survey import Destination
+from transfer.portable.disk import read_blocks
+from transfer.portable.errors import Conflict, HaulError, TooLarge
+from transfer.portable.filesystem import below
+from transfer.portable.listing import FILE, LINK, MODE_BITS, total_size
+from transfer.portable.names import doubtful_names
+from transfer.portable.planner import (
+    CommitPlan,
+    StagingFacts,
+    changed_since,
+    destination_changed,
+    plan_commit,
+    staged_name,
+)
+from transfer.portable.steps import Action, refusal_warnings
+from transfer.portable.survey import Destination, Survey, Surveyor
+from transfer.portable.turns import commit_turn
 from transfer.portable.units import KIB, MIB
 
 # Larger files go one at a time, since an old tar stops at 8 GiB or less.
 _MAX_ARCHIVED = 256 * MIB
-_DISK_BLOCK = 4 * KIB
 _STEP = 128 * KIB
-_MAX_NAMED = 20
 
 
 class Push:
@@ -44,88 +50,72 @@ class Push:
     ) -> None:
         self._files = files
         self._open_shell = open_shell
+        self._client = client
         self._catalog = catalog
         self._entries = catalog.tree.entries
         self._destination = destination
         self._limit_rate = limit_rate
         self._meter = meter
-        self._folder, rest = files.nearest_folder(destination.path)
-        self.root = self._root(rest)
-        name = f".haul-{Staging.name_for(posixpath.basename(self.root))}.part"
-        self._stage = posixpath.join(self._staging_parent(), name)
-        self._prelude = (
-            f"stage={shlex.quote(self._stage)} client={client}\n{library('files', 'push')}"
-            f"note=$state/staging/{Staging.name_for(self._stage)}"
-        )
-        self._untimed: set[int] = set()
-        self._new_bytes = 0
-
-    def _root(self, rest: str) -> str:
-        """As `Destination.root_for`."""
-        path, name = self._destination.path, self._catalog.tree.name
-        if self._entries[0].kind == FOLDER or (rest and not path.endswith(("/", "/."))):
-            name = ""
-        elif not name:
-            raise Invalid("is_a_folder", f"cannot write {path}: it is a folder", "Add the file's name to the path.")
-        return posixpath.normpath(posixpath.join(self._folder, rest, name))
-
-    def _staging_parent(self) -> str:
-        """Beside the destination, unless that is a folder into which nothing can be renamed from there."""
-        parent = posixpath.dirname(self.root)
-        if self.root != self._folder:
-            return parent
-        disks = {status.disk for status in self._files.existing([parent, self.root]).values()}
-        closed = self._files.ask(f"[ -w {shlex.quote(parent)} ] || echo closed")
-        return self.root if closed or len(disks) > 1 else parent
+        folder, rest = files.nearest_folder(destination.path)
+        inside = destination.takes_name(catalog.tree.name, self._entries[0].kind, is_folder=not rest)
+        self.root = posixpath.normpath(posixpath.join(folder, rest, catalog.tree.name if inside else ""))
+        home = files.ask('cd -P "$HOME" 2>/dev/null && printf %s "$PWD" || true') if destination.delete else ""
+        self._surveyor = Surveyor(files, self.root, self._entries, destination, home)
+        self._staging = ShellStaging(files, self.root, folder, client)
+        self._commit = ShellCommit(files, self._staging)
+        self._untimed: set[int] = set()  # staged files that did not get their mtime from tar
 
     def run(self) -> Json:
-        self._files.shell.prepare(self._prelude)
         if self._destination.dry_run:
             return self._deliver()
-        self._files.shell.prepare("trap leave EXIT")
-        while self._files.ask("enter"):
-            self._catalog.cancel.sleep(uniform(0.05, 0.3))
+        self._staging.acquire(self._catalog.cancel, self._destination.stall_seconds, self._meter.say)
         try:
             return self._deliver()
         except HaulError as error:
             with suppress(HaulError):  # what arrived is kept for the next try, unless it is what fills the disk
-                self._files.ask("clear_stage; leave" if isinstance(error, TooLarge) else "leave")
+                self._staging.release(keep_partial=not isinstance(error, TooLarge))
             raise
 
     def _deliver(self) -> Json:
-        with attempting(f"read {self._catalog.tree.paths[0]}"):
-            plan = Plan(self._files, self._catalog, self.root, self._destination)
-            sizes, offsets = self._leftovers(plan.needed)
-        needed = sum(-(-self._entries[n].size // _DISK_BLOCK) * _DISK_BLOCK - sizes.get(n, 0) for n in plan.needed)
-        free, size = self._free_space(), total_size(self._entries)
-        self._new_bytes = sum(self._entries[number].size - offsets.get(number, 0) for number in plan.needed)
-        self._meter.done = size - self._new_bytes
-        refused = ""
+        entries = self._catalog.page(0, len(self._entries))
+        first = self._surveyor.survey()
+        old_root = first.held.get("")
+        if self._destination.keep_mode and old_root and old_root.kind == FILE:
+            entries[0] = entries[0]._replace(mode=old_root.mode & MODE_BITS)
+        self._listed = entries  # a copy, since other devices of the job have other modes to keep
+        with self._catalog.tree.reading():
+            needed = self._needed_files(first)
+            sizes, offsets = self._leftovers(needed)
+        facts = self._staging.facts(has_links=any(entry.kind == LINK for entry in entries))
+        plan = plan_commit(entries, set(needed), first, self._destination, facts)
+        room, size = self._staging.room(), total_size(entries)
+        new_bytes = sum(entries[number].size - offsets.get(number, 0) for number in needed)
+        self._meter.done = size - new_bytes
         if not self._destination.dry_run:
-            require_space(needed, free, f"write {self.root}")
-            plan.require_writable(self._stage)
-            self._stage_files(plan.needed, offsets)
-            refused = self._commit(plan)
-        return {
-            "path": self.root,
-            "files_changed": len(plan.needed),
-            "deleted": len(plan.deleted),
-            "deleted_paths": plan.deleted[:_MAX_NAMED],
-            "warnings": refusal_warnings(self.root, refused.split()) + self._catalog.tree.warnings,
-            "space_needed": needed,
-            "space_free": free,
-            "bytes_new": self._new_bytes,
-            "bytes_reused": size - self._new_bytes,
-        }
+            plan.require_room(room, sum(sizes.values()), len(sizes))
+            self._staging.try_names(doubtful_names(entries, first))
+            self._stage_files(needed, offsets)
+            plan = self._put_in_place(needed, first, facts)
+        refused = self._commit.refused | ({Action.MAKE_LINK} if plan.skips_links else set())
+        warnings = refusal_warnings(self.root, refused) + self._catalog.tree.warnings
+        summary = plan.summary(room, sum(sizes.values()), warnings)
+        return {**summary, "bytes_new": new_bytes, "bytes_reused": size - new_bytes}
+
+    def _target(self, number: int) -> str:
+        return below(self.root, self._entries[number].path)
 
     def _staged_path(self, number: int) -> str:
-        return f"{self._stage}/{staged_name(self._entries[number])}"
+        return f"{self._staging.path}/{staged_name(self._entries[number].path)}"
+
+    def _needed_files(self, found: Survey) -> list[int]:
+        files = {number: found.held.get(entry.path) for number, entry in enumerate(self._entries) if entry.kind == FILE}
+        alike = {n: old for n, old in files.items() if old and old.kind == FILE and old.size == self._entries[n].size}
+        digests = self._files.digests({self._target(number): old.stamp for number, old in alike.items()})
+        return [n for n in files if n not in alike or digests.get(self._target(n)) != self._catalog.digest(n)]
 
     def _leftovers(self, needed: list[int]) -> tuple[dict[int, int], dict[int, int]]:
         """The sizes of what an earlier push staged, and of those files among it that the source starts with."""
-        if not self._files.existing([self._stage]):
-            return {}, {}
-        left = {status.path: status.size for _, status in self._files.walk(self._stage, lambda *_: False)}
+        left = self._staging.sizes()
         sizes = {number: size for number in needed if (size := left.get(self._staged_path(number)))}
         digests = self._files.hash([self._staged_path(number) for number in sizes])
         return sizes, {
@@ -134,9 +124,28 @@ class Push:
             if self._catalog.starts_with(number, size, digests.get(self._staged_path(number), ""))
         }
 
-    def _free_space(self) -> int:
-        report = self._files.ask(f"df -Pk {shlex.quote(self._folder)}")
-        return int(re.findall(r" \d+ +\d+ +(\d+) +(?:\d+%|-) ", report)[0]) * KIB
+    def _put_in_place(self, needed: list[int], first: Survey, facts: StagingFacts) -> CommitPlan:
+        """A file that was right at first and has been changed since is sent after all, once."""
+        for is_last_try in (False, True):
+            with commit_turn(self._client, self.root, self._catalog.cancel):
+                now = self._surveyor.survey()
+                spoiled = changed_since(first, now, self._listed, set(needed))
+                if not spoiled:
+                    plan = plan_commit(self._listed, set(needed), now, self._destination, facts, first)
+                    staged = {self._staged_path(number): self._listed[number] for number in needed}
+                    self._commit.run(plan, staged, {self._staged_path(n) for n in self._untimed}, self._meter)
+                    self._remember(needed)
+                    return plan
+            if not is_last_try:
+                self._meter.done -= sum(self._entries[number].size for number in spoiled)
+                self._stage_files(spoiled, {})
+                needed = needed + spoiled
+        raise destination_changed(self._target(spoiled[0]))
+
+    def _remember(self, delivered: list[int]) -> None:
+        digests = {self._target(number): self._entries[number].sha256 for number in delivered}
+        with suppress(HaulError):  # the files are in place, whatever becomes of the link now
+            self._files.remember({path: file.stamp for path, file in self._files.look(list(digests)).items()}, digests)
 
     def _stage_files(self, needed: list[int], offsets: dict[int, int]) -> None:
         """A file that fails its digest is sent once more, whole."""
@@ -147,7 +156,7 @@ class Push:
             if not needed:
                 return
             if complaints:
-                raise failure(f"write {self.root}", complaints)
+                raise self._staging.naming_inodes(failure(f"write {self.root}", complaints))
             for number in needed:
                 self._catalog.tree.require_unchanged(number)
                 self._meter.done -= self._entries[number].size
@@ -169,12 +178,12 @@ class Push:
             offset = offsets.get(number, 0)
             if offset < self._entries[number].size:
                 prepare = 'chmod 600 "$0" 2>/dev/null' if offset else 'rm -f "$0"'
-                program = f"""sh -c '{prepare}; exec cat >>"$0"' {staged_name(self._entries[number])}"""
+                program = f"""sh -c '{prepare}; exec cat >>"$0"' {staged_name(self._entries[number].path)}"""
                 complaints += self._feed(program, self._content(number, offset))
         return complaints
 
     def _feed(self, program: str, blocks: Iterable[bytes]) -> str:
-        with self._open_shell(self._prelude) as shell, attempting(f"read {self._catalog.tree.paths[0]}"):
+        with self._open_shell(self._staging.prelude) as shell, self._catalog.tree.reading():
             shell.send(encode(f'{{ receive {program}; echo "$mark"; exit; }}\n'))
             complaint = shell.read_until(f"{shell.mark}\n")
             if not complaint:
@@ -189,8 +198,8 @@ class Push:
         """Its members have the staged names, so that no tar ever sees an odd or long one."""
         for number in numbers:
             entry = self._entries[number]
-            member = tarfile.TarInfo(staged_name(entry))
-            member.size, member.mode, member.mtime = entry.size, 0o600, min(mtime_of(entry), 8**11 - 1)
+            member = tarfile.TarInfo(staged_name(entry.path))
+            member.size, member.mode, member.mtime = entry.size, 0o600, min(whole_seconds(entry.mtime_ns), 8**11 - 1)
             yield member.tobuf(tarfile.USTAR_FORMAT)
             yield from self._content(number, 0)
             yield bytes(-entry.size % tarfile.BLOCKSIZE)
@@ -209,11 +218,3 @@ class Push:
         if offset < size:
             self._catalog.tree.require_unchanged(number)
             raise Conflict("source_changed", f"{file.name} is shorter than it was", "Nothing was replaced. Try again.")
-
-    def _commit(self, plan: Plan) -> str:
-        """Returns what the file system refused."""
-        refused = self._files.ask(plan.commit_script(self._stage, sorted(self._untimed)))
-        digests = {plan.found.targets[number]: self._entries[number].sha256 for number in plan.needed}
-        with suppress(HaulError):  # the files are in place, whatever becomes of the link now
-            self._files.remember(self._files.existing(list(digests)).values(), digests)
-        return refused

@@ -15,6 +15,7 @@ from transfer.chunk_memory import ChunkMemory
 from transfer.chunking import ChunkingCatalog
 from transfer.portable.cancel import Cancel
 from transfer.portable.index import ContentIndex
+from transfer.portable.planner import staged_name
 from transfer.portable.staging import Staging
 from transfer.portable.survey import Destination
 from transfer.portable.tree import read_tree
@@ -57,7 +58,7 @@ def test_the_file_is_rebuilt_at_the_first_try(old, changes, basis, partial, part
         else:
             push(write(folder / "old", old), target if basis == "delivered" else folder / "other", memory, index)
         if partial is not None:
-            staged = Path(Staging(str(target), index).path, Staging.name_for(""))
+            staged = Path(Staging(str(target), index).path, staged_name(""))
             write(staged, (new if partial_is_right else old)[: int(partial * len(new))])
 
         assert not push(write(folder / "new", new), target, memory, index)

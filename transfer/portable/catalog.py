@@ -100,7 +100,9 @@ class Catalog:
         self._lock = threading.Lock()
         self._readings: dict[int, Reading] = {}
         self._learned: list[tuple[str, str, str]] = []
-        self._known = index.under(tree.paths[0]) if any(tree.stamps) else {}
+        self._known: dict[str, tuple[str, str]] = {}
+        for root in (tree.paths[0], *tree.followed) if any(tree.stamps) else ():
+            self._known.update(index.under(root))
         self._prepared = 0
 
     def close(self) -> None:

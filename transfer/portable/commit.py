@@ -1,4 +1,4 @@
-"""Moves verified files from staging into place, and gives everything its mode and mtime."""
+"""Carries out a commit's plan on this machine, and takes it back if a step fails."""
 
 from __future__ import annotations
 
@@ -7,140 +7,143 @@ import os
 import stat
 import threading
 from contextlib import suppress
-from typing import Iterable, Sequence
 
 from transfer.portable.disk import sync_file_system, sync_path
-from transfer.portable.listing import FILE, FOLDER, LINK, MODE_BITS, Entry
-from transfer.portable.survey import Survey
+from transfer.portable.errors import explain
+from transfer.portable.listing import Entry
+from transfer.portable.planner import CommitPlan
+from transfer.portable.staging import UNSUPPORTED
+from transfer.portable.steps import Action, Change, Step, after_undoing
 from transfer.portable.units import MIB
 
 # Up to this many paths are synced one by one; more, with one call for the file system.
 FEW_SYNCS = 16
-_UNSUPPORTED = (errno.EPERM, errno.EOPNOTSUPP, errno.ENOSYS, errno.EINVAL)
 _SLOW_TO_FREE = 64 * MIB
 
 
-def refusal_warnings(root: str, refused: Iterable[str]) -> list[str]:
-    what = " or ".join(sorted(set(refused)))
-    return [f"{what} were skipped at {root}: its file system refuses them, or another user owns it"] if what else []
-
-
 class Commit:
-    def __init__(self, entries: Sequence[Entry], found: Survey, staging: str, metadata: bool) -> None:
-        self._entries = entries
-        self._found = found
-        self._staging = staging
-        self._metadata = metadata
-        self._changed_folders: set[str] = set()
-        self._unlocked: dict[str, int] = {}
-        self._replaced: list[int] = []
-        self.refused: set[str] = set()
-        self.retouched: set[int] = set()
+    """The executor that uses system calls. It has a method for each `Action`."""
 
-    def set_metadata(self, file: int | str, entry: Entry, status: os.stat_result | None = None) -> bool:
-        """Returns whether anything differed. FAT and some shares refuse; the content still counts."""
-        if not self._metadata:
-            return False
-        new_mode = not status or status.st_mode & MODE_BITS != entry.mode
-        new_time = not status or status.st_mtime_ns != entry.mtime_ns
-        if new_mode:
-            try:
-                os.chmod(file, entry.mode | (status.st_mode & stat.S_ISGID if status and entry.kind == FOLDER else 0))
-            except OSError as error:
-                self._tolerate(error, "modes")
-        if new_time:
-            try:
-                os.utime(file, ns=(entry.mtime_ns, entry.mtime_ns))
-            except OSError as error:
-                self._tolerate(error, "mtimes")
-        return new_mode or new_time
+    def __init__(self) -> None:
+        self.refused: set[Action] = set()  # the kinds of step that were passed over
+        self._old_files: list[int] = []
 
-    def run(self, staged: dict[int, str]) -> None:
-        targets, present = self._found.targets, self._found.present
+    def prepare(self, fd: int, entry: Entry) -> None:
+        """Give a staged file its mode and mtime."""
+        self._set_mode(fd, f"{entry.mode:o}")
+        self._set_time(fd, str(entry.mtime_ns))
+
+    def run(self, plan: CommitPlan) -> None:
+        done = 0
         try:
-            self._delete(self._found.obstacles)
-            for number, entry in enumerate(self._entries):
-                if entry.kind == FOLDER and number not in present:
-                    self._change(targets[number])
-                    os.mkdir(targets[number])
-                elif number in staged:
-                    self._replace(staged[number], number)
-                elif entry.kind == FILE and self.set_metadata(targets[number], entry, present[number]):
-                    self.retouched.add(number)
-            # Links come last, so that no file is ever written through one.
-            for number, entry in enumerate(self._entries):
-                if entry.kind == LINK and not (number in present and os.readlink(targets[number]) == entry.target):
-                    self._link(entry, number)
-            self._delete(self._found.extras)
-            self._finish_folders()
-            self._sync()
-        finally:
-            if self._replaced:
-                threading.Thread(target=self._free_replaced, name="free", daemon=True).start()
-
-    def _change(self, path: str) -> None:
-        """Note that the folder around `path` changes, and open it up if it was delivered read-only."""
-        folder = path.rpartition("/")[0] or "/"
-        if folder not in self._changed_folders:
-            self._changed_folders.add(folder)
-            if not os.access(folder, os.W_OK):
-                self._unlocked[folder] = stat.S_IMODE(os.stat(folder).st_mode)
-                os.chmod(folder, self._unlocked[folder] | 0o700)
-
-    def _replace(self, source: str, number: int) -> None:
-        target, old = self._found.targets[number], self._found.present.get(number)
-        self._change(target)
-        if old and old.st_size > _SLOW_TO_FREE and len(self._replaced) < FEW_SYNCS:
-            # Freeing a large file takes a while. Held open, that happens after the answer.
-            with suppress(OSError):
-                self._replaced.append(os.open(target, os.O_RDONLY))
-        os.replace(source, target)
-
-    def _free_replaced(self) -> None:
-        for fd in self._replaced:
-            os.close(fd)
-
-    def _link(self, entry: Entry, number: int) -> None:
-        temporary = self._staging + "/link"
-        with suppress(FileNotFoundError):
-            os.unlink(temporary)
-        try:
-            os.symlink(entry.target, temporary)
-            os.utime(temporary, ns=(entry.mtime_ns, entry.mtime_ns), follow_symlinks=False)
+            for change in plan.changes:
+                self._do(change.step)
+                done += 1
+            self._sync(plan)
         except OSError as error:
-            self._tolerate(error, "symlinks")
-        else:
-            self._replace(temporary, number)
+            stuck = [change for change in reversed(plan.changes[:done]) if not self._undo(change)]
+            for step in plan.after_undo:
+                with suppress(OSError):
+                    self._do(step)
+            with suppress(OSError):
+                sync_file_system(plan.disks[0])
+            raise after_undoing(explain(f"write {plan.root}", error), stuck) from error
 
-    def _delete(self, paths: list[str]) -> None:
-        for path in reversed(paths):
-            self._change(path)
-            try:
-                (os.rmdir if stat.S_ISDIR(os.lstat(path).st_mode) else os.unlink)(path)
-                self._changed_folders.discard(path)
-                self._unlocked.pop(path, None)
-            except OSError as error:
-                if error.errno not in (errno.ENOTEMPTY, errno.ENOENT):  # it holds excluded files, or is gone
-                    raise
+    def free_old_files(self) -> None:
+        """Freeing a large file takes a while. Held open until now, that happens after the answer."""
 
-    def _finish_folders(self) -> None:
-        for folder, mode in self._unlocked.items():
-            os.chmod(folder, mode)
-        for number in reversed(range(len(self._entries))):
-            entry, target = self._entries[number], self._found.targets[number]
-            # A root that was there, such as a home folder, takes content only.
-            if entry.kind == FOLDER and (number or number not in self._found.present):
-                self.set_metadata(target, entry, os.stat(target))
+        def close_all() -> None:
+            while self._old_files:
+                os.close(self._old_files.pop())
 
-    def _sync(self) -> None:
-        if len(self._changed_folders) > FEW_SYNCS:
-            sync_file_system(self._staging)
-            return
-        for folder in self._changed_folders:
-            with suppress(PermissionError):  # delivered without read permission
-                sync_path(folder)
+        if self._old_files:
+            threading.Thread(target=close_all, name="free", daemon=True).start()
 
-    def _tolerate(self, error: OSError, what: str) -> None:
-        if error.errno not in _UNSUPPORTED:
+    def _do(self, step: Step) -> None:
+        getattr(self, "_" + step.action.value)(step.path, step.value)
+
+    def _undo(self, change: Change) -> bool:
+        try:
+            for step in change.undo:
+                self._do(step)
+        except OSError:
+            return False
+        return True
+
+    def _sync(self, plan: CommitPlan) -> None:
+        if len(plan.to_sync) <= FEW_SYNCS:
+            # A path that cannot be opened is synced along with its whole file system.
+            with suppress(PermissionError, FileNotFoundError):
+                for path in plan.to_sync:
+                    sync_path(path)
+                return
+        for path in plan.disks:
+            sync_file_system(path)
+
+    def _make_folder(self, path: str, _: str) -> None:
+        try:
+            os.mkdir(path)
+        except FileExistsError:
+            if not stat.S_ISDIR(os.lstat(path).st_mode):
+                raise
+
+    def _remove_folder(self, path: str, _: str) -> None:
+        try:
+            os.rmdir(path)
+        except OSError as error:
+            if error.errno != errno.ENOTEMPTY:
+                raise
+            self.refused.add(Action.REMOVE_FOLDER)
+
+    def _make_link(self, path: str, target: str) -> None:
+        with suppress(FileNotFoundError):
+            os.unlink(path)  # left by an earlier try
+        os.symlink(target, path)
+
+    def _move(self, path: str, target: str) -> None:
+        if os.path.lexists(target):
+            raise OSError(errno.EEXIST, os.strerror(errno.EEXIST), target)
+        os.rename(path, target)
+
+    def _replace(self, path: str, target: str) -> None:
+        os.replace(path, target)
+
+    def _keep(self, path: str, aside: str) -> None:
+        if not self._keep_in_place(path, aside):
+            os.rename(path, aside)
+
+    def _keep_in_place(self, path: str, aside: str) -> bool:
+        try:
+            if len(self._old_files) < FEW_SYNCS and os.lstat(path).st_size > _SLOW_TO_FREE:
+                with suppress(PermissionError):
+                    self._old_files.append(os.open(path, os.O_RDONLY | os.O_NONBLOCK))
+            os.link(path, aside)
+        except OSError:
+            return False
+        return True
+
+    def _set_mode(self, file: str | int, mode: str) -> None:
+        try:
+            os.chmod(file, int(mode, 8))
+        except OSError as error:
+            self._tolerate(error, Action.SET_MODE)
+
+    def _set_time(self, file: str | int, mtime_ns: str) -> None:
+        try:
+            os.utime(file, ns=(int(mtime_ns), int(mtime_ns)))
+        except OSError as error:
+            self._tolerate(error, Action.SET_TIME)
+
+    def _set_owner(self, path: str, owner: str) -> None:
+        user, group = map(int, owner.split(":"))
+        try:
+            os.chown(path, user, group)
+        except OSError as error:
+            self._tolerate(error, Action.SET_OWNER)
+            with suppress(OSError):  # any member of a group may give a file to it
+                os.chown(path, -1, group)
+
+    def _tolerate(self, error: OSError, action: Action) -> None:
+        if error.errno not in UNSUPPORTED:
             raise error
-        self.refused.add(what)
+        self.refused.add(action)

@@ -1,36 +1,37 @@
-"""Puts a listing's files at a destination, all or nothing.
+"""Puts a listing's files at a destination on this machine, all or nothing.
 
-The order is: plan, stage each needed file and check its SHA-256, sync, rename, sync
-the folders, update the index. Push, pull and download all end here.
+The order is: survey, plan, stage each needed file and check its SHA-256, sync, survey and plan again, commit, update
+the index. Push, pull and download all end here.
 """
 
 from __future__ import annotations
 
+import errno
 import hashlib
 import os
 from contextlib import contextmanager, suppress
-from typing import Any, Callable, Iterator, NamedTuple
+from typing import Callable, Iterator, NamedTuple
 
 from transfer.portable.cancel import Cancel
-from transfer.portable.commit import FEW_SYNCS, Commit, refusal_warnings
-from transfer.portable.disk import (
-    Bytes,
-    HashingWriter,
-    free_space,
-    hash_file,
-    read_blocks,
-    require_space,
-    sync_file_system,
-    sync_path,
-)
+from transfer.portable.commit import FEW_SYNCS, Commit
+from transfer.portable.disk import Bytes, HashingWriter, hash_file, read_blocks, sync_file_system
 from transfer.portable.errors import Conflict, TooLarge, attempting
+from transfer.portable.filesystem import Found, LocalFileSystem, below, stamp_of
 from transfer.portable.index import ContentIndex
-from transfer.portable.listing import FILE, FOLDER, LINK, MODE_BITS, Entry, total_size
-from transfer.portable.staging import Staging
-from transfer.portable.survey import Destination, exists_error, require_writable, survey
-from transfer.portable.tree import stamp_of
-
-_MAX_NAMED = 20
+from transfer.portable.listing import FILE, LINK, MODE_BITS, Entry, total_size
+from transfer.portable.names import doubtful_names
+from transfer.portable.planner import (
+    DeliverySummary,
+    changed_since,
+    destination_changed,
+    out_of_inodes,
+    plan_commit,
+    staged_name,
+)
+from transfer.portable.staging import Staging, nearest_folder
+from transfer.portable.steps import Action, refusal_warnings
+from transfer.portable.survey import Destination, Surveyor
+from transfer.portable.turns import commit_turn
 
 
 class Need(NamedTuple):
@@ -44,7 +45,11 @@ class Need(NamedTuple):
 
 
 class Delivery:
-    """Use inside `opened()`: `plan`, `reserve`, then `begin`, `write` and `end` for each need, and `commit`."""
+    """One listing on its way to one destination.
+
+    Inside `opened()`, call `plan` and `reserve`. Then, until `commit` returns True, `begin`, `write` and `end` each
+    of `needs`. A dry run stops after `reserve`.
+    """
 
     def __init__(
         self,
@@ -54,6 +59,7 @@ class Delivery:
         index: ContentIndex,
         cancel: Cancel,
         on_progress: Callable[[int], None] = lambda done: None,
+        on_note: Callable[[str], object] = lambda note: None,
     ) -> None:
         self.root = destination.root_for(name, entries[0].kind)
         self.entries = entries
@@ -62,26 +68,34 @@ class Delivery:
         self._destination = destination
         self._cancel = cancel
         self._on_progress = on_progress
+        self._on_note = on_note
+        self._files = LocalFileSystem()
+        self._surveyor = Surveyor(
+            self._files, self.root, entries, destination, os.path.realpath(os.path.expanduser("~"))
+        )
         self._staging = Staging(self.root, index)
-        self._local: dict[int, str] = {}  # files to copy from another path of this machine
+        self._commit = Commit()
+        self._incoming: set[int] = set()  # the files that are not in place
+        self._local: dict[int, str] = {}  # those to copy from another path of this machine
+        self._old_digests: dict[int, str] = {}
+        self._unindexed: set[int] = set()
         self._partial_digests: dict[int, hashlib._Hash] = {}
         self._leftovers: set[str] = set()
-        self._staged: dict[int, str] = {}
         self._verified: dict[int, os.stat_result] = {}  # each staged file as it was when its digest was checked
         self._writer: HashingWriter | None = None
         self._file = 0
         self._done = 0
-        self._changed = 0
-        self._space: dict[str, int] = {}
+        self._has_asked_again = False
 
     @contextmanager
     def opened(self) -> Iterator[None]:
         """What arrived is kept for the next try, unless it is what fills the disk."""
         keep_partial = True
         try:
-            with attempting(f"write {self.root}"):
+            with attempting(f"write {self.root}"), self._telling_inodes_from_space():
+                self._staging.require_writable()
                 if not self._destination.dry_run:
-                    self._acquire()
+                    self._staging.acquire(self._cancel, self._destination.stall_seconds, self._on_note)
                 yield
             keep_partial = False
         except TooLarge:
@@ -92,25 +106,30 @@ class Delivery:
                 with suppress(OSError):
                     self._writer.close()
             self._staging.release(keep_partial)
+            self._commit.free_old_files()
 
-    def _acquire(self) -> None:
-        made_below = _nearest_folder(self._staging.path)
-        self._staging.acquire(self._cancel)
-        folder = os.path.dirname(self._staging.path)
-        while len(folder) > len(made_below):  # new parents must outlast a power cut too
-            folder = os.path.dirname(folder)
-            sync_path(folder)
+    @contextmanager
+    def _telling_inodes_from_space(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if error.errno == errno.ENOSPC and not self._files.room(nearest_folder(self._staging.path)).inodes:
+                raise out_of_inodes(f"cannot write {self.root}: its file system has no inodes left") from error
+            raise
 
     def plan(self) -> list[Need]:
-        self.found = found = survey(self.root, self.entries, self._destination, self.index, self._cancel)
-        if self._destination.keep_mode and 0 in found.present:
-            self.entries[0] = self.entries[0]._replace(mode=found.present[0].st_mode & MODE_BITS)
-        self._commit = Commit(self.entries, found, self._staging.path, self._destination.metadata)
+        """Compare the listing with what is there, and return the files that may have to be sent."""
+        self._first = self._surveyor.survey()
+        old_root = self._old(0)
+        if self._destination.keep_mode and old_root:
+            self.entries[0] = self.entries[0]._replace(mode=old_root.mode & MODE_BITS)
+        known = self.index.under(self.root)
         wanted = [
             number
             for number, entry in enumerate(self.entries)
-            if entry.kind == FILE and not (entry.sha256 and entry.sha256 == found.digests.get(number))
+            if entry.kind == FILE and (self._old_digest(number, known) != entry.sha256 or not entry.sha256)
         ]
+        self._incoming = set(wanted)
         holders = self.index.holders([self.entries[number].sha256 for number in wanted if self.entries[number].sha256])
         self._leftovers = self._staging.names()
         for number in wanted:
@@ -124,57 +143,63 @@ class Delivery:
         self._done = total_size(self.entries) - sum(self.entries[number].size for number in wanted)
         return list(self.needs.values())
 
+    def _old(self, number: int) -> Found | None:
+        """The file that was at an entry's place when the transfer began."""
+        old = self._first.held.get(self.entries[number].path)
+        return old if old and old.kind == FILE else None
+
+    def old_path(self, number: int) -> str:
+        """Where the file that an entry replaces can be read; empty if there is none."""
+        return self._target(number) if self._old(number) else ""
+
+    def _old_digest(self, number: int, known: dict[str, tuple[str, str]]) -> str:
+        """Empty unless it is remembered, or worth computing."""
+        old, target = self._old(number), self._target(number)
+        if not old:
+            return ""
+        stamp, sha256 = known.get(target, ("", ""))
+        if stamp != old.stamp:
+            if old.size != self.entries[number].size or not os.access(target, os.R_OK):
+                return ""
+            sha256 = hash_file(target, old.size, self._cancel).hexdigest()
+            self._unindexed.add(number)
+        self._old_digests[number] = sha256
+        return sha256
+
     def _need(self, number: int) -> Need:
-        old = self.found.present.get(number)
-        need = Need(number, old.st_size, self.found.digests.get(number, "")) if old else Need(number)
+        old = self._old(number)
+        need = Need(number, old.size, self._old_digests.get(number, "")) if old else Need(number)
         if self._has_leftover(number):
             path = self._staged_path(number)
-            if not self._destination.dry_run:
-                with suppress(OSError):
-                    os.chmod(path, 0o600)  # a finished file has its own mode, which may forbid writing
-            size = os.lstat(path).st_size
-            if 0 < size <= self.entries[number].size:
-                self._partial_digests[number] = digest = hash_file(path, size, self._cancel)
-                return need._replace(partial_size=size, partial_sha256=digest.hexdigest())
+            left = self._files.look([path]).get(path)
+            if left and 0 < left.size <= self.entries[number].size:
+                if not self._destination.dry_run:
+                    with suppress(OSError):
+                        os.chmod(path, 0o600)  # a finished file has its own mode, which may forbid writing
+                self._partial_digests[number] = digest = hash_file(path, left.size, self._cancel)
+                return need._replace(partial_size=left.size, partial_sha256=digest.hexdigest())
         return need
 
     def _has_leftover(self, number: int) -> bool:
-        return bool(self._leftovers) and Staging.name_for(self.entries[number].path) in self._leftovers
+        return bool(self._leftovers) and staged_name(self.entries[number].path) in self._leftovers
 
     def keep(self, number: int) -> None:
         """The sender has now hashed this file, and it is what the destination holds."""
         need = self.needs.pop(number)
         self.entries[number] = self.entries[number]._replace(sha256=need.old_sha256)
+        self._incoming.remove(number)
         self._done += need.old_size
 
     def reserve(self) -> None:
-        """Refuse now what would fail later: too little space, a forbidden overwrite, a closed folder."""
-        incoming = [*self.needs, *self._local]
-        self._changed = len(incoming)
-        found, folder = self.found, _nearest_folder(self._staging.path)
-        block = os.statvfs(folder).f_frsize or 1
-        needed = sum(-(-self.entries[number].size // block) * block for number in incoming)
-        needed -= sum(need.partial_size for need in self.needs.values())
-        self._space = {"space_needed": needed, "space_free": free_space(folder)}
-        if not self._destination.overwrite:
-            for number in [*incoming, *self._changed_links()]:
-                if number in found.present:
-                    raise exists_error(found.targets[number])
+        """Refuse now, before any content is sent, what would fail later."""
+        self._facts = self._staging.facts(has_links=any(entry.kind == LINK for entry in self.entries))
+        self._plan = plan_commit(self.entries, self._incoming, self._first, self._destination, self._facts)
+        self._room = self._files.room(nearest_folder(self._staging.path))
+        self._staged_before = sum(need.partial_size for need in self.needs.values())
         if not self._destination.dry_run:
-            require_space(needed, self._space["space_free"], f"write {self.root}")
-        doomed = [*found.extras, *found.obstacles]
-        existing = {found.targets[number] for number in found.present if self.entries[number].kind == FOLDER}
-        new = [target for number, target in enumerate(found.targets) if number not in found.present]
-        touched = [*new, *doomed, *(found.targets[number] for number in incoming if number in found.present)]
-        parents = {path.rpartition("/")[0] for path in touched}
-        require_writable({folder, *parents.intersection(existing.union(doomed))}, folder)
+            self._plan.require_room(self._room, self._staged_before, len(self._leftovers))
+            self._staging.try_names(doubtful_names(self.entries, self._first))
         self._on_progress(self._done)
-
-    def _changed_links(self) -> Iterator[int]:
-        for number in self.found.present:
-            entry = self.entries[number]
-            if entry.kind == LINK and os.readlink(self.found.targets[number]) != entry.target:
-                yield number
 
     def begin(self, number: int, resume: bool = False) -> None:
         if self._writer:
@@ -216,12 +241,13 @@ class Delivery:
         entry = self.entries[number]
         good = writer.size == entry.size and writer.digest.hexdigest() == sha256
         if good:
-            self._commit.set_metadata(writer.fd, entry)
-            if self._changed <= FEW_SYNCS:
+            if self._destination.metadata:
+                self._commit.prepare(writer.fd, entry)
+            if len(self._incoming) <= FEW_SYNCS:
                 os.fsync(writer.fd)
             if entry.sha256 != sha256:
                 self.entries[number] = entry._replace(sha256=sha256)
-            self._staged[number], self._verified[number] = self._path, os.fstat(writer.fd)
+            self._verified[number] = os.fstat(writer.fd)
             self.needs.pop(number, None)
         else:
             os.unlink(self._path)
@@ -231,76 +257,79 @@ class Delivery:
         self._writer = None
         return good
 
-    def copy_held(self) -> None:
-        """Stage the files whose content is on this machine already.
+    def commit(self) -> bool:
+        """Put everything in place. Returns False, having changed nothing, if there are `needs` to be met first.
 
-        Any that fail become needs, and so do files that were right at first and have been changed since.
+        That can be so even after all were met: a local copy may fail its digest, and a file that was right at first
+        may have been changed since.
         """
+        self._copy_held()
+        if self.needs:
+            return False
+        if len(self._incoming) > FEW_SYNCS:
+            sync_file_system(self._staging.path)
+        with commit_turn("", self.root, self._cancel):
+            self._now = self._surveyor.survey()
+            if spoiled := changed_since(self._first, self._now, self.entries, self._incoming):
+                self._ask_again(spoiled)
+                return False
+            plan = plan_commit(self.entries, self._incoming, self._now, self._destination, self._facts, self._first)
+            self._cancel.check()
+            self._plan = plan
+            self._commit.run(plan)
+        self.index.forget(plan.deleted)
+        self.index.record(self._newly_known())
+        return True
+
+    def _copy_held(self) -> None:
+        """Stage the files whose content is on this machine already."""
         while self._local:
             number, source = self._local.popitem()
             self.begin(number)
             self.copy(source, 0, self.entries[number].size)
             if not self.end(self.entries[number].sha256):
                 self.index.forget([source])
-        for number in self._spoiled():
-            if not self._destination.overwrite:
-                raise exists_error(self.found.targets[number])
+
+    def _ask_again(self, spoiled: list[int]) -> None:
+        if self._has_asked_again:
+            raise destination_changed(self._target(spoiled[0]))
+        self._has_asked_again = True
+        for number in spoiled:
             self.needs[number] = Need(number)
+            self._incoming.add(number)
             self._done -= self.entries[number].size
-            self._changed += 1
-
-    def _spoiled(self) -> Iterator[int]:
-        for number, status in self.found.present.items():
-            if self.entries[number].kind == FILE and number not in self._staged and number not in self.needs:
-                with suppress(FileNotFoundError):
-                    if stamp_of(os.lstat(self.found.targets[number])) == stamp_of(status):
-                        continue
-                yield number
-
-    def commit(self) -> None:
-        if self.needs or self._local:
-            raise Conflict("protocol_error", "not every file arrived", "Nothing was replaced. Try again.")
-        if self._changed > FEW_SYNCS:
-            sync_file_system(self._staging.path)
-        self._cancel.check()
-        self._commit.run(self._staged)
-        self.index.forget([*self.found.extras, *self.found.obstacles])
-        self.index.record(self._newly_known())
 
     def _newly_known(self) -> Iterator[tuple[str, str, str]]:
         """A rename or chmod changes a stamp. The new one counts only if nothing else has written to the file."""
-        for number in sorted({*self._staged, *self._commit.retouched, *self.found.unindexed}):
-            target, entry = self.found.targets[number], self.entries[number]
-            hashed = self._verified.get(number) or self.found.present[number]
-            if number not in self._staged and number not in self._commit.retouched:
-                yield target, stamp_of(hashed), entry.sha256
+        touched = {change.place for change in self._plan.changes}
+        for number, entry in enumerate(self.entries):
+            if entry.kind != FILE:
+                continue
+            target, staged = self._target(number), self._verified.get(number)
+            if staged:
+                inode, mtime_ns = staged.st_ino, staged.st_mtime_ns
+            elif target in touched:
+                inode, mtime_ns = self._now.held[entry.path].inode, self._now.held[entry.path].mtime_ns
+            else:
+                if number in self._unindexed:
+                    yield target, self._now.held[entry.path].stamp, entry.sha256
                 continue
             with suppress(OSError):
                 now = os.lstat(target)
-                if now.st_ino == hashed.st_ino and now.st_mtime_ns in (hashed.st_mtime_ns, entry.mtime_ns):
+                if now.st_ino == inode and now.st_mtime_ns in (mtime_ns, entry.mtime_ns):
                     yield target, stamp_of(now), entry.sha256
 
-    def summary(self) -> dict[str, Any]:
-        deleted = [*self.found.obstacles, *self.found.extras]
-        return {
-            "path": self.root,
-            "files_changed": self._changed,
-            "deleted": len(deleted),
-            "deleted_paths": deleted[:_MAX_NAMED],
-            "warnings": refusal_warnings(self.root, self._commit.refused),
-            **self._space,
-        }
+    def summary(self) -> DeliverySummary:
+        refused = self._commit.refused | ({Action.MAKE_LINK} if self._plan.skips_links else set())
+        return self._plan.summary(self._room, self._staged_before, refusal_warnings(self.root, refused))
 
     def _open_writer(self) -> HashingWriter:
         if not self._writer:
             raise Conflict("protocol_error", "bytes arrived for no file", "Try again.")
         return self._writer
 
+    def _target(self, number: int) -> str:
+        return below(self.root, self.entries[number].path)
+
     def _staged_path(self, number: int) -> str:
-        return f"{self._staging.path}/{Staging.name_for(self.entries[number].path)}"
-
-
-def _nearest_folder(path: str) -> str:
-    while not os.path.isdir(path):
-        path = os.path.dirname(path)
-    return path
+        return f"{self._staging.path}/{staged_name(self.entries[number].path)}"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import hashlib
+import math
 import os
 import tempfile
 import threading
@@ -118,12 +119,13 @@ def remove_tree(root: StrPath) -> None:
             os.rmdir(folder)
 
 
-def free_space(path: StrPath) -> int:
+def free_space(path: StrPath) -> float:
+    """In bytes; infinite on a file system that states no size, as ramfs and some shares do."""
     status = os.statvfs(path)
-    return status.f_bavail * status.f_frsize
+    return status.f_bavail * status.f_frsize if status.f_blocks else math.inf
 
 
-def require_space(needed: int, free: int, action: str) -> None:
+def require_space(needed: int, free: float, action: str) -> None:
     if needed > free:
         raise TooLarge(
             "no_space",

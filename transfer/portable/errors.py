@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import errno
 from contextlib import contextmanager
-from typing import Any, Iterator
+from typing import Any, Iterator, Sequence
 
 
 class HaulError(Exception):
@@ -60,13 +60,20 @@ class Cancelled(HaulError):
 _KINDS = {kind.__name__: kind for kind in HaulError.__subclasses__()}
 
 
-def pack_error(error: HaulError) -> dict[str, str]:
-    return {"kind": type(error).__name__, "code": error.code, "message": error.message, "hint": error.hint}
+def pack_error(error: HaulError) -> dict[str, Any]:
+    return {"kind": type(error).__name__, **error.describe()}
 
 
 def unpack_error(packed: dict[str, Any]) -> HaulError:
     kind = _KINDS.get(str(packed.get("kind")), HaulError)
-    return kind(str(packed.get("code")), str(packed.get("message")), str(packed.get("hint")))
+    error = kind(str(packed.get("code")), str(packed.get("message")), str(packed.get("hint")))
+    error.details = {key: value for key, value in packed.items() if key not in ("kind", "code", "message", "hint")}
+    return error
+
+
+def some_of(names: Sequence[str], most: int = 5) -> str:
+    """The first few of a list, for a message."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 _NO_SPACE = (TooLarge, "no_space", "Free some space there, then try again.")

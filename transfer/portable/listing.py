@@ -8,6 +8,7 @@ import re
 from typing import Any, Iterable, NamedTuple, Sequence
 
 from transfer.portable.errors import Invalid, TooLarge
+from transfer.portable.units import format_size
 
 FILE, FOLDER, LINK = "file", "folder", "link"
 MAX_ENTRIES = 500_000
@@ -49,6 +50,12 @@ def require_entry_count(count: int) -> None:
         )
 
 
+def require_file_size(size: int, name: str) -> None:
+    if size > MAX_SIZE:
+        message = f"{name} has {format_size(size)}, and a file may have at most {format_size(MAX_SIZE)}"
+        raise TooLarge("file_too_large", message, "Split it, or leave it out with --exclude.")
+
+
 def check_listing(rows: Iterable[Any]) -> list[Entry]:
     """Accept a listing from elsewhere only if nothing in it can land outside its root.
 
@@ -82,7 +89,7 @@ def _check_entry(row: Any) -> Entry:
             type(size) is type(mode) is type(mtime_ns) is int
             and type(path) is type(sha256) is type(target) is str
             and kind in (FILE, FOLDER, LINK)
-            and 0 <= size <= (MAX_SIZE if kind == FILE else 0)
+            and (size == 0 or (size > 0 and kind == FILE))
             and 0 <= mode == mode & MODE_BITS
             and abs(mtime_ns) < 1 << 63
             and (not sha256 or (kind == FILE and SHA256.fullmatch(sha256)))
@@ -90,8 +97,9 @@ def _check_entry(row: Any) -> Entry:
             and max(len(path), len(target)) <= MAX_PATH
             and b"\0" not in (path + target).encode("utf-8", "surrogateescape")
         ):
+            require_file_size(size, path or "the file")
             return entry
-    except (TypeError, UnicodeError):
+    except (TypeError, UnicodeError, OverflowError):
         pass
     raise _refused(f"the entry {str(row)[:200]} is malformed")
 

@@ -8,24 +8,30 @@ from __future__ import annotations
 
 import errno
 import fcntl
-import hashlib
 import os
-import shutil
+import re
+import secrets
 import stat
+import threading
 import time
 from contextlib import contextmanager, suppress
-from typing import Iterator
+from typing import Callable, Iterator, Sequence
 
 from transfer.portable.cancel import Cancel
-from transfer.portable.errors import Denied
+from transfer.portable.disk import remove_tree, sync_path
+from transfer.portable.errors import Conflict, Denied, HaulError
+from transfer.portable.filesystem import LocalFileSystem
 from transfer.portable.index import ContentIndex
+from transfer.portable.names import refused_name_error, twins_error
+from transfer.portable.planner import StagingFacts, closed_folder_error, staging_path
 
 EXPIRY_SECONDS = 7 * 24 * 3600
+WAITING = "waiting for another transfer to this destination"
+MIN_STALL_SECONDS = 4  # FAT's clock ticks every two
+_PULSE_SECONDS = 1
 _DEFAULT_ACL = "system.posix_acl_default"
-
-
-def _short_hash(text: str) -> str:
-    return hashlib.sha256(os.fsencode(text)).hexdigest()[:16]
+_BAD_NAME = (errno.EINVAL, errno.EILSEQ, errno.ENAMETOOLONG, errno.ENOENT, errno.EPERM)
+UNSUPPORTED = (errno.EPERM, errno.EOPNOTSUPP, errno.ENOSYS, errno.EINVAL)
 
 
 def can_rename(source_folder: str, target_folder: str) -> bool:
@@ -38,19 +44,30 @@ def can_rename(source_folder: str, target_folder: str) -> bool:
     return os.stat(source_folder).st_dev == os.stat(target_folder).st_dev
 
 
+def nearest_folder(path: str) -> str:
+    while not os.path.isdir(path):
+        path = os.path.dirname(path)
+    return path
+
+
+def busy_error(destination: str, pid: str, seconds: float) -> HaulError:
+    message = f"another transfer holds {destination}, and has shown no sign of life for {seconds:g} s"
+    hint = f"End its process there (`kill -9 {pid or 'PID'}`), then try again. What it has received is kept."
+    return Conflict("destination_busy", message, hint)
+
+
 class Staging:
+    """The staging folder of one destination on this machine."""
+
     def __init__(self, destination: str, index: ContentIndex) -> None:
-        parent, name = os.path.split(destination)
-        if os.path.isdir(destination) and not (os.access(parent, os.W_OK) and can_rename(parent, destination)):
-            parent = destination
-        self.path = os.path.join(parent, f".haul-{_short_hash(name)}.part")
+        parent = os.path.dirname(destination)
+        inside = os.path.isdir(destination) and not (os.access(parent, os.W_OK) and can_rename(parent, destination))
+        self.path = staging_path(destination, inside and not os.path.islink(destination))
         self._destination = destination
         self._index = index
         self._lock = -1
-
-    @staticmethod
-    def name_for(entry_path: str) -> str:
-        return _short_hash(entry_path)
+        self._released = threading.Event()
+        self._made_below = nearest_folder(os.path.dirname(self.path))
 
     def names(self) -> set[str]:
         try:
@@ -58,17 +75,79 @@ class Staging:
         except FileNotFoundError:
             return set()
 
-    def acquire(self, cancel: Cancel) -> None:
-        """Make the folder, and wait for any other transfer that is using it."""
-        while True:
-            os.makedirs(self.path, 0o700, exist_ok=True)
-            self._lock = try_lock(self.path)
-            if self._lock >= 0:
-                break
-            cancel.sleep(0.05)
+    def require_writable(self) -> None:
+        if not (os.access(self._made_below, os.W_OK | os.X_OK) or os.statvfs(self._made_below).f_flag & os.ST_RDONLY):
+            raise closed_folder_error(self._made_below)
+
+    def acquire(self, cancel: Cancel, stall_seconds: float, on_note: Callable[[str], object]) -> None:
+        """Make the folder, and wait for any other transfer that is using it, as long as that one is alive."""
+        patience = max(stall_seconds, MIN_STALL_SECONDS)
+        if not self._try_to_lock():
+            on_note(WAITING)
+            touched, looked_at = _last_touched(self.path), time.monotonic()
+            while not self._try_to_lock():
+                cancel.sleep(0.05)
+                if time.monotonic() - looked_at > patience:
+                    before, touched, looked_at = touched, _last_touched(self.path), time.monotonic()
+                    if touched and touched == before:
+                        raise busy_error(self._destination, _lock_holder(self.path), patience)
+            on_note("")
+        threading.Thread(target=self._pulse, name="staging-pulse", daemon=True).start()
         self._index.note_staging(self.path, exists=True)
+        for folder in self._new_parents():  # they must outlast a power cut too
+            sync_path(os.path.dirname(folder))
         with suppress(OSError, AttributeError):  # most destinations have neither, and macOS lacks the calls
             self._inherit()
+
+    def _try_to_lock(self) -> bool:
+        with suppress(FileNotFoundError):  # another transfer may have just tidied a parent away
+            os.makedirs(os.path.dirname(self.path), exist_ok=True)
+        os.makedirs(self.path, 0o700, exist_ok=True)
+        self._lock = try_lock(self.path)
+        return self._lock >= 0
+
+    def _pulse(self) -> None:
+        """Shows whoever waits for the lock that this process is not frozen."""
+        while not self._released.wait(_PULSE_SECONDS):
+            with suppress(OSError):
+                os.utime(self.path)
+
+    def _new_parents(self) -> Iterator[str]:
+        folder = os.path.dirname(self.path)
+        while len(folder) > len(self._made_below):
+            yield folder
+            folder = os.path.dirname(folder)
+
+    def try_names(self, groups: Sequence[Sequence[str]]) -> None:
+        """Raises unless the file system can hold each group of names side by side."""
+        trial = f"{self.path}/names"
+        for paths in groups:
+            remove_tree(trial)
+            os.mkdir(trial)
+            try:
+                for path in paths:
+                    os.close(os.open(f"{trial}/{os.path.basename(path)}", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
+            except FileExistsError:
+                raise twins_error(paths) from None
+            except OSError as error:
+                raise refused_name_error(path, str(error.strerror)) if error.errno in _BAD_NAME else error from None
+            finally:
+                remove_tree(trial)
+
+    def facts(self, has_links: bool) -> StagingFacts:
+        """With `has_links`, it finds out whether the file system can hold one."""
+        if self._lock < 0:
+            return StagingFacts(self.path)
+        facts = StagingFacts(self.path, secrets.token_hex(4), LocalFileSystem().look([self.path])[self.path])
+        try:
+            if has_links:
+                os.symlink(".", trial := f"{self.path}/link-{facts.attempt}")
+                os.unlink(trial)
+        except OSError as error:
+            if error.errno not in UNSUPPORTED:
+                raise
+            return facts._replace(holds_links=False)
+        return facts
 
     def _inherit(self) -> None:
         """Staged files get the group and access list that they would get in a shared destination folder."""
@@ -82,11 +161,30 @@ class Staging:
     def release(self, keep_partial: bool) -> None:
         if self._lock < 0:
             return
-        if not (keep_partial and self.names()):
-            shutil.rmtree(self.path, ignore_errors=True)
-            self._index.note_staging(self.path, exists=False)
+        self._released.set()
+        with suppress(OSError):
+            if not (keep_partial and self.names()):
+                remove_tree(self.path)
+                self._index.note_staging(self.path, exists=os.path.isdir(self.path))
+                for folder in self._new_parents():  # unless something was delivered into them
+                    os.rmdir(folder)
         os.close(self._lock)
         self._lock = -1
+
+
+def _last_touched(path: str) -> float:
+    """0 if the folder is changing or gone."""
+    with suppress(FileNotFoundError):
+        return max(os.lstat(os.path.join(path, name)).st_mtime for name in [".", *os.listdir(path)])
+    return 0
+
+
+def _lock_holder(path: str) -> str:
+    """The pid of the process that has locked the folder, where the system tells."""
+    with suppress(OSError), open("/proc/locks") as locks:
+        holder = re.search(rf"FLOCK +\w+ +WRITE +(\d+) \w+:\w+:{os.stat(path).st_ino} ", locks.read())
+        return holder[1] if holder else ""
+    return ""
 
 
 def try_lock(path: str) -> int:
@@ -122,8 +220,8 @@ def locked_if_idle(path: str, seconds: float) -> Iterator[bool]:
     """Whether the folder has lain untouched this long and nobody has it; if so, it is locked for the block."""
     lock = -1
     with suppress(OSError, Denied):
-        touched = max(os.lstat(os.path.join(path, name)).st_mtime for name in [".", *os.listdir(path)])
-        lock = try_lock(path) if time.time() - touched > seconds else -1
+        touched = _last_touched(path)
+        lock = try_lock(path) if touched and time.time() - touched > seconds else -1
     try:
         yield lock >= 0
     finally:
@@ -138,4 +236,4 @@ def expire_staging(index: ContentIndex, max_age: float = EXPIRY_SECONDS) -> None
             index.note_staging(path, exists=False)
         with locked_if_idle(path, max_age) as idle:
             if idle:
-                shutil.rmtree(path, ignore_errors=True)
+                remove_tree(path)

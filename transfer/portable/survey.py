@@ -1,19 +1,20 @@
-"""Compares a listing with what its destination holds now, and refuses what could not be committed."""
+"""A survey is what a destination holds now, as far as that bears on a listing. It only looks; the planner decides."""
 
 from __future__ import annotations
 
 import os
-import stat
+import posixpath
+import unicodedata
+from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Sequence
 
-from transfer.portable.cancel import Cancel
-from transfer.portable.disk import hash_file
-from transfer.portable.errors import Conflict, Denied, Invalid
-from transfer.portable.index import ContentIndex
-from transfer.portable.listing import FILE, FOLDER, LINK, Entry
-from transfer.portable.staging import can_rename
-from transfer.portable.tree import Exclusions, stamp_of
+from transfer.portable.errors import Denied, Invalid
+from transfer.portable.exclusions import Exclusions
+from transfer.portable.filesystem import FileSystem, Found, below, mount_points
+from transfer.portable.listing import FOLDER, Entry, require_entry_count
+
+_FOLDERS_OF_HOMES = ("/home", "/Users")
 
 
 @dataclass
@@ -27,132 +28,134 @@ class Destination:
     dry_run: bool = False
     metadata: bool = True
     keep_mode: bool = False  # a file that is replaced keeps its own mode
+    copy_links: bool = False  # for a pull: take what the source's links lead to
+    stall_seconds: float = 30  # how long to wait for another transfer there that shows no sign of life
+
+    def takes_name(self, name: str, kind: str, is_folder: bool) -> bool:
+        """A file goes into the path, under its `name`, if that is a folder or ends in `/`. A folder never does."""
+        if kind == FOLDER or not (is_folder or self.path.endswith(("/", "/."))):
+            return False
+        if not name:
+            message = f"cannot write {self.path}: it is a folder"
+            raise Invalid("is_a_folder", message, "Add the file's name to the path.")
+        return True
 
     def root_for(self, name: str, kind: str) -> str:
-        """A file goes to the path, or into it if it is a folder or ends in `/`. A folder is the path itself."""
+        """The real path on this machine of a listing's root."""
         if kind == FOLDER:
             return os.path.realpath(self.path)
-        path = self.path
-        if path.endswith(("/", "/.")) or os.path.isdir(path):
-            if not name:
-                raise Invalid("is_a_folder", f"cannot write {path}: it is a folder", "Add the file's name to the path.")
-            path = os.path.join(path, name)
-        parent, name = os.path.split(path)
+        inside = self.takes_name(name, kind, os.path.isdir(self.path))
+        parent, name = (self.path, name) if inside else os.path.split(self.path)
         return os.path.join(os.path.realpath(parent), name)
 
 
 @dataclass
 class Survey:
-    """All keyed by entry number."""
+    """Paths count from `root`, and are spelled as in the listing."""
 
-    targets: list[str] = field(default_factory=list)
-    present: dict[int, os.stat_result] = field(default_factory=dict)  # there already, as the same kind
-    digests: dict[int, str] = field(default_factory=dict)  # of present files, where known or worth computing
-    unindexed: set[int] = field(default_factory=set)
-    obstacles: list[str] = field(default_factory=list)  # a folder where a file must go, or the reverse, and its content
-    extras: list[str] = field(default_factory=list)  # there, but not in the listing
-
-
-def survey(
-    root: str, entries: Sequence[Entry], destination: Destination, index: ContentIndex, cancel: Cancel
-) -> Survey:
-    found = Survey()
-    known = index.under(root)
-    folders: dict[str, str] = {}
-    prefix = root.rstrip("/") + "/"
-    for number, entry in enumerate(entries):
-        target = prefix + entry.path if number else root
-        found.targets.append(target)
-        if number and entry.path.rpartition("/")[0] not in folders:
-            continue
-        try:
-            status = os.lstat(target)
-        except FileNotFoundError:
-            continue
-        kind = _kind_of(status)
-        if kind != entry.kind:
-            meet_other_kind(found, entry, kind, destination)
-            continue
-        found.present[number] = status
-        if kind == FOLDER:
-            folders[entry.path] = target
-        elif kind == FILE:
-            stamp, sha256 = known.get(target, ("", ""))
-            if stamp == stamp_of(status):
-                found.digests[number] = sha256
-            elif status.st_size == entry.size and os.access(target, os.R_OK):
-                found.digests[number] = hash_file(target, entry.size, cancel).hexdigest()
-                found.unindexed.add(number)
-    if destination.delete:
-        exclusions = Exclusions(destination.exclude)
-        found.extras, _ = _unlisted(folders, {entry.path for entry in entries}, exclusions)
-        in_the_way = {path[len(prefix) :]: path for path in found.obstacles if stat.S_ISDIR(os.lstat(path).st_mode)}
-        content, spared = _unlisted(in_the_way, set(), exclusions)
-        if spared:
-            raise spared_error(spared[0])
-        found.obstacles += content
-    return found
+    root: str
+    tick_ns: int
+    held: dict[str, Found] = field(default_factory=dict)  # a folder comes before its content
+    # Names that the file system takes for the listing's, though it spells them otherwise, as in another case.
+    spellings: dict[str, str] = field(default_factory=dict)
+    excluded: list[str] = field(default_factory=list)  # there, but not the transfer's to delete
+    hidden: list[str] = field(default_factory=list)  # the same, being among a home folder's hidden entries
+    sheltered: set[str] = field(default_factory=set)  # held, and among a home folder's hidden entries
+    read_only: set[str] = field(default_factory=set)  # folders of this user's that a chmod would open
+    closed: set[str] = field(default_factory=set)  # folders of another's that this user cannot write
+    mounts: set[str] = field(default_factory=set)  # absolute
 
 
-def _kind_of(status: os.stat_result) -> str:
-    kinds = {stat.S_IFREG: FILE, stat.S_IFDIR: FOLDER, stat.S_IFLNK: LINK}
-    return kinds.get(stat.S_IFMT(status.st_mode), "special file")
+def loosely(name: str) -> str:
+    """Names that some file system cannot tell apart have the same loose form."""
+    return (name if name.isascii() else unicodedata.normalize("NFKD", name.upper())).lower().rstrip(". ")
 
 
-def meet_other_kind(found: Survey, entry: Entry, kind: str, destination: Destination) -> None:
-    target = found.targets[-1]
-    if not destination.overwrite:
-        raise exists_error(target)
-    if {kind, entry.kind} == {FILE, LINK}:
-        return  # the rename replaces it
-    if not (entry.path and destination.delete):
-        remedy = (
-            "Pass --delete to replace it, or move it away." if entry.path else "Move it away, or choose another path."
-        )
-        raise Conflict("in_the_way", f"cannot put a {entry.kind} at {target}: a {kind} is there", remedy)
-    found.obstacles.append(target)
+class Surveyor:
+    """Surveys one destination for one listing, as often as it is asked to. `home` is the user's real home folder."""
 
+    def __init__(
+        self, files: FileSystem, root: str, entries: Sequence[Entry], destination: Destination, home: str
+    ) -> None:
+        if destination.delete and root == "/":
+            message = "--delete at / would remove the whole system"
+            raise Invalid("deletes_root", message, "Name a folder below it, or leave out --delete.")
+        self._files = files
+        self._root = root
+        self._delete = destination.delete
+        self._exclusions = Exclusions(destination.exclude)
+        self._homes = (home, "/root")
+        self._count = len(entries)
+        self._listed: dict[str, set[str]] = defaultdict(set)  # the names in each folder of the listing
+        self._folders = {entry.path for entry in entries if entry.kind == FOLDER}
+        for entry in entries[1:]:
+            folder, _, name = entry.path.rpartition("/")
+            self._listed[folder].add(name)
 
-def exists_error(target: str) -> Conflict:
-    return Conflict("exists", f"{target} exists already", "Pass overwrite=true to replace it, or choose another path.")
+    def survey(self) -> Survey:
+        """Only deleting needs to know of what the listing lacks."""
+        found = Survey(self._root, self._files.tick_ns)
+        top = self._files.look([self._root]).get(self._root)
+        if top:
+            found.held[""] = top
+            found.mounts = mount_points(self._files.mount_table(), self._root)
+            level = [""] if top.kind == FOLDER and "" in self._folders else []
+            while level:
+                level = self._survey_level(found, level)
+        return found
 
+    def _survey_level(self, found: Survey, level: list[str]) -> list[str]:
+        contents = self._files.contents([below(self._root, folder) for folder in level])
+        wanted: list[str] = []
+        unlisted: set[str] = set()
+        twins: dict[str, str] = {}
+        for folder in level:
+            there, listed = contents.get(below(self._root, folder)), self._listed.get(folder, set())
+            if not there:
+                del found.held[folder]
+                continue
+            if not there.writable:
+                (found.read_only if there.own else found.closed).add(folder)
+            if there.names is None and self._delete:
+                message = f"cannot list {below(self._root, folder)} to delete in it: Permission denied"
+                raise Denied("permission_denied", message, "Check its owner and mode, or --exclude it.")
+            names = listed if there.names is None else set(there.names)
+            others, missing = names - listed, listed - names
+            wanted += [below(folder, name) for name in sorted(names if self._delete else names & listed)]
+            unlisted.update(below(folder, name) for name in (others if self._delete else ()))
+            by_loose_form = {loosely(name): name for name in others} if missing else {}
+            for name in missing if by_loose_form else ():
+                if loosely(name) in by_loose_form:
+                    twins[below(folder, name)] = by_loose_form[loosely(name)]
+        require_entry_count(len(found.held) + len(wanted) - self._count)
+        seen = self._files.look([below(self._root, path) for path in (*wanted, *twins)])
+        # Something answers to a name that the folder does not list: it is the twin.
+        spellings = {path: name for path, name in twins.items() if below(self._root, path) in seen}
+        misspelt = {below(posixpath.dirname(path), name) for path, name in spellings.items()}
+        found.spellings.update(spellings)
+        deeper = []
+        for path in (*wanted, *spellings):
+            status = seen.get(below(self._root, path))
+            if status and path not in misspelt and self._counts(found, path, status, path in unlisted):
+                found.held[path] = status
+                if status.kind == FOLDER and (self._delete or path in self._folders):
+                    deeper.append(path)
+        return deeper
 
-def spared_error(path: str) -> Conflict:
-    message = f"a file must take the place of a folder, but that holds the excluded {path}"
-    return Conflict("in_the_way", message, "Move it away, or do not exclude it. Nothing was changed.")
+    def _counts(self, found: Survey, path: str, status: Found, is_unlisted: bool) -> bool:
+        """Whether the transfer has a say over this path."""
+        if not self._delete:
+            return True
+        folder, _, name = path.rpartition("/")
+        if is_unlisted and self._exclusions.match(path, name, status.kind == FOLDER):
+            found.excluded.append(path)
+            return False
+        if folder in found.sheltered or (name[0] == "." and self._is_home(below(self._root, folder))):
+            if is_unlisted:
+                found.hidden.append(path)
+                return False
+            found.sheltered.add(path)
+        return True
 
-
-def _unlisted(folders: dict[str, str], listed: set[str], exclusions: Exclusions) -> tuple[list[str], list[str]]:
-    """The paths to delete, each folder before its content, and the excluded ones, which are not the transfer's."""
-    extras, spared = [], []
-    pending = list(folders.items())
-    while pending:
-        prefix, folder = pending.pop()
-        with os.scandir(folder) as children:
-            for child in children:
-                path = f"{prefix}/{child.name}" if prefix else child.name
-                is_folder = child.is_dir(follow_symlinks=False)
-                if path in listed:
-                    continue
-                if exclusions.match(path, child.name, is_folder):
-                    spared.append(child.path)
-                    continue
-                extras.append(child.path)
-                if is_folder:
-                    pending.append((path, child.path))
-    return extras, spared
-
-
-def require_writable(folders: set[str], staging: str) -> None:
-    """Find out now, not halfway through the renames, that a folder cannot take its files."""
-    for folder in folders:
-        if not os.access(folder, os.W_OK | os.X_OK) and os.stat(folder).st_uid != os.geteuid():
-            raise Denied(
-                "permission_denied", f"cannot write in {folder}: Permission denied", "Check its owner and mode."
-            )
-        if not can_rename(staging, folder):
-            raise Conflict(
-                "other_file_system",
-                f"cannot replace files in {folder} atomically: it is on another file system than the destination",
-                "Send that folder by itself, and leave it out here with --exclude.",
-            )
+    def _is_home(self, folder: str) -> bool:
+        return folder in self._homes or posixpath.dirname(folder) in _FOLDERS_OF_HOMES

@@ -1,62 +1,21 @@
-"""Reading a local file or folder into a listing, with exclusions."""
+"""Reading a file or folder into a listing: what is left out, which links are followed, and whether it is complete."""
 
 from __future__ import annotations
 
-import fnmatch
 import os
-import re
-import stat
+import posixpath
 import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Callable, Iterator, Sequence
+from typing import Callable, Iterator, NamedTuple, Sequence
 
-from transfer.portable.errors import Conflict, Invalid, attempting
-from transfer.portable.listing import FILE, FOLDER, LINK, MODE_BITS, Entry, require_entry_count
+from transfer.portable.errors import Conflict, Denied, Invalid, NotFound, attempting, some_of
+from transfer.portable.exclusions import Exclusions as Exclusions
+from transfer.portable.filesystem import SPECIAL, FileSystem, Found, LocalFileSystem, below, lies_in
+from transfer.portable.filesystem import stamp_of as stamp_of
+from transfer.portable.listing import FILE, FOLDER, LINK, MODE_BITS, Entry, require_entry_count, require_file_size
 
-STAGING_NAME = re.compile(r"\.haul-[0-9a-f]{16}\.part")
-_MAX_NAMED = 5
 _PAGE = 65536
-
-
-class Exclusions:
-    """A glob matches a name at any depth; with a `/` inside, a path from the root; ending in `/`, folders only.
-
-    As in rsync and git, only `**` crosses folders.
-    """
-
-    def __init__(self, globs: Sequence[str] = ()) -> None:
-        self._rules = []
-        for glob in globs:
-            parts = [part for part in glob.split("/") if part not in ("", ".")]
-            patterns = [None if part == "**" else re.compile(fnmatch.translate(part)) for part in parts]
-            self._rules.append((patterns, "/" in glob.rstrip("/"), glob.endswith("/")))
-
-    def match(self, path: str, name: str, is_folder: bool) -> bool:
-        if is_folder and STAGING_NAME.fullmatch(name):
-            return True
-        return any(
-            (is_folder or not folders_only) and _matches(patterns, path.split("/") if whole_path else [name])
-            for patterns, whole_path, folders_only in self._rules
-        )
-
-
-def _matches(patterns: Sequence[re.Pattern[str] | None], names: list[str]) -> bool:
-    """None stands for any number of names."""
-    reached = [0]
-    for pattern in patterns:
-        if pattern:
-            reached = [place + 1 for place in reached if place < len(names) and pattern.match(names[place])]
-        else:
-            reached = list(range(reached[0], len(names) + 1))
-        if not reached:
-            return False
-    return len(names) in reached
-
-
-def stamp_of(status: os.stat_result) -> str:
-    """Differs after any write, even one that puts the mtime back."""
-    return f"{status.st_size}:{status.st_ino}:{status.st_mtime_ns}:{status.st_ctime_ns}"
 
 
 def settled_at(stamp: str) -> int:
@@ -74,10 +33,12 @@ class Tree:
     paths: list[str] = field(default_factory=list)
     stamps: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    followed: list[str] = field(default_factory=list)  # where the links that were followed lead
     listed_at_ns: int = field(default_factory=time.time_ns)
     on_mismatch: Callable[[Entry], None] = lambda entry: None  # a file's bytes did not have its listed digest
 
     def add(self, entry: Entry, path: str, stamp: str = "") -> None:
+        require_file_size(entry.size, path)
         self.entries.append(entry)
         self.paths.append(path)
         self.stamps.append(stamp)
@@ -112,20 +73,37 @@ def source_changed(path: str) -> Conflict:
     return Conflict("source_changed", f"{path} changed while it was being read", hint)
 
 
-def read_tree(root: str, exclude: Sequence[str] = ()) -> Tree:
-    """A link at `root` is followed; links below it are listed as links."""
-    tree = Tree(os.path.basename(os.path.abspath(root)))
+class Selection(NamedTuple):
+    """What to take from a source folder."""
+
+    exclude: Sequence[str] = ()
+    copy_links: bool = False  # take what each link leads to, in place of the link
+    complete: bool = False  # something will be deleted on the strength of the listing, so it must have no gap
+
+
+def read_tree(
+    root: str,
+    exclude: Sequence[str] = (),
+    copy_links: bool = False,
+    complete: bool = False,
+    require_allowed: Callable[[str], object] = lambda path: None,
+) -> Tree:
+    """The listing of a path of this machine. A link at `root` is always followed.
+
+    `require_allowed` is called with the real path behind every other link that is followed, and may raise.
+    """
+
+    def resolve(link: str) -> str:
+        require_allowed(os.path.realpath(link))
+        return os.path.realpath(link)
+
     with attempting(f"read {root}"):
         status = os.stat(root)
-        root = os.path.realpath(root)
-        if not _add(tree, "", root, status):
-            raise Invalid(
-                "special_file", f"cannot read {root}: it is neither a file nor a folder", "Copy it to a file first."
-            )
-        if tree.entries[0].kind == FOLDER:
-            _add_content(tree, root, Exclusions(exclude))
-        elif not status.st_blocks:
-            _require_true_size(root, status.st_size)
+        selection = Selection(exclude, copy_links, complete)
+        tree = TreeReader(LocalFileSystem(), os.path.realpath(root), selection, resolve).read()
+        if tree.entries[0].kind == FILE and not status.st_blocks:
+            _require_true_size(tree.paths[0], status.st_size)
+    tree.name = os.path.basename(os.path.abspath(root))
     return tree
 
 
@@ -141,37 +119,144 @@ def made_up_size(path: str) -> Invalid:
     return Invalid("special_file", message, "Read it with `haul devices exec D -- cat PATH`.")
 
 
-def _add_content(tree: Tree, root: str, exclusions: Exclusions) -> None:
-    skipped = []
-    folders = [("", root)]
-    while folders:
-        prefix, folder = folders.pop()
-        # What a running program removes between the listing of its folder and its own was never there.
-        with suppress(FileNotFoundError), os.scandir(folder) as children:
-            for child in children:
-                path = prefix + child.name
-                is_folder = child.is_dir(follow_symlinks=False)
-                if exclusions.match(path, child.name, is_folder):
-                    continue
-                with suppress(FileNotFoundError):
-                    if not _add(tree, path, child.path, child.stat(follow_symlinks=False)):
-                        skipped.append(path)
-                    elif is_folder:
-                        folders.append((path + "/", child.path))
-    if skipped:
-        tree.warnings.append(
-            f"left out {len(skipped)} sockets, pipes or device files: {', '.join(skipped[:_MAX_NAMED])}"
-        )
+def _is_hub_cache_link(link: str, target: str) -> bool:
+    """Hugging Face's cache keeps a model as REPO/snapshots/REVISION, a folder of links into REPO/blobs."""
+    repository, blobs = posixpath.split(posixpath.dirname(target))
+    return blobs == "blobs" and lies_in(link, f"{repository}/snapshots")
 
 
-def _add(tree: Tree, path: str, location: str, status: os.stat_result) -> bool:
-    mode = status.st_mode & MODE_BITS
-    if stat.S_ISREG(status.st_mode):
-        tree.add(Entry(path, FILE, status.st_size, mode, status.st_mtime_ns), location, stamp_of(status))
-    elif stat.S_ISDIR(status.st_mode):
-        tree.add(Entry(path, FOLDER, 0, mode, status.st_mtime_ns), location)
-    elif stat.S_ISLNK(status.st_mode):
-        tree.add(Entry(path, LINK, 0, 0o777, status.st_mtime_ns, target=os.readlink(location)), location)
-    else:
-        return False
-    return True
+class _Folder(NamedTuple):
+    """A folder that is being listed."""
+
+    path: str  # in the listing
+    location: str  # on the file system
+    lineage: tuple[tuple[str, int], ...]  # its disk and inode, and those of the folders around it
+
+
+class TreeReader:
+    """Lists `root` one level at a time. `resolve` gives the path by which a followed link's target is read."""
+
+    def __init__(
+        self, files: FileSystem, root: str, selection: Selection, resolve: Callable[[str], str] = lambda link: link
+    ) -> None:
+        self._files = files
+        self._root = root
+        self._selection = selection
+        self._resolve = resolve
+        self._exclusions = Exclusions(selection.exclude)
+        self._tree = Tree(posixpath.basename(root))
+        self._seen: list[tuple[_Folder, list[str]]] = []
+        self._unsteady: list[str] = []  # what came or went meanwhile
+        self._special: list[str] = []
+        self._leaving: list[str] = []
+
+    def read(self) -> Tree:
+        top = self._files.look([self._root], follow=True).get(self._root)
+        if not top:
+            raise source_changed(self._root)
+        if top.kind == SPECIAL:
+            message = f"cannot read {self._root}: it is neither a file nor a folder"
+            raise Invalid("special_file", message, "Copy it to a file first.")
+        level = self._add("", self._root, top, ())
+        while level:
+            level = self._read_level(level)
+        if top.kind == FOLDER:
+            self._look_again()
+            self._warn()
+        return self._tree
+
+    def _read_level(self, level: list[_Folder]) -> list[_Folder]:
+        contents, children = self._files.contents([folder.location for folder in level]), []
+        for folder in level:
+            if folder.location not in contents:
+                self._unsteady.append(folder.location)
+                continue
+            names = contents[folder.location].names
+            if names is None:
+                message = f"cannot read {folder.location}: Permission denied"
+                raise Denied("permission_denied", message, "Check its owner and mode, or leave it out with --exclude.")
+            self._seen.append((folder, names))
+            children += [(folder, name, below(folder.location, name)) for name in self._included(folder, names)]
+            require_entry_count(len(self._tree.entries) + len(children))
+        found = self._files.look([location for _, _, location in children])
+        targets = self._follow([(f, name, at) for f, name, at in children if at in found and found[at].target], found)
+        deeper: list[_Folder] = []
+        for folder, name, location in children:
+            path, there = below(folder.path, name), found.get(location)
+            if not there:
+                self._unsteady.append(location)
+            elif not (there.kind == FOLDER and self._exclusions.match(path, name, is_folder=True)):
+                deeper += self._add(path, targets.get(location, location), there, folder.lineage)
+        return deeper
+
+    def _included(self, folder: _Folder, names: list[str]) -> list[str]:
+        """Without the names that are excluded whatever their kind."""
+        if not self._selection.exclude:
+            return names
+        return [name for name in names if not self._exclusions.match(below(folder.path, name), name, is_folder=False)]
+
+    def _follow(self, links: list[tuple[_Folder, str, str]], found: dict[str, Found]) -> dict[str, str]:
+        """Puts their targets in place of the links that are to be followed, and returns where those are."""
+        targets = {}
+        for folder, name, link in links:
+            path, text = below(folder.path, name), found[link].target
+            leaves = posixpath.normpath(posixpath.join(folder.path, text)).partition("/")[0] in ("", "..")
+            target = posixpath.normpath(posixpath.join(folder.location, text))
+            if self._selection.copy_links or (leaves and _is_hub_cache_link(link, target)):
+                targets[link] = self._resolve(link)
+            elif leaves:
+                self._leaving.append(path)
+        behind = self._files.look(list(targets.values()), follow=True)
+        for link, target in targets.items():
+            if target not in behind:
+                message = f"cannot follow the link {link}: there is nothing at {found[link].target}"
+                raise NotFound("no_such_path", message, "Mend the link, or leave it out with --exclude.")
+            found[link] = behind[target]
+        self._tree.followed += targets.values()
+        return targets
+
+    def _add(self, path: str, location: str, there: Found, lineage: tuple[tuple[str, int], ...]) -> list[_Folder]:
+        """Returns the folder that is to be listed next, if this is one."""
+        if there.kind == SPECIAL:
+            self._special.append(path)
+            return []
+        mode = 0o777 if there.kind == LINK else there.mode & MODE_BITS
+        entry = Entry(path, there.kind, there.size, mode, there.mtime_ns, "", there.target)
+        self._tree.add(entry, location, there.stamp if there.kind == FILE else "")
+        if there.kind != FOLDER:
+            return []
+        if not self._selection.copy_links:
+            return [_Folder(path, location, ())]
+        if (there.disk, there.inode) in lineage:
+            message = f"cannot follow the links in {self._root}: {path} leads back to a folder around it"
+            raise Invalid("link_loop", message, "Leave that link out with --exclude.")
+        return [_Folder(path, location, (*lineage, (there.disk, there.inode)))]
+
+    def _look_again(self) -> None:
+        """A name that moved during the listing can be missed in both places, so each folder is read a second time."""
+        now = self._files.contents([folder.location for folder, _ in self._seen])
+        if self._root not in now:
+            raise source_changed(self._root)
+        for folder, names in self._seen:
+            later = now[folder.location].names if folder.location in now else None
+            if later is None:
+                self._unsteady.append(folder.location)
+            elif later != names:
+                for name in set(names).symmetric_difference(later):
+                    if not self._exclusions.match(below(folder.path, name), name, is_folder=True):
+                        self._unsteady.append(below(folder.location, name))
+        if self._unsteady and self._selection.complete:
+            raise source_changed(self._unsteady[0])
+
+    def _warn(self) -> None:
+        warnings = self._tree.warnings
+        if self._special:
+            warnings.append(f"left out {len(self._special)} sockets, pipes or device files: {some_of(self._special)}")
+        if self._leaving:
+            warnings.append(
+                f"these links lead out of the folder, and were copied as links: {some_of(self._leaving)}."
+                " To copy what they lead to, use --copy-links"
+            )
+        if self._unsteady:
+            changed = some_of(sorted(set(self._unsteady)))
+            warnings.append(f"these came or went while the folder was listed, and may be missing: {changed}")

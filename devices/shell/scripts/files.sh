@@ -6,40 +6,55 @@ list() {
     printf '%s\0' "$@"
 }
 
-readable() {
+# For each folder that is there: `/` and letters for readable, writable and own; its path; then the names in it.
+contents() {
     for folder; do
-        [ -r "$folder" ] && [ -x "$folder" ] || fail "$folder: Permission denied"
-    done
-}
-
-children() {
-    for folder; do
-        for path in "${folder%/}"/* "${folder%/}"/.[!.]* "${folder%/}"/..?*; do
-            if [ -e "$path" ] || [ -L "$path" ]; then list "$path"; fi
+        [ -d "$folder" ] || continue
+        rights=/
+        if [ -r "$folder" ] && [ -x "$folder" ]; then rights=${rights}r; fi
+        if [ -w "$folder" ] && [ -x "$folder" ]; then rights=${rights}w; fi
+        if [ -O "$folder" ]; then rights=${rights}o; fi
+        list "$rights" "$folder"
+        for pattern in '*' '.[!.]*' '..?*'; do
+            for path in "${folder%/}"/$pattern; do
+                # A pattern that matches nothing stands for itself.
+                if [ "$path" != "${folder%/}/$pattern" ] || [ -e "$path" ] || [ -L "$path" ]; then
+                    list "${path##*/}"
+                fi
+            done
         done
     done
 }
 
-# Prints the time, and for each path a line of mode, size, mtime, disk and stamp, then the path. -L follows links.
+# Prints the time, and for each path a line of mode, size, mtime, user, group, disk, inode and change time, then the
+# path. -L follows links.
 describe() {
     date +%s
     if stat -c %s / >/dev/null 2>&1; then
-        xargs -0 -r stat $1 -c "$mark %A %s %Y %d %Z %i %z
+        xargs -0 -r stat $1 -c "$mark %A %s %Y %u %g %d %i %Z %z
 %n"
     else # OpenWrt and Buildroot leave stat out
         xargs -0 -r sh -fc '
             mark=$0 follow=$1 status=0
             shift
             for path; do
-                line=$(ls -ldn $follow "$path") || { status=1; continue; }
+                line=$(ls -ldni $follow "$path") || { status=1; continue; }
                 set -- $line
                 disk=-
-                case $1 in d*) disk=$(df -P "$path") ;; esac
+                case $2 in d*) disk=$(df -P "$path") ;; esac
                 time=$(date -r "$path" +%s 2>/dev/null) || time=0
-                printf "%s\n" "$mark $1 ${5%,} $time ${disk##*[ %]}" "$path"
+                printf "%s\n" "$mark $2 ${6%,} $time $4 $5 ${disk##*[ %]} $1" "$path"
             done
             exit $status' "$mark" "$1"
     fi
+}
+
+# As `describe`, but a path with nothing there is no failure. Any other complaint is.
+describe_existing() {
+    { complaints=$(describe "$1" 2>&1 >&4) || true; } 4>&1
+    complaints=$(printf '%s' "$complaints" | grep -E ': (Permission|Input/|I/O|Value|File ?name|Too many|Stale|Tra)') ||
+        return 0
+    fail "$complaints"
 }
 
 link_targets() {
@@ -58,4 +73,14 @@ nearest() {
     done
     cd -P "$path/" 2>/dev/null || fail "$path: Permission denied"
     list "$rest" "$PWD"
+}
+
+# BusyBox's head and tail count in 32 bits, and so do some shells. So these two take a place in a file as $2 blocks of
+# 64 KiB and $3 bytes.
+read_from() {
+    { dd bs=65536 skip="$2" count=0 2>/dev/null && dd bs=1 skip="$3" count=0 2>/dev/null && cat; } <"$1"
+}
+
+read_up_to() {
+    { dd bs=65536 count="$2" && { [ "$3" = 0 ] || dd bs="$3" count=1; }; } <"$1" 2>/dev/null
 }

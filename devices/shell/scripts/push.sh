@@ -1,7 +1,7 @@
-# Staging and committing a push. $stage is the staging folder, and $client stands for this daemon.
+# Staging a push. $stage is the staging folder, and $client stands for this daemon.
 
-# Prints `busy` if another process uses the staging folder. The daemon runs one push to it at a time,
-# so a process of its own was left by a lost link.
+# Prints `busy` if another process uses the staging folder, with its pid, its state and a digest of the folder's
+# listing. The daemon runs one push to it at a time, so a process of its own was left by a lost link.
 enter() {
     mkdir -p "${stage%/*}/"
     [ -d "$stage" ] || mkdir -p -m 700 "$stage"
@@ -18,7 +18,9 @@ enter() {
         if lives "$other"; then
             case $other in "$stage/busy.$client."*) kill -KILL "$pid" || true ;; esac
             rm -f "$own"
-            echo busy
+            read -r line <"/proc/$pid/stat" || line=
+            line=${line##*) }
+            echo "busy $pid ${line%% *} $(ls -ln "$stage" | sha256sum)"
             return
         fi
         rm -f "$other"
@@ -26,15 +28,19 @@ enter() {
     { mkdir -p "$state/staging" && ln -sfn "$stage" "$note"; } 2>/dev/null || true
 }
 
+# Also removes the folders named, which were made to hold the staging folder, unless something has been put in them.
 leave() {
     rm -f "$own"
-    if rmdir "$stage"; then rm -f "$note"; fi
+    if rmdir "$stage"; then
+        rm -f "$note"
+        for folder; do rmdir "$folder" || break; done
+    fi
 } 2>/dev/null
 
 clear_stage() {
     for path in "$stage"/*; do
         if [ "$path" != "$own" ]; then list "$path"; fi
-    done | xargs -0 -r rm -f
+    done | xargs -0 -r rm -rf
 }
 
 # Runs a program that writes stdin into the staging folder, and prints the last of its complaints.
@@ -42,38 +48,25 @@ receive() {
     (cd "$stage" && sign "busy.$client" && echo "$mark" >&3 && exec "$@") 2>&1 | tail -n 3
 } 3>&1
 
-changeable() {
-    for folder; do
-        [ -w "$folder" ] && [ -x "$folder" ] || [ -O "$folder" ] || fail "$folder: Permission denied"
+# Prints why, if the file system cannot hold these names side by side.
+try_names() {
+    rm -rf "$stage/names" && mkdir "$stage/names"
+    for name; do
+        if [ -e "$stage/names/$name" ]; then
+            echo twins
+        elif ! complaint=$({ true >"$stage/names/$name"; } 2>&1); then
+            echo "refused ${complaint##*: }"
+        else
+            continue
+        fi
+        break
     done
+    rm -rf "$stage/names"
 }
 
-# A plain mv onto a link to a folder would move the file into that folder.
-put() {
-    if [ -d "$2" ]; then
-        if mv -fT "$stage/$1" "$2" 2>/dev/null; then return; fi
-        rm -f "$2"
-    fi
-    mv -f "$stage/$1" "$2"
-}
-
-# FAT and some shares refuse these three. The content still counts, so they only print what was refused.
-put_link() {
+try_link() {
     rm -f "$stage/link"
-    if ln -s -- "$1" "$stage/link" 2>/dev/null; then put link "$2"; else echo symlinks; fi
-}
-
-set_mode() {
-    xargs -0 chmod "$1" 2>/dev/null || echo modes
-}
-
-set_time() {
-    xargs -0 touch -c -t "$1" 2>/dev/null || echo mtimes
-}
-
-# A sync that takes no paths writes out everything.
-flush() {
-    sync "$@" 2>/dev/null || sync
+    if ln -s . "$stage/link" 2>/dev/null; then rm -f "$stage/link"; else echo refused; fi
 }
 
 identify $$

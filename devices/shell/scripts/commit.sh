@@ -1,0 +1,93 @@
+# Carries out a commit's plan. There is a function for each action of transfer/portable/steps.py.
+# Lines that start with $mark tell the daemon what happened; all other output is the cause of a failure.
+
+# Does the next step, unless one has failed. $finished counts those that were done.
+step() {
+    [ -z "$failed" ] || return 0
+    if "$@" 2>&1; then finished=$((finished + 1)); else failed=1 && tell failed; fi
+}
+
+# Does a part of the undo of change $2, if at least $1 steps were done.
+back() {
+    [ "$finished" -ge "$1" ] || return 0
+    number=$2
+    shift 2
+    "$@" >/dev/null 2>&1 || tell stuck "$number"
+}
+
+tell() {
+    printf '\n%s\n' "$mark $*"
+}
+
+make_folder() {
+    [ -d "$1" ] && [ ! -L "$1" ] || mkdir "$1"
+}
+
+remove_folder() {
+    complaint=$(rmdir "$1" 2>&1) && return
+    case $complaint in *"not empty") tell refused remove_folder ;; *) echo "$complaint" && false ;; esac
+}
+
+make_link() {
+    rm -f "$1" && ln -s -- "$2" "$1"
+}
+
+move() {
+    if [ -e "$2" ] || [ -L "$2" ]; then echo "$2: File exists" && false; else mv -f "$1" "$2"; fi
+}
+
+# A plain mv onto a link to a folder would move the file into that folder, and not every mv takes -T.
+replace() {
+    if [ ! -L "$1" ] && [ ! -L "$2" ] && [ "$1" -ef "$2" ]; then return; fi
+    [ -d "$2" ] || { mv -f "$1" "$2"; return; }
+    [ -L "$2" ] || { echo "$2: Is a directory" && return 1; }
+    mv -fT "$1" "$2" 2>/dev/null && return
+    mv -f "$2" "$1.link" && { mv -f "$1" "$2" || { mv -f "$1.link" "$2" && false; }; }
+}
+
+keep() {
+    ln "$1" "$2" 2>/dev/null || mv -f "$1" "$2"
+}
+
+keep_in_place() {
+    ln "$1" "$2" 2>/dev/null || true
+}
+
+# Runs a program on the paths that come on stdin. FAT and some shares refuse; the content still counts.
+tolerating() {
+    action=$1
+    shift
+    complaint=$(xargs -0 "$@" 2>&1) && return
+    case $complaint in
+    *"not permitted" | *"ot supported" | *"not implemented" | *"Invalid argument") tell refused "$action" ;;
+    *) echo "$complaint" && false ;;
+    esac
+}
+
+# These three take the value first, and then any number of paths.
+set_mode() {
+    mode=$1
+    shift
+    list "$@" | tolerating set_mode chmod "$mode"
+}
+
+set_time() {
+    time=$1
+    shift
+    list "$@" | tolerating set_time touch -c -t "$time"
+}
+
+set_owner() {
+    owner=$1
+    shift
+    command -v chown >/dev/null || { tell refused set_owner && return; }
+    list "$@" | xargs -0 chown ":${owner#*:}" 2>/dev/null # any member of a group may give a file to it
+    list "$@" | tolerating set_owner chown "$owner"
+}
+
+# A sync that takes no paths writes out everything.
+flush() {
+    sync "$@" 2>/dev/null || sync
+}
+
+finished=0 failed=
