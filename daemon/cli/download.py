@@ -66,9 +66,7 @@ def _prepared(client: Client, tree: Tree, destination: Destination) -> Iterator[
             if not destination.dry_run:
                 bars.show("downloading", done, total)
 
-        delivery = Delivery(
-            destination, tree.name, tree.entries, index, Cancel(), show, _say_note
-        )
+        delivery = Delivery(destination, tree.name, tree.entries, index, Cancel(), show, _say_note)
         with delivery.opened():
             delivery.plan()
             delivery.reserve()

@@ -62,3 +62,11 @@ def test_files_get_the_group_of_a_shared_folder(board, tmp_path):
     target.chmod(0o2775)
     board.push(write(tmp_path / "src/sub/f", "").parents[1], str(target))
     assert {path.stat().st_gid for path in target.rglob("*")} == {OTHER}
+
+
+def test_ones_own_file_in_a_closed_folder_is_told_that_the_folder_must_be_writable(board, tmp_path):
+    target = write(tmp_path / "closed/mine", "old")
+    os.chown(target.parent, OTHER, 0)
+    error = board.job("push", text="new", path=str(target))["error"]
+    assert error["message"] == f"cannot write in {target.parent}: Permission denied"
+    assert "must be writable" in error["hint"]

@@ -19,3 +19,10 @@ def on_small_disk(path, size):
     path.mkdir(parents=True, exist_ok=True)
     mount = f'mount -t tmpfs -o size={size} tmpfs {shlex.quote(str(path))} && exec "$@"'
     return ["unshare", "--map-root-user", "--mount", "sh", "-c", mount, "sh"]
+
+
+def hooked_board(haul, folder, hook, *wrapper):
+    """A device whose Python runs the code `hook` before anything else. It has `os` and `sys`."""
+    start = 'while sys.argv.pop(0) != "-c": pass\nprogram, sys.argv[0] = sys.argv[0], "-c"\nexec(program)\n'
+    script = write(folder / "hooked.py", f"import os, sys\n{hook}\n{start}")
+    return wrapped_board(haul, folder, *wrapper, sys.executable, "-I", "-S", "-X", "utf8", script)

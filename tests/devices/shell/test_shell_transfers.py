@@ -1,5 +1,6 @@
 """What the conformance suite cannot ask of every link: transfers on a poor, full or lying shell-only device."""
 
+import base64
 import os
 import time
 from pathlib import Path
@@ -10,17 +11,12 @@ from tests.support.boards import dropbear_board, ssh_board
 from tests.support.dropbear import install_busybox
 from tests.support.files import MIB, make_tree, noise, snapshot, write
 from tests.support.programs import program, wait_until
+from tests.support.stand_ins import stand_in
+from transfer.portable.planner import staged_name, staging_path
 
 SMALL_DISK = "mkdir -p out/disk; mount -t tmpfs -o size=1m none out/disk"
 # Bytes 0x81 to 0x88 are control codes inside ash.
 NAMES = ["a b", "line\nbreak\n", "-rf", "*", ".[!.]*", "..?*", "back\\slash", "\udc81\udc82\udc88\udcff", "%s'\""]
-
-
-def stand_in(board, name, script):
-    """Replaces one of the device's programs. The script finds the real one as `real`."""
-    path = board.sshd.programs / name
-    path.unlink()
-    write(path, f'#!/bin/sh\nreal() {{ {program("busybox")} {name} "$@"; }}\n{script}\n').chmod(0o755)
 
 
 def odd_tree(root):
@@ -92,7 +88,7 @@ def test_a_user_without_privileges_updates_read_only_folders_and_is_told_what_is
 def test_many_files_take_no_request_each_and_unchanged_ones_are_not_hashed_again(busybox, tmp_path):
     source = make_tree(tmp_path / "src", {f"{n % 5}/{n}": noise(100) for n in range(300)})
     for name in ("tar", "sha256sum", "stat", "cat"):
-        stand_in(busybox, name, f'echo {name} >>~/calls; real "$@"')
+        stand_in(busybox.sshd.programs, name, f'echo {name} >>~/calls; real "$@"')
 
     busybox.push(source, "out")
     busybox.push(source, "out")
@@ -117,7 +113,7 @@ def test_too_little_space_and_another_disk_are_refused_beforehand(haul, tmp_path
 
 def test_a_disk_that_fills_midway_is_named_and_freed(haul, tmp_path):
     with dropbear_board(haul, tmp_path / "board", mounts=SMALL_DISK) as board:
-        stand_in(board, "df", "real -Pk /")
+        stand_in(board.sshd.programs, "df", "real -Pk /")
         job = board.job("push", local_path=str(write(tmp_path / "m", noise(3 * MIB))), path="out/disk/m")
         assert job["error"]["code"] == "no_space"
         assert board.exec("ls -A out/disk")["stdout"] == ""
@@ -125,7 +121,7 @@ def test_a_disk_that_fills_midway_is_named_and_freed(haul, tmp_path):
 
 def test_refused_modes_and_links_give_one_warning(busybox, tmp_path):
     for name in ("chmod", "ln"):
-        stand_in(busybox, name, "echo Operation not permitted >&2; exit 1")
+        stand_in(busybox.sshd.programs, name, "echo Operation not permitted >&2; exit 1")
     (warning,) = busybox.push(make_tree(tmp_path / "src", {"sub/a": "1", "link": Path("a")}), "usb")["warnings"]
     assert "modes or symlinks" in warning
     assert (busybox.home / "usb/sub/a").read_text() == "1"
@@ -133,7 +129,7 @@ def test_refused_modes_and_links_give_one_warning(busybox, tmp_path):
 
 def test_bytes_damaged_on_the_way_never_replace_the_old_file(busybox, tmp_path):
     target = write(busybox.home / "m", "old")
-    stand_in(busybox, "tar", 'tr Q R | real "$@"')
+    stand_in(busybox.sshd.programs, "tar", 'tr Q R | real "$@"')
     job = busybox.job("push", local_path=str(write(tmp_path / "m", "QQQQ")), path="m")
     assert job["error"]["code"] == "digest_mismatch"
     assert target.read_text() == "old"
@@ -175,7 +171,7 @@ def test_two_daemons_take_turns_at_one_destination(haul, busybox, tmp_path):
 def test_a_lying_listing_writes_nothing(busybox, tmp_path, lie):
     make_tree(busybox.home / "out", {"sub/a": "1", "link": tmp_path / "safe"})
     (tmp_path / "safe").mkdir()
-    stand_in(busybox, "stat", f"real \"$@\" | sed '{lie}'")
+    stand_in(busybox.sshd.programs, "stat", f"real \"$@\" | sed '{lie}'")
     job = busybox.job("pull", path="out", local_path=str(tmp_path / "safe/deep/back"))
     assert job["error"]["code"] in ("protocol_error", "bad_listing")
     assert not os.listdir(tmp_path / "safe")
@@ -183,7 +179,7 @@ def test_a_lying_listing_writes_nothing(busybox, tmp_path, lie):
 
 def test_a_file_that_grows_during_a_pull_fails_clearly(busybox, tmp_path):
     write(busybox.home / "log", "one\n")
-    stand_in(busybox, "sha256sum", 'real "$@"; echo two >>~/log')
+    stand_in(busybox.sshd.programs, "sha256sum", 'real "$@"; echo two >>~/log')
     assert busybox.job("pull", path="log", local_path=str(tmp_path / "log"))["error"]["code"] == "source_changed"
     assert not (tmp_path / "log").exists()
 
@@ -204,3 +200,22 @@ def test_partial_data_that_nobody_came_back_for_expires(haul, busybox, tmp_path)
 
     wait_until(lambda: not stale.exists())
     assert list((busybox.home / "new").iterdir())
+
+
+def test_a_file_is_read_and_a_pull_resumed_beyond_4_gib(haul, busybox, tmp_path):
+    """Both files are holes but for their ends. A quicker sha256sum than BusyBox's keeps this short."""
+    size, end = 4 * 1024 * MIB + 5, noise(MIB)
+    with write(busybox.home / "huge", "").open("r+b") as file:
+        file.seek(size)
+        file.write(end)
+    window = haul.get(f"{busybox.route}/files/read", path="huge", offset=size + 7, length=100)
+    assert base64.b64decode(window["data"]) == end[7:107]
+
+    stand_in(busybox.sshd.programs, "sha256sum", f'{program("openssl")} sha256 -r "$@" | sed "s/ \\*/  /"')
+    root = str(tmp_path / "huge")
+    partial = write(Path(staging_path(root, inside=False), staged_name("")), "")
+    os.truncate(partial, size)
+    assert busybox.pull("huge", root)["bytes_sent"] < 2 * MIB
+    with open(root, "rb") as file:
+        file.seek(size)
+        assert file.read() == end

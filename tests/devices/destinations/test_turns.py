@@ -1,0 +1,37 @@
+"""A transfer that finds another one holding its destination."""
+
+import os
+import signal
+
+import pytest
+
+from tests.support.boards import LINKS
+from tests.support.files import MIB, noise, write
+from tests.support.programs import wait_until
+
+
+@pytest.mark.parametrize("link", ["local", "dropbear"])
+def test_a_frozen_holder_gets_a_note_and_then_an_error_that_names_it(own_haul, tmp_path, link):
+    haul, source = own_haul, write(tmp_path / "m", noise(MIB))
+    haul.configure("[devices]\nstall_seconds = 4\n")
+    with LINKS[link](haul, tmp_path / "board") as board:
+        settings = {name: haul.get(board.route)[name] for name in ("target", "ssh_config")}
+        haul.post("/api/devices", name="again", **settings)
+        holder = int(board.exec("echo $PPID")["stdout"])
+        first = haul.post(f"{board.route}/push", local_path=str(source), path="m", limit_rate="100K", wait=0)
+        haul.await_progress(first, 1)
+        frozen = [holder]
+        if board.lacks:
+            wait_until(lambda: len(list(board.home.glob(".haul-*/busy.*"))) == 2)
+            frozen = [int(path.name.split(".")[2]) for path in board.home.glob(".haul-*/busy.*")]
+        try:
+            for pid in frozen:
+                os.kill(pid, signal.SIGSTOP)
+            second = haul.post("/api/devices/again/push", local_path=str(source), path="m", wait=0)
+            wait_until(lambda: "waiting for another" in haul.get(f"/api/jobs/{second['id']}")["progress"]["note"])
+            error = haul.finish(second)["error"]
+        finally:
+            for pid in frozen:
+                os.kill(pid, signal.SIGKILL)
+    assert error["code"] == "destination_busy"
+    assert any(f"kill -9 {pid}`" in error["hint"] for pid in frozen)
