@@ -78,6 +78,14 @@ class Command(click.Command):
             complete_arguments(self)
         return super().make_context(*arguments, **options)
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """click would keep only the last value of an option that takes one."""
+        given = [] if ctx.resilient_parsing else self.make_parser(ctx).parse_args(list(args))[2]
+        for option in given:
+            if isinstance(option, click.Option) and not (option.multiple or option.is_flag) and given.count(option) > 1:
+                raise click.UsageError(f"{option.opts[-1]} takes one value, and is given more than once.", ctx)
+        return super().parse_args(ctx, args)
+
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         if ctx.parent:
             formatter.write("\n`haul --help` has the flags for another daemon or credential.\n")
@@ -91,10 +99,14 @@ class Group(Command, click.Group):
 
 def key_values(context: click.Context, parameter: click.Parameter, pairs: Sequence[str]) -> dict[str, str]:
     """A click callback for repeated K=V options."""
+    values: dict[str, str] = {}
     for pair in pairs:
-        if "=" not in pair:
+        key, equals, value = pair.partition("=")
+        if not equals:
             raise click.BadParameter(f"{pair!r} is not of the form KEY=VALUE")
-    return dict(pair.split("=", 1) for pair in pairs)
+        if values.setdefault(key, value) != value:
+            raise click.BadParameter(f"{key!r} is given two values; keep the one that you mean")
+    return values
 
 
 def absolute(path: str) -> str:
