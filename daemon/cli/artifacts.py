@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import click
 
 from daemon.cli.base import Group, connect
+from daemon.cli.deleting import yes_option
 from daemon.cli.output import local_time, print_fields, print_line, print_table, say, show
 from daemon.cli.watching import describe_artifact, report, run_job
 from daemon.client.http import Client, Json, route
@@ -155,7 +156,8 @@ def get(artifact: str) -> None:
 @click.argument("path", required=False)
 @exclude_option
 @click.option("--delete", is_flag=True, help="Remove what PATH holds and the folder artifact does not.")
-def download(artifact: str, path: str | None, exclude: tuple[str, ...], delete: bool) -> None:
+@yes_option
+def download(artifact: str, path: str | None, exclude: tuple[str, ...], delete: bool, yes: bool) -> None:
     """Copy an artifact to PATH, by default under its own name, to s3://BUCKET/KEY, or to stdout (-).
 
     On stdout a folder is a tar archive.
@@ -172,7 +174,7 @@ def download(artifact: str, path: str | None, exclude: tuple[str, ...], delete: 
 
         written = publish(client, found, path, exclude, delete)
     else:
-        written = download_to_path(client, found, path, exclude, delete)
+        written = download_to_path(client, found, path, exclude, delete, yes)
     show({**found, "path": written}, lambda: print_line(f"{written}: {format_size(found['size'])}, verified"))
 
 

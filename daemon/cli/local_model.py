@@ -3,7 +3,7 @@
 import os
 import posixpath
 
-from daemon.cli.upload import _upload, upload_path
+from daemon.cli.upload import upload_path, upload_tree
 from daemon.client.http import Client, Json
 from devices.benchmarks.formats import HEAD_SIZE, detect_format
 from devices.benchmarks.parts import missing_part, parts_of
@@ -39,4 +39,4 @@ def upload_model_file(client: Client, path: str) -> Json:
     if parts == [file]:
         return upload_path(client, path, None)
     client.home.create()
-    return _upload(client, _tree_of(folder, parts), parts[0], ContentIndex(client.home.index))
+    return upload_tree(client, _tree_of(folder, parts), parts[0], ContentIndex(client.home.index))

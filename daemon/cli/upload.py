@@ -20,7 +20,6 @@ from transfer.portable.index import ContentIndex
 from transfer.portable.listing import FILE, encode_manifest, total_size
 from transfer.portable.tree import Tree, read_tree, settled_at
 from transfer.portable.units import MIB
-from transfer.upload_file import require_allowed_size
 
 _RETRY_DELAYS = (0.2, 0.5, 1, 2, 4, 8, 15)
 # In a folder, larger files get a session of their own, so that they can resume.
@@ -29,14 +28,14 @@ _DIGESTS_PER_REQUEST = 50_000
 _FOLDER_TRIES = 5
 
 
-def upload_path(client: Client, path: str, name: str | None, exclude: Sequence[str] = ()) -> Json:
-    tree = read_tree(os.path.expanduser(path), exclude)
-    for entry, source in zip(tree.entries, tree.paths, strict=True):
-        require_allowed_size(entry.size, source)  # before hours of hashing
+def upload_path(
+    client: Client, path: str, name: str | None, exclude: Sequence[str] = (), copy_links: bool = False, complete: bool = False
+) -> Json:
+    tree = read_tree(os.path.expanduser(path), exclude, copy_links, complete)
     for warning in tree.warnings:
         say(f"warning: {warning}")
     client.home.create()
-    return _upload(client, tree, name or tree.name, ContentIndex(client.home.index))
+    return upload_tree(client, tree, name or tree.name, ContentIndex(client.home.index))
 
 
 def upload_stdin(client: Client, name: str) -> Json:
@@ -49,10 +48,10 @@ def upload_stdin(client: Client, name: str) -> Json:
         shutil.copyfileobj(sys.stdin.buffer, spool, BLOCK)
         spool.flush()
         os.chmod(spool.name, 0o644)
-        return _upload(client, read_tree(spool.name), name, ContentIndex())
+        return upload_tree(client, read_tree(spool.name), name, ContentIndex())
 
 
-def _upload(client: Client, tree: Tree, name: str, index: ContentIndex) -> Json:
+def upload_tree(client: Client, tree: Tree, name: str, index: ContentIndex) -> Json:
     with Bars() as bars, closing(index), closing(Catalog(tree, index, Cancel())) as catalog:
         uploader = _Uploader(client, tree, name, bars)
         if client.is_local and _may_go_unhashed(catalog):

@@ -63,8 +63,9 @@ def describe_transfer(result: Json, place: str) -> str:
     )
     deleted = result.get("deleted")
     if result.get("dry_run"):
-        space = f"needs {format_size(result['space_needed'])} of {format_size(result['space_free'])} free"
-        short = " (not enough)" if result["space_needed"] > result["space_free"] else ""
+        needed, free = result["space_needed"], result["space_free"]
+        space = f"needs {format_size(needed)}" + ("" if free is None else f" of {format_size(free)} free")
+        short = " (not enough)" if free is not None and needed > free else ""
         deleting = f"; would delete {deleted}" if deleted else ""
         return (
             f"{place}: {what}; would send {format_size(new)} and reuse {format_size(reused)}; {space}{short}{deleting}"

@@ -6,17 +6,17 @@ from daemon.jobs.job import Job
 from daemon.state import Daemon
 from daemon.views import ArtifactView
 from daemon.work.kinds import job_kind
+from daemon.work.local_source import read_local_source
 from devices.session import Json
 from transfer.importing import import_tree
 from transfer.portable.catalog import Catalog
 from transfer.portable.listing import total_size
-from transfer.portable.tree import read_tree
 
 
 @job_kind("import")
 def import_local(daemon: Daemon, job: Job) -> Json:
     path, meter = job.params["path"], job.meter()
-    tree = read_tree(path, job.params["exclude"])
+    tree = read_local_source(daemon, job, path)
     meter.total = total_size(tree.entries)
     with closing(Catalog(tree, daemon.index, job.cancel)) as catalog:
         artifact = import_tree(

@@ -6,6 +6,7 @@ import errno
 import os
 import stat
 import threading
+import time
 from contextlib import suppress
 
 from transfer.portable.disk import sync_file_system, sync_path
@@ -19,6 +20,8 @@ from transfer.portable.units import MIB
 # Up to this many paths are synced one by one; more, with one call for the file system.
 FEW_SYNCS = 16
 _SLOW_TO_FREE = 64 * MIB
+# FUSE remembers a name for a second, even after the file has gone under another spelling of it.
+_NAME_CACHE_SECONDS = 1.1
 
 
 class Commit:
@@ -102,11 +105,17 @@ class Commit:
 
     def _move(self, path: str, target: str) -> None:
         if os.path.lexists(target):
-            raise OSError(errno.EEXIST, os.strerror(errno.EEXIST), target)
+            time.sleep(_NAME_CACHE_SECONDS)
+            if os.path.lexists(target):
+                raise OSError(errno.EEXIST, os.strerror(errno.EEXIST), target)
         os.rename(path, target)
 
     def _replace(self, path: str, target: str) -> None:
         os.replace(path, target)
+
+    def _put_back(self, aside: str, target: str) -> None:
+        if not (os.path.lexists(target) and os.path.samestat(os.lstat(aside), os.lstat(target))):
+            os.replace(aside, target)
 
     def _keep(self, path: str, aside: str) -> None:
         if not self._keep_in_place(path, aside):

@@ -379,7 +379,7 @@ class _Planner:
                 self._move(target, staged, target)
                 continue
             aside = self._aside(entry.path)
-            replace, put_back = Step(Action.REPLACE, staged, target), Step(Action.REPLACE, aside, target)
+            replace, put_back = Step(Action.REPLACE, staged, target), Step(Action.PUT_BACK, aside, target)
             if old.kind == FILE and keep == Action.KEEP:
                 self._add(target, Step(keep, target, aside), put_back)
                 self._add(target, replace)

@@ -23,6 +23,7 @@ class Action(Enum):
     MAKE_LINK = "make_link"  # that points to `value`
     MOVE = "move"  # to `value`, where nothing may be
     REPLACE = "replace"  # move over `value`, in one rename
+    PUT_BACK = "put_back"  # the same, unless both are names of one file
     KEEP = "keep"  # give the file the further name `value`; with no hard links, move it there
     KEEP_IN_PLACE = "keep_in_place"  # the same, but with no hard links do nothing
     # A file system may refuse these three. The content still counts, so that is only a warning.

@@ -32,17 +32,29 @@ make_link() {
     rm -f "$1" && ln -s -- "$2" "$1"
 }
 
-move() {
-    if [ -e "$2" ] || [ -L "$2" ]; then echo "$2: File exists" && false; else mv -f "$1" "$2"; fi
+is_there() {
+    [ -e "$1" ] || [ -L "$1" ]
 }
 
-# A plain mv onto a link to a folder would move the file into that folder, and not every mv takes -T.
+# FUSE remembers a name for a second, even after the file has gone under another spelling of it.
+move() {
+    if is_there "$2" && sleep 2 && is_there "$2"; then echo "$2: File exists" && false; else mv -f "$1" "$2"; fi
+}
+
+# A plain mv follows a link at its target, and not every mv can be told not to.
 replace() {
-    if [ ! -L "$1" ] && [ ! -L "$2" ] && [ "$1" -ef "$2" ]; then return; fi
-    [ -d "$2" ] || { mv -f "$1" "$2"; return; }
-    [ -L "$2" ] || { echo "$2: Is a directory" && return 1; }
-    mv -fT "$1" "$2" 2>/dev/null && return
-    mv -f "$2" "$1.link" && { mv -f "$1" "$2" || { mv -f "$1.link" "$2" && false; }; }
+    if [ -L "$2" ]; then
+        mv -fT "$1" "$2" 2>/dev/null && return
+        mv -f "$2" "$1.link" && { mv -f "$1" "$2" || { mv -f "$1.link" "$2" && false; }; }
+    elif [ -d "$2" ]; then
+        echo "$2: Is a directory" && false
+    else
+        mv -f "$1" "$2"
+    fi
+}
+
+put_back() {
+    { [ ! -L "$1" ] && [ ! -L "$2" ] && [ "$1" -ef "$2" ]; } || replace "$1" "$2"
 }
 
 keep() {

@@ -45,13 +45,10 @@ def disks():
 
 @pytest.fixture(scope="package")
 def haul(disks, tmp_path_factory):
-    with closing(Haul(tmp_path_factory.mktemp("inside"))) as inside:
-        with subprocess.Popen([*disks.enter, COMMAND, "daemon", "run", "--quiet"], env=inside.env):
-            wait_until((inside.home / "haul.sock").exists)
-            try:
-                yield inside
-            finally:
-                inside.stop()
+    inside = Haul(tmp_path_factory.mktemp("inside"))
+    with subprocess.Popen([*disks.enter, COMMAND, "daemon", "run", "--quiet"], env=inside.env), closing(inside):
+        wait_until((inside.home / "haul.sock").exists)
+        yield inside
 
 
 @pytest.fixture(scope="package")

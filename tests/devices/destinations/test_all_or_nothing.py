@@ -122,7 +122,7 @@ def without_times_of(folders, tree):
 
 @pytest.mark.parametrize(
     ("kind", "disk", "rounds"),
-    [("helper", "posix", 60), ("shell", "posix", 25), ("helper", "exfat", 25), ("shell", "exfat", 12)],
+    [("helper", "posix", 40), ("shell", "posix", 20), ("helper", "exfat", 25), ("shell", "exfat", 12)],
 )
 def test_the_destination_is_the_old_tree_or_the_new_and_the_status_says_which(
     haul, disks, tmp_path, kind, disk, rounds

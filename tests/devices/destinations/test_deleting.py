@@ -1,6 +1,7 @@
 """What `--delete` spares, asks about and reports."""
 
 import os
+from itertools import product
 
 import pytest
 
@@ -23,10 +24,12 @@ def test_a_homes_hidden_entries_stay_with_a_warning(way, tmp_path):
     assert not (home / "stale").exists()
 
 
-def test_deleting_at_the_root_is_refused(transfer, tmp_path):
+def test_deleting_at_the_root_is_refused(haul, boards, remote_board, tmp_path):
     """Only a dry run is tried, and all is excluded, so that a fault here would harm nothing."""
     source = make_tree(tmp_path / "app", {})
-    assert "whole system" in transfer.send(source, "/", "--delete", "--dry-run", "--exclude", "*", status=1)
+    for board, verb in product((remote_board, boards["shell"]), ("push", "pull")):
+        harmless = ("--dry-run", "--exclude", "*")
+        assert "whole system" in haul.run("devices", verb, board.name, source, "/", "--delete", *harmless, status=1).err
 
 
 @pytest.mark.parametrize("verb", ["push", "pull", "download"])

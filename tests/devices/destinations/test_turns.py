@@ -2,6 +2,7 @@
 
 import os
 import signal
+from contextlib import suppress
 
 import pytest
 
@@ -32,6 +33,7 @@ def test_a_frozen_holder_gets_a_note_and_then_an_error_that_names_it(own_haul, t
             error = haul.finish(second)["error"]
         finally:
             for pid in frozen:
-                os.kill(pid, signal.SIGKILL)
+                with suppress(ProcessLookupError):  # its own daemon may have given it up
+                    os.kill(pid, signal.SIGKILL)
     assert error["code"] == "destination_busy"
     assert any(f"kill -9 {pid}`" in error["hint"] for pid in frozen)
