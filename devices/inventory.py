@@ -118,7 +118,7 @@ class Inventory:
     def remove(self, device: Device) -> None:
         self._removed.add(device.id)  # first, so that no save comes between
         try:
-            self._db.run("DELETE FROM devices WHERE id = ?", device.id)
+            self._db.even_if_full(lambda: self._db.run("DELETE FROM devices WHERE id = ?", device.id))
         except sqlite3.Error:
             self._removed.discard(device.id)
             raise

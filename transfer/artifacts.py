@@ -132,7 +132,7 @@ class Artifacts:
             self._db.run("DELETE FROM artifacts WHERE id = ?", artifact.id)
         except sqlite3.OperationalError:  # on a full disk, the content goes first, to make room for this change
             freed = sum(self._store.remove_unless(blob, lambda sha256: len(self.using(sha256)) > 1) for blob in blobs)
-            self._db.run("DELETE FROM artifacts WHERE id = ?", artifact.id)
+            self._db.even_if_full(lambda: self._db.run("DELETE FROM artifacts WHERE id = ?", artifact.id))
         self._db.sync()
         return freed + sum(self._store.remove_unless(sha256, self.references) for sha256 in blobs)
 

@@ -1,5 +1,6 @@
 """One call of an operation. Handlers reach devices, jobs and local files only through it, so access is checked here."""
 
+import asyncio
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -78,7 +79,7 @@ class Call:
         private = [home.config_folder, home.config_file, home.state_folder, config.tls_key, *sign_in_files]
         return FileRoots(config.files.roots, set(filter(None, private)))
 
-    def local_path(self, path: str) -> str:
+    async def local_path(self, path: str) -> str:
         """A path on the workstation, made absolute. A final `/` is kept."""
         self.require("local:files")
         path = os.path.expanduser(path)
@@ -86,7 +87,7 @@ class Call:
             raise Invalid(
                 "relative_path", f"{path!r} is relative, and the daemon has no current folder", "Start it with / or ~/."
             )
-        if refusal := self.file_roots.refusal(path):
+        if refusal := await asyncio.to_thread(lambda: self.file_roots.refusal(path)):
             if not self.caller.is_owner:
                 raise refusal
             self.use_owners_rights()

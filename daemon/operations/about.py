@@ -68,7 +68,7 @@ async def describe(call: Call) -> ApiDescription:
 async def whoami(call: Call) -> Identity:
     """Show your capabilities, and the devices and workstation folders that you may use. Call it after a refusal."""
     caller = call.caller
-    roots = call.file_roots.folders if "local:files" in caller.capabilities else []
+    roots = await asyncio.to_thread(lambda: call.file_roots.folders) if "local:files" in caller.capabilities else []
     return Identity(
         **{**vars(caller), "capabilities": sorted(caller.capabilities)}, local_roots=None if caller.is_owner else roots
     )

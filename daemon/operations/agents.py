@@ -114,7 +114,7 @@ def _secret(call: Call) -> str:
 @operation("GET", PROGRAM_ROUTE, None, **_FOR_AGENTS)
 async def get_program(call: Call) -> web.Response:
     """Download the agent, which holds no secret."""
-    return web.Response(body=agent_program(), content_type="application/zip")
+    return web.Response(body=await asyncio.to_thread(agent_program), content_type="application/zip")
 
 
 @operation("POST", ENROLL_ROUTE, None, **_FOR_AGENTS)

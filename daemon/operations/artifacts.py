@@ -86,7 +86,7 @@ async def delete_artifact(call: Call, id: ArtifactId) -> Deleted:
 async def import_local(call: Call, body: LocalImport) -> JobView:
     """Copy a file or folder of the workstation into the store; the job's result holds the artifact. To put it on a
     device, this is not needed: post_devices_id_push takes `local_path`."""
-    path = call.local_path(body.path)
+    path = await call.local_path(body.path)
     job = Job("import", path, {"path": path, "name": body.name, "exclude": body.exclude})
     return await JobView.after(call.start(job), body.wait)
 
@@ -107,11 +107,9 @@ async def upload_multipart(call: Call, name: Name | None = None, sha256: Sha256 
 
 @operation("POST", "/api/artifacts/missing", "artifacts:write", read_only=True)
 async def missing_contents(call: Call, body: Digests) -> Digests:
-    """Say which of these contents the store lacks, so that a folder upload can leave out the others."""
-    store = call.daemon.store
-    return Digests(
-        sha256=await asyncio.to_thread(lambda: [sha256 for sha256 in body.sha256 if store.size(sha256) is None])
-    )
+    """Say which of these contents the store lacks, so that a folder upload can leave out the others. Those are
+    then kept for it, for up to an hour."""
+    return Digests(sha256=await asyncio.to_thread(call.daemon.store.lease, body.sha256))
 
 
 @operation("POST", "/api/artifacts/folders", "artifacts:write", form="raw-request", instead="post_artifacts_local")

@@ -1,5 +1,6 @@
 """Benchmark types, and the job definitions behind them."""
 
+import asyncio
 from typing import Annotated
 
 from pydantic import BaseModel, Field, ValidationError
@@ -101,7 +102,7 @@ async def add_definition(call: Call, body: NewDefinition) -> BenchmarkType:
     definition.read_parameters({})
     definition.engine = pinned(call, definition.engine)
     definition.artifacts = {key: pinned(call, [reference])[0] for key, reference in definition.artifacts.items()}
-    save_definition(call.daemon.db, definition, call.caller)
+    await asyncio.to_thread(save_definition, call.daemon.db, definition, call.caller)
     return BenchmarkType.of(definition)
 
 
@@ -110,5 +111,5 @@ async def remove_definition(call: Call, id: TypeName) -> BenchmarkType:
     """Delete a job definition that you added. Its results stay, and runs that were started go on."""
     call.require("benchmarks:run")
     definition = find_definition(call.daemon.db, id)
-    delete_definition(call.daemon.db, definition, call.caller)
+    await asyncio.to_thread(delete_definition, call.daemon.db, definition, call.caller)
     return BenchmarkType.of(definition)

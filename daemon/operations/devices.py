@@ -6,6 +6,7 @@ import re
 from dataclasses import replace
 from typing import Annotated, Any, Literal
 
+import aiofiles.os
 from pydantic import AfterValidator, BaseModel, Field
 
 from daemon.api.call import Call
@@ -106,9 +107,9 @@ class DeviceChange(LinkSettings):
     labels: Labels | None = None
 
 
-def _workstation_file(path: str) -> str:
+async def _workstation_file(path: str) -> str:
     path = os.path.expanduser(path)
-    if not (os.path.isabs(path) and os.path.exists(path)):
+    if not (os.path.isabs(path) and await aiofiles.os.path.exists(path)):
         raise NotFound("no_such_path", f"there is no file {path!r} on the workstation", "Give its absolute path.")
     return path
 
@@ -129,7 +130,7 @@ async def _save(
     # Each of these can run code on the workstation, and a new target would inherit the owner's options.
     if files or (body.target and (device.target.startswith(local.PREFIX) or device.ssh_config or device.identity)):
         call.caller.require_owner("adding a local: device or setting SSH options")
-    found: dict[str, Any] = {name: _workstation_file(path) for name, path in files.items()}
+    found: dict[str, Any] = {name: await _workstation_file(path) for name, path in files.items()}
     device = replace(device, **found)
     daemon.inventory.require_room(device)
     stays_agent = earlier and earlier.target == device.target == agent.TARGET

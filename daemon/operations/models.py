@@ -164,5 +164,5 @@ async def get_model(call: Call, id: ModelId, wait: PollWait = 0) -> ModelView:
 async def remove_model(call: Call, id: ModelId) -> ModelView:
     """Forget a model. Its artifact and its results stay."""
     model = ready_model(call, id)
-    delete_model(call.daemon.db, model)
+    await asyncio.to_thread(delete_model, call.daemon.db, model)
     return ModelView.of(call, model)

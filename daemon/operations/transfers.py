@@ -1,5 +1,6 @@
 """Starting pushes and pulls."""
 
+import asyncio
 import os
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -99,12 +100,12 @@ async def _start_push(call: Call, devices: list[Device], body: Push) -> JobView:
     private: dict[str, Any] = {}
     source = "text"
     if body.local_path:
-        source = params["local_path"] = call.local_path(body.local_path)
+        source = params["local_path"] = await call.local_path(body.local_path)
         if body.copy_links and call.caller.is_owner:
             call.use_owners_rights()  # its links may lead anywhere
         for device in devices:
             if there := workstation_path(device, body.path):
-                _require_apart(source, there, body.delete)
+                await asyncio.to_thread(_require_apart, source, there, body.delete)
     elif body.artifact_id:
         call.require("artifacts:read")
         artifact = call.daemon.artifacts.find(body.artifact_id)
@@ -162,11 +163,11 @@ async def pull(call: Call, id: DeviceId, body: Pull) -> JobView:
     """Bring a file or folder from a device to `local_path` on the workstation, or without that into an artifact that
     get_artifacts_id_read can read. To look at a log, get_devices_id_files_read is quicker."""
     device = call.device(id)
-    local_path = call.local_path(body.local_path) if body.local_path else None
+    local_path = await call.local_path(body.local_path) if body.local_path else None
     if not local_path:
         call.require("artifacts:write")
     elif there := workstation_path(device, body.path):
-        _require_apart(there, local_path, body.delete)
+        await asyncio.to_thread(_require_apart, there, local_path, body.delete)
     overwrite = not local_path or (call.caller.is_owner if body.overwrite is None else body.overwrite)
     if body.delete and not overwrite:
         raise Invalid("invalid_arguments", "`delete` removes workstation files", "Pass overwrite=true with it.")

@@ -110,10 +110,14 @@ def test_a_folder_upload_survives_the_deletion_of_an_artifact_that_shares_its_co
     assert haul.request("GET", "/api/artifacts/folder/content", path="shared").body == shared
 
 
-def test_a_part_outlasts_an_artifact_with_its_content_until_its_folder_is_stored(own_haul, tmp_path):
+@pytest.mark.parametrize("as_part", [False, True])
+def test_promised_content_outlasts_its_artifact_until_the_folder_is_stored(own_haul, tmp_path, as_part):
     haul, data = own_haul, noise(KIB)
     haul.run("artifacts", "upload", write(tmp_path / "old", data))
-    assert create(haul, KIB, data, part=True).json["state"] == "complete"
+    if as_part:
+        assert create(haul, KIB, data, part=True).json["state"] == "complete"
+    else:
+        assert haul.post("/api/artifacts/missing", sha256=[sha256(data)])["sha256"] == []
     haul.request("DELETE", "/api/artifacts/old")
 
     entries = [["", "folder", 0, 0o755, 0, "", ""], ["a", "file", KIB, 0o644, 0, sha256(data), ""]]

@@ -14,7 +14,7 @@ from tests.support.programs import wait_until
 
 HOMES = Path(__file__).with_name("homes")
 FILE, UPLOAD, PUSHED = (noise(size * KIB, seed) for seed, size in enumerate((2, 4, 96)))
-_NOT_STORED = ("daemon.log", "daemon.lock", "start.log", "start.lock")
+_NOT_STORED = ("daemon.log", "daemon.lock", "start.log", "start.lock", "reserve")
 
 
 def _fill(haul, root):

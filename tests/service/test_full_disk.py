@@ -76,3 +76,10 @@ def test_gc_and_deleting_an_upload_free_space(small):
         assert "Freed 1.0 MiB" in haul.run("gc", "--older-than", "0").out
         small.fill()
         assert haul.request("DELETE", f"/api/artifacts/uploads/{upload}").status == 200
+
+
+def test_a_device_is_removed(small, tmp_path):
+    with small.daemon():
+        small.haul.post("/api/devices", name="board", target=f"local:{tmp_path}")
+        small.fill()
+        assert small.haul.request("DELETE", "/api/devices/board").status == 200

@@ -68,7 +68,8 @@ def mixed_load(haul, board, tmp_path):
         db.execute("PRAGMA wal_autocheckpoint = 0")
         db.executescript("UPDATE keys SET devices = hex(randomblob(2500000)) WHERE name = 'old'")
     wait_until(lambda: haul.request("GET", "/api/whoami", headers=key) and (haul.home / "haul.db").stat().st_size > MIB)
-    for route in ("/api/artifacts/f", "/api/admin/keys/busy"):
+    haul.post("/api/job-definitions", name="mine", based_on="onnx-latency")
+    for route in ("/api/job-definitions/mine", "/api/artifacts/f", "/api/admin/keys/busy"):
         assert haul.request("DELETE", route).status == 200
     haul.run("gc")
 
