@@ -72,7 +72,8 @@ class Keys:
     def find(self, reference: str) -> Key:
         """A name means the newest key that has it, which is the only one that can be active."""
         query = "SELECT * FROM keys WHERE name = ? AND kind = 'key' ORDER BY rowid DESC"
-        row = self._db.row(query, storable(reference).strip())
+        name = storable(reference).strip()
+        row = self._db.row("SELECT * FROM keys WHERE id = ?", name) or self._db.row(query, name)
         return Key.from_row(row or find_by_prefix(self._db, "keys", reference, "`haul keys list` shows the keys."))
 
     def create(

@@ -127,6 +127,8 @@ class Inspection:
         if needed > free:  # some of it may be there already
             trials = [piece.push(self.daemon, self.session, self.facts, Meter(), self.cancel, True) for piece in pieces]
             needed, free = extra + sum(trial["space_needed"] for trial in trials), trials[0]["space_free"]
+            if free is None:
+                return Check(name="disk", ok=True, reason="its file system states no size")
         reason = f"up to {format_size(needed)} of disk is needed, and {format_size(free)} is free"
         return Check(name="disk", ok=needed <= free, reason=reason).unless_ok(
             f"Free some space. Earlier models and engines lie in ~/{DEVICE_FOLDER}, which is safe to delete."

@@ -112,7 +112,8 @@ def _save(db: Database, model: Model) -> Model:
 
 def find_model(db: Database, reference: str) -> Model:
     """By name, where the newest counts, or by id."""
-    row = db.row("SELECT * FROM models WHERE name = ? ORDER BY position DESC LIMIT 1", storable(reference).strip())
+    query = "SELECT * FROM models WHERE ?1 IN (id, name) ORDER BY id = ?1 DESC, position DESC LIMIT 1"
+    row = db.row(query, storable(reference).strip())
     hint = "`haul benchmarks models` (get_models) lists them. A path or hf:// URL (post_models) adds one."
     return Model.from_row(row or find_by_prefix(db, "models", reference, hint))
 

@@ -16,6 +16,9 @@ from transfer.sources.environment import is_url, relevant
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+copy_links_option = click.option(
+    "--copy-links", is_flag=True, help="Copy what a folder's symlinks lead to, not the links."
+)
 exclude_option = click.option(
     "--exclude", metavar="GLOB", multiple=True, help="Leave these out of a folder. Repeatable."
 )
@@ -77,7 +80,8 @@ def artifacts() -> None:
 @click.argument("path")
 @click.option("--name", help="The artifact's name. An earlier artifact of that name is kept.")
 @exclude_option
-def upload(path: str, name: str | None, exclude: tuple[str, ...]) -> None:
+@copy_links_option
+def upload(path: str, name: str | None, exclude: tuple[str, ...], copy_links: bool) -> None:
     """Store a file, a folder or stdin (-). An upload that was cut off continues where it stopped."""
     from daemon.cli.upload import upload_path, upload_stdin
 
@@ -86,7 +90,7 @@ def upload(path: str, name: str | None, exclude: tuple[str, ...]) -> None:
     artifact = (
         upload_stdin(connect(restart=True), name or "stdin")
         if path == "-"
-        else upload_path(connect(restart=True), path, name, exclude)
+        else upload_path(connect(restart=True), path, name, exclude, copy_links)
     )
     show(artifact, lambda: print_line(describe_artifact(artifact)))
 
@@ -172,7 +176,7 @@ def download(artifact: str, path: str | None, exclude: tuple[str, ...], delete: 
     if path and is_url(path):
         from daemon.cli.publish import publish
 
-        written = publish(client, found, path, exclude, delete)
+        written = publish(client, found, path, exclude, delete, yes)
     else:
         written = download_to_path(client, found, path, exclude, delete, yes)
     show({**found, "path": written}, lambda: print_line(f"{written}: {format_size(found['size'])}, verified"))

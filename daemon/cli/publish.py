@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Iterator, Sequence
 
+from daemon.cli.deleting import confirm_deleting
 from daemon.cli.download import open_content
 from daemon.cli.manifest import artifact_tree
 from daemon.cli.progress import Bars
@@ -18,7 +19,7 @@ from transfer.sources.s3 import Objects
 from transfer.sources.urls import split_scheme
 
 
-def publish(client: Client, artifact: Json, url: str, exclude: Sequence[str], delete: bool) -> str:
+def publish(client: Client, artifact: Json, url: str, exclude: Sequence[str], delete: bool, yes: bool) -> str:
     """Returns the URL written."""
     scheme, rest = split_scheme(url)
     if scheme != "s3":
@@ -42,4 +43,6 @@ def publish(client: Client, artifact: Json, url: str, exclude: Sequence[str], de
         publisher = Publisher(place, policy, read, advance)
         if artifact["kind"] == FILE:
             return publisher.put_file(tree.entries[0], tree.name)
+        if delete:
+            confirm_deleting(yes, lambda: [(url, publisher.try_deleting(tree.entries, Exclusions(exclude)))])
         return publisher.put_folder(tree.entries, delete, Exclusions(exclude))

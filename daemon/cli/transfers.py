@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import click
 
-from daemon.cli.artifacts import artifact_route, exclude_option, fetch_options, url_source
+from daemon.cli.artifacts import artifact_route, copy_links_option, exclude_option, fetch_options, url_source
 from daemon.cli.base import Command, absolute, connect, is_fleet
 from daemon.cli.deleting import confirm_deleting, yes_option
 from daemon.cli.watching import report, run_job
@@ -34,7 +34,7 @@ def _transfer_options(command: F) -> F:
             "--limit-rate", metavar="R", callback=_rate, help="Bytes a second for each device, such as 500K or 10M."
         ),
         exclude_option,
-        click.option("--copy-links", is_flag=True, help="Copy what a folder's symlinks lead to, not the links."),
+        copy_links_option,
         yes_option,
         click.option(
             "--delete", is_flag=True, help="Remove what the destination folder holds and the source does not."
@@ -77,10 +77,9 @@ def _source(client: Client, source: str, options: Json) -> Json:
 
     # It passes through the store, where it must not take an artifact's name. The date keeps a repeat from expiring.
     name = os.path.basename(os.path.abspath(absolute(source)))
-    return {
-        "artifact_id": upload_path(client, source, f"{TEMPORARY}push-{date.today()}", options["exclude"])["id"],
-        "name": name,
-    }
+    stored_as, copy_links = f"{TEMPORARY}push-{date.today()}", options["copy_links"]
+    artifact = upload_path(client, source, stored_as, options["exclude"], copy_links, complete=options["delete"])
+    return {"artifact_id": artifact["id"], "name": name}
 
 
 @click.command(

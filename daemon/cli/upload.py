@@ -29,7 +29,12 @@ _FOLDER_TRIES = 5
 
 
 def upload_path(
-    client: Client, path: str, name: str | None, exclude: Sequence[str] = (), copy_links: bool = False, complete: bool = False
+    client: Client,
+    path: str,
+    name: str | None,
+    exclude: Sequence[str] = (),
+    copy_links: bool = False,
+    complete: bool = False,
 ) -> Json:
     tree = read_tree(os.path.expanduser(path), exclude, copy_links, complete)
     for warning in tree.warnings:

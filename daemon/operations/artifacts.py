@@ -39,6 +39,7 @@ class LocalImport(Request):
     path: LocalPath
     name: Name | None = Field(None, description="Default: the path's last part.")
     exclude: Globs = Field([], description="Globs to leave out of a folder.")
+    copy_links: bool = Field(False, description="Copy what a folder's symlinks lead to, not the links.")
     wait: Wait = DEFAULT_WAIT
 
 
@@ -87,7 +88,9 @@ async def import_local(call: Call, body: LocalImport) -> JobView:
     """Copy a file or folder of the workstation into the store; the job's result holds the artifact. To put it on a
     device, this is not needed: post_devices_id_push takes `local_path`."""
     path = await call.local_path(body.path)
-    job = Job("import", path, {"path": path, "name": body.name, "exclude": body.exclude})
+    if body.copy_links and call.caller.is_owner:
+        call.use_owners_rights()  # its links may lead anywhere
+    job = Job("import", path, {"path": path, "name": body.name, "exclude": body.exclude, "copy_links": body.copy_links})
     return await JobView.after(call.start(job), body.wait)
 
 

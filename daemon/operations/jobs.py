@@ -71,7 +71,8 @@ async def get_job(call: Call, id: JobId, wait: PollWait = 0) -> JobView:
 
 @operation("POST", "/api/jobs/{id}/cancel", None, toolsets=BOTH_TOOLSETS, destructive=True)
 async def cancel_job(call: Call, id: JobId) -> JobView:
-    """Stop a job. A command's whole process group is ended; a transfer leaves its destination as it was."""
+    """Stop a job. A command's whole process group is ended; a transfer leaves its destination as it was, except
+    on devices that it has finished."""
     job = call.job(id)
     call.daemon.jobs.cancel(job)
     return await JobView.after(job, _CANCEL_WAIT)

@@ -1,5 +1,6 @@
 """The checks of `haul doctor`. They run in the command, so that they work when the daemon does not."""
 
+import math
 import os
 import shlex
 import shutil
@@ -165,6 +166,9 @@ def _daemon(client: Client, subject: str) -> Findings:
 def _space(home: Home, subject: str) -> Findings:
     if os.path.isdir(home.state_folder):
         free = free_space(home.state_folder)
+        if free == math.inf:
+            yield Finding(subject, OK, f"the file system of {home.state_folder} states no size")
+            return
         fix = "Delete artifacts, then run `haul gc --older-than 0`." if free < _LOW_SPACE else ""
         yield Finding(subject, WARNING if fix else OK, f"{format_size(free)} free at {home.state_folder}", fix)
 

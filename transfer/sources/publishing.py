@@ -60,12 +60,23 @@ class Publisher:
         self._put_all(files)
         with explained(f"write {place.shown}", self._bucket):
             obstore.put(store, place.prefix + MANIFEST, encode_manifest(entries))
-            listed: dict[str, ObjectMeta] = asyncio.run(list_prefix(self._bucket, place.prefix)) if delete else {}
-            kept = {MANIFEST, *(entry.path for entry in entries)}
-            extra = [path for path in listed if path not in kept and not matches(spared, path, is_folder=False)]
-            if extra:
-                obstore.delete(store, [listed[path]["path"] for path in extra])
+            if delete and (extra := self._sort_objects(entries, spared)[0]):
+                obstore.delete(store, extra)
         return Objects(place.bucket, place.prefix).shown
+
+    def try_deleting(self, entries: list[Entry], spared: Exclusions) -> dict[str, object]:
+        """What `put_folder` would delete and keep, in the fields of a transfer's dry run."""
+        with explained(f"list {self._place.shown}", self._bucket):
+            extra, kept = self._sort_objects(entries, spared)
+        return {"deleted": len(extra), "deleted_paths": extra, "kept": kept}
+
+    def _sort_objects(self, entries: list[Entry], spared: Exclusions) -> tuple[list[str], int]:
+        """The keys under the prefix that the folder lacks, and the number of the others."""
+        listed: dict[str, ObjectMeta] = asyncio.run(list_prefix(self._bucket, self._place.prefix))
+        listed.pop(MANIFEST, None)
+        kept = {entry.path for entry in entries}
+        extra = [listed[p]["path"] for p in listed if p not in kept and not matches(spared, p, is_folder=False)]
+        return extra, len(listed) - len(extra)
 
     def _put_all(self, files: dict[str, Entry]) -> None:
         for key in files:

@@ -41,7 +41,9 @@ lock = threading.Lock()
 for name in "mkdir rmdir rename replace link symlink unlink chmod chown utime fsync".split():
     setattr(os, name, failing(getattr(os, name)))
 """
-FAILING_PROGRAM = """read -r passing failing <$PLAN; echo $((passing - 1)) $failing >$PLAN
+# What is done as a shell leaves may come after the job's end, so it is not counted.
+FAILING_PROGRAM = """case "$NAME $*" in *.cache/haul* | rmdir*.part) real "$@"; exit; esac
+read -r passing failing <$PLAN; echo $((passing - 1)) $failing >$PLAN
 if [ $passing -le 0 ] && [ $passing -gt -$failing ]; then echo "$0: Input/output error" >&2; exit 1; fi
 real "$@"
 """
@@ -56,9 +58,7 @@ def failing_board(kind, haul, disks, folder):
     else:
         programs = install_busybox(folder / "bin")
         for name in ("mkdir", "rmdir", "mv", "ln", "chmod", "touch", "sync"):
-            stand_in(
-                programs, name, f'case "$*" in *.cache/haul*) real "$@"; exit; esac; PLAN={plan}; {FAILING_PROGRAM}'
-            )
+            stand_in(programs, name, f"NAME={name} PLAN={plan}\n{FAILING_PROGRAM}")
         adding = ssh_board(haul, folder / "sshd", settings=disks.force_command(), env={"PATH": programs})
     with adding as board:
         yield board, lambda passing, failing=1: plan.write_text(f"{passing} {failing}\n")
