@@ -29,11 +29,6 @@ for user in {" ".join(USERS)}; do
     mount /home/$user
     chown $user: /home/$user
 done
-# Each of systemd's generators runs at every boot and reload, and only fstab's is needed.
-mkdir -p /etc/systemd/system-generators
-for generator in $(ls /usr/lib/systemd/system-generators | grep -v fstab); do
-    ln -s /dev/null /etc/systemd/system-generators/$generator
-done
 usermod --shell /opt/busybox-login busybox
 useradd --create-home --password '*' owner
 echo 'owner ALL=NOPASSWD: ALL' >/etc/sudoers.d/owner

@@ -31,7 +31,7 @@ FILES = {
     ),
     # The journal's syncs would save what haul left unsynced.
     "etc/systemd/journald.conf.d/volatile.conf": "[Journal]\nStorage=volatile\n",
-    "etc/tmpfiles.d/witness.conf": "z /dev/ttyS1 0666\n",
+    "etc/systemd/system/ssh.service.d/witness.conf": "[Service]\nExecStartPre=chmod 666 /dev/ttyS1\n",
 }
 MASKED_UNITS = (
     "dev-hugepages.mount dev-mqueue.mount getty.target kmod-static-nodes.service modprobe@.service "
@@ -74,11 +74,20 @@ def _build(image):
         (root / path).write_text(text)
     (root / "opt/haul").mkdir()
     (root / "usr/local/bin/haul").symlink_to("/opt/haul/bin/haul")
-    run("chroot", root, "systemctl", "mask", *MASKED_UNITS.split())
+    run("chroot", root, "systemctl", "mask", "--quiet", *MASKED_UNITS.split())
+    _mask_generators(root)
     _spare_plain_logins(root)
     (image / "known_hosts").write_text(f"{GUEST_ADDRESS} {(root / 'etc/ssh/ssh_host_ed25519_key.pub').read_text()}")
     run("mkfs.ext4", "-q", "-d", root, image / "disk", "4G")
     shutil.rmtree(root)
+
+
+def _mask_generators(root):
+    masks = root / "etc/systemd/system-generators"
+    masks.mkdir(exist_ok=True)
+    for generator in (root / "usr/lib/systemd/system-generators").iterdir():
+        if generator.name != "systemd-fstab-generator":
+            (masks / generator.name).symlink_to("/dev/null")
 
 
 def _spare_plain_logins(root):
