@@ -7,7 +7,8 @@ import pytest
 
 from tests.support.programs import ROOT
 
-HELPER = ("transfer.portable", "devices.helper")
+# What is sent to devices. Each may import those before it.
+HELPER = ("transfer.base", "transfer.portable", "devices.protocol", "devices.helper")
 
 
 def imports(folder):
@@ -30,9 +31,10 @@ def test_no_package_imports_from_above(package, forbidden):
 
 
 @pytest.mark.parametrize(
-    ("folder", "allowed"), [("transfer/portable", HELPER[:1]), ("devices/helper", HELPER), ("devices/agent/device", ())]
+    ("folder", "allowed"),
+    [*((room.replace(".", "/"), HELPER[:n]) for n, room in enumerate(HELPER, 1)), ("devices/agent/device", ())],
 )
 def test_devices_need_only_the_standard_library(folder, allowed):
     names = {name for _, name in imports(folder)} - {"_typeshed"}
-    assert "os" in names
+    assert "__future__" in names
     assert not [n for n in names if n.partition(".")[0] not in sys.stdlib_module_names and not n.startswith(allowed)]

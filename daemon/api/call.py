@@ -10,14 +10,14 @@ from typing import Any
 from aiohttp import web
 from pydantic import TypeAdapter, ValidationError
 
-from daemon.access import OWNER, Caller, Capability
-from daemon.audit import Event
-from daemon.file_roots import FileRoots
+from daemon.access.audit import Event
+from daemon.access.callers import OWNER, Caller, Capability
+from daemon.access.roots import FileRoots
 from daemon.jobs.job import Job
-from daemon.state import Daemon
-from devices.inventory import Device
-from devices.selector import ALL, Selection
-from transfer.portable.errors import Denied, HaulError, Invalid, NotFound
+from daemon.service.state import Daemon
+from devices.inventory.devices import Device
+from devices.inventory.selector import ALL, Selection
+from transfer.base.errors import Denied, HaulError, Invalid, NotFound
 
 SOCKET = "socket"
 # Stands among a job's capabilities if no key could have started it.

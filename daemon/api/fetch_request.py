@@ -9,9 +9,9 @@ from pydantic.json_schema import SkipJsonSchema
 
 from daemon.api.call import Call
 from daemon.api.fields import Globs, Name, Request, Sha256, system_text
-from devices.session import Json
-from transfer.portable.errors import Invalid
-from transfer.portable.units import KIB
+from devices.sessions.session import Json
+from transfer.base.errors import Invalid
+from transfer.base.units import KIB
 from transfer.sources.environment import changes, is_secret, overlaid, relevant
 from transfer.sources.fetching import parse_source
 

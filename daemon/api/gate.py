@@ -10,11 +10,11 @@ import aiofiles.os
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from daemon.access import ANONYMOUS, OWNER
+from daemon.access.callers import ANONYMOUS, OWNER
 from daemon.api.call import SOCKET, Call
 from daemon.client.headers import SSH_AGENT_HEADER
-from daemon.state import Daemon
-from transfer.portable.errors import Denied, HaulError, Unauthenticated
+from daemon.service.state import Daemon
+from transfer.base.errors import Denied, HaulError, Unauthenticated
 
 MAX_FAILURES = 20
 FAILURE_SECONDS = 60

@@ -6,8 +6,8 @@ from typing import Any
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
-from transfer.portable.errors import Invalid, TooLarge
-from transfer.portable.units import MIB, format_size
+from transfer.base.errors import Invalid, TooLarge
+from transfer.base.units import MIB, format_size
 
 MAX_BODY = 16 * MIB
 MAX_NESTING = 32

@@ -12,12 +12,12 @@ from pydantic import ValidationError
 from daemon.api.call import Call
 from daemon.api.fields import DEFAULT_WAIT, DevicePath, Name, Request, Sha256, Wait
 from daemon.api.streams import body_of
-from daemon.validation import describe_problems
-from transfer.artifacts import Artifact, file_entry
-from transfer.portable.errors import Conflict, Invalid, attempting
-from transfer.portable.units import KIB
-from transfer.store import Batch, Store
-from transfer.upload_file import require_allowed_size
+from daemon.config.validation import describe_problems
+from transfer.base.errors import Conflict, Invalid, attempting
+from transfer.base.units import KIB
+from transfer.store.artifacts import Artifact, file_entry
+from transfer.store.blobs import Batch, Store
+from transfer.store.upload_file import require_allowed_size
 
 _MAX_PARTS = 16
 _MAX_FIELD = 8 * KIB

@@ -8,9 +8,9 @@ from typing import Annotated, Literal, TypeVar
 
 from pydantic import BaseModel, Field
 
-from transfer.portable.errors import Invalid
+from transfer.base.errors import Invalid
+from transfer.base.units import KIB, MIB
 from transfer.portable.listing import MAX_SIZE
-from transfer.portable.units import KIB, MIB
 
 T = TypeVar("T")
 DEFAULT_WINDOW = 8 * KIB

@@ -10,8 +10,8 @@ from contextlib import contextmanager, suppress
 from aiohttp import web
 
 from daemon.api.call import Call
-from transfer.portable.errors import HaulError, TooLarge
-from transfer.portable.units import KIB, MIB
+from transfer.base.errors import HaulError, TooLarge
+from transfer.base.units import KIB, MIB
 
 MAX_STREAMS = 1000
 STALL_SECONDS = 15 * 60

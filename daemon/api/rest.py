@@ -12,9 +12,9 @@ from daemon.api.gate import FAILURE_SECONDS, Gate, TooManyFailures
 from daemon.api.json_body import MAX_BODY
 from daemon.api.table import Operation
 from daemon.client.headers import VERSION_HEADER
-from daemon.state import Daemon
-from transfer.portable import errors
-from transfer.portable.errors import HaulError
+from daemon.service.state import Daemon
+from transfer.base import errors
+from transfer.base.errors import HaulError
 
 # A device or server that is down is no fault of the daemon's, so it is 424 and not 5xx.
 STATUSES: dict[type[HaulError], int] = {

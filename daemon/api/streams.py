@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 from aiohttp import BodyPartReader, web
 from aiohttp.http import HttpProcessingError
 
-from transfer.portable.errors import HaulError, Invalid
-from transfer.portable.units import MIB
-from transfer.salvage import read_some
+from transfer.base.errors import HaulError, Invalid
+from transfer.base.units import MIB
+from transfer.sources.salvage import read_some
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer

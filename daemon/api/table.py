@@ -11,13 +11,13 @@ from typing import Any, Literal, TypeVar, get_type_hints
 from aiohttp import web
 from pydantic import BaseModel, ValidationError, create_model
 
-from daemon.access import Capability
+from daemon.access.callers import Capability
 from daemon.api.call import Call
 from daemon.api.fields import Request
 from daemon.api.json_body import read_json
+from daemon.config.validation import describe_problems
 from daemon.jobs.machine import as_haul_error
-from daemon.validation import describe_problems
-from transfer.portable.errors import Invalid
+from transfer.base.errors import Invalid
 
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[BaseModel | web.StreamResponse]])
 # Only an operation in JSON form can be called as a tool.

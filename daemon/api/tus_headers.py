@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from aiohttp import web
 
-from transfer.portable.errors import HaulError, Invalid
+from transfer.base.errors import HaulError, Invalid
 
 VERSION = "1.0.0"
 ALGORITHMS = ("sha1", "sha256", "sha512", "md5")

@@ -3,11 +3,11 @@
 from importlib.resources import files
 
 from daemon.benchmarks.definition import Definition, Parameter, Requirements
-from transfer.portable.units import MIB
+from transfer.base.units import MIB
 
 
 def _runner(name: str) -> str:
-    return files("devices.benchmarks.runners").joinpath(name).read_text()
+    return files("daemon.benchmarks.runners").joinpath(name).read_text()
 
 
 def _count(default: int, minimum: int, maximum: int, description: str) -> Parameter:

@@ -8,15 +8,15 @@ from typing import Literal
 from pydantic import BaseModel
 
 from daemon.benchmarks.definitions import types_for
+from daemon.benchmarks.engines import common_arch
 from daemon.benchmarks.plan import DEVICE_FOLDER, Cargo, Engine, Plan
-from daemon.state import Daemon
-from devices.benchmarks.engines import common_arch
-from devices.benchmarks.shell import run_script
-from devices.probe import read_health
-from devices.session import Json, Meter, Session
-from transfer.portable.cancel import Cancel
+from daemon.benchmarks.scripts import run_script
+from daemon.service.state import Daemon
+from devices.sessions.probe import read_health
+from devices.sessions.session import Json, Meter, Session
+from transfer.base.cancel import Cancel
+from transfer.base.units import format_size
 from transfer.portable.listing import FOLDER
-from transfer.portable.units import format_size
 
 # Says which of the device's interpreters has the version $WANTED, or else what it has.
 _HAS_PYTHON = """for python in "python$WANTED" python3; do

@@ -8,9 +8,9 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from daemon.api.fields import Globs, Reference, Request, Size, system_text
-from devices.benchmarks.formats import Format
-from transfer.portable.errors import Invalid
-from transfer.portable.units import KIB
+from daemon.benchmarks.formats import Format
+from transfer.base.errors import Invalid
+from transfer.base.units import KIB
 
 MAX_SCRIPT = 64 * KIB
 MAX_FILES = 256 * KIB

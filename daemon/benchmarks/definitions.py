@@ -2,11 +2,11 @@
 
 import json
 
-from daemon.access import Caller
+from daemon.access.callers import Caller
 from daemon.benchmarks.built_in import BUILT_IN
 from daemon.benchmarks.definition import Definition
-from transfer.database import Database
-from transfer.portable.errors import Conflict, Denied, NotFound, TooLarge
+from transfer.base.errors import Conflict, Denied, NotFound, TooLarge
+from transfer.store.database import Database
 
 MAX_DEFINITIONS = 200
 

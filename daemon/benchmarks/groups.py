@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from typing import cast
 
 from daemon.api.call import Call
+from daemon.api.views import JobState
 from daemon.benchmarks.plan import Plan
 from daemon.jobs.job import CANCELLED, FAILED, INTERRUPTED, QUEUED, RUNNING, SUCCEEDED, Job
-from daemon.views import JobState
-from devices.inventory import Device
-from transfer.portable.errors import Conflict, Denied, HaulError, NotFound
-from transfer.records import find_by_prefix, new_id
+from devices.inventory.devices import Device
+from transfer.base.errors import Conflict, Denied, HaulError, NotFound
+from transfer.store.records import find_by_prefix, new_id
 
 KIND = "benchmark"
 

@@ -9,16 +9,16 @@ from pathlib import PurePosixPath
 
 from pydantic import BaseModel
 
-from daemon.state import Daemon
-from devices.benchmarks.formats import HEAD_SIZE, Format, detect_format
-from devices.benchmarks.parts import missing_part, parts_of
-from devices.benchmarks.variants import Variant, choose_variant, find_variants, other_parts
-from transfer.artifacts import Artifact
-from transfer.database import Database
-from transfer.portable.errors import Invalid
+from daemon.benchmarks.formats import HEAD_SIZE, Format, detect_format
+from daemon.benchmarks.parts import missing_part, parts_of
+from daemon.benchmarks.variants import Variant, choose_variant, find_variants, other_parts
+from daemon.service.state import Daemon
+from transfer.base.errors import Invalid
 from transfer.portable.listing import FILE, LINK
 from transfer.portable.tree import Tree
-from transfer.records import find_by_prefix, new_id, storable, timestamp
+from transfer.store.artifacts import Artifact
+from transfer.store.database import Database
+from transfer.store.records import find_by_prefix, new_id, storable, timestamp
 
 KIND = "model"  # of the job that fetches one
 _MAX_VARIANTS = 40

@@ -10,17 +10,17 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from daemon.benchmarks.definition import Definition, Value
+from daemon.benchmarks.engines import Build, common_arch, read_build
 from daemon.benchmarks.models import Model, opened_model
-from daemon.state import Daemon
-from devices.benchmarks.engines import Build, common_arch, read_build
-from devices.session import Json, Meter, Session
-from transfer.artifacts import Artifact
-from transfer.chunking import ChunkingCatalog
-from transfer.portable.cancel import Cancel
-from transfer.portable.errors import Invalid
+from daemon.service.state import Daemon
+from devices.sessions.session import Json, Meter, Session
+from transfer.base.cancel import Cancel
+from transfer.base.errors import Invalid
 from transfer.portable.listing import FILE, FOLDER, Entry, listing_digest, total_size
 from transfer.portable.survey import Destination
 from transfer.portable.tree import Tree
+from transfer.store.artifacts import Artifact
+from transfer.store.chunking import ChunkingCatalog
 
 # Under the device's home. Each thing lies in a folder named by its content, so a second run finds it there.
 DEVICE_FOLDER = ".cache/haul-benchmarks"

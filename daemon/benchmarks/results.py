@@ -6,11 +6,11 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 from daemon.api.fields import Request, Sha256
-from daemon.validation import describe_problems
-from devices.session import Json
-from transfer.database import Database
-from transfer.portable.errors import Invalid
-from transfer.portable.units import KIB, MIB
+from daemon.config.validation import describe_problems
+from devices.sessions.session import Json
+from transfer.base.errors import Invalid
+from transfer.base.units import KIB, MIB
+from transfer.store.database import Database
 
 MAX_RESULT = 16 * MIB
 MAX_SAMPLES = 100_000

@@ -11,7 +11,7 @@ from daemon.cli.deleting import yes_option
 from daemon.cli.output import local_time, print_fields, print_line, print_table, say, show
 from daemon.cli.watching import describe_artifact, report, run_job
 from daemon.client.http import Client, Json, route
-from transfer.portable.units import format_size
+from transfer.base.units import format_size
 from transfer.sources.environment import is_url, relevant
 
 F = TypeVar("F", bound=Callable[..., Any])

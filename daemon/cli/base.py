@@ -8,8 +8,8 @@ import click
 
 from daemon.client.http import Client
 from daemon.client.profiles import CLEANERS, resolve
-from daemon.home import Home
-from devices.selector import is_fleet as is_fleet
+from daemon.config.home import Home
+from devices.inventory.selector import is_fleet as is_fleet
 
 
 class Settings:

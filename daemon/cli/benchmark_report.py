@@ -9,7 +9,7 @@ from typing import Any
 from daemon.cli.output import print_error, print_line, print_table, printable, say
 from daemon.cli.sweep import run_name, varying
 from daemon.client.http import Client, Json, route
-from transfer.portable.units import format_size
+from transfer.base.units import format_size
 
 _FIGURES_SHOWN = 4  # a type puts its chief figures first
 

@@ -17,8 +17,8 @@ from daemon.cli.progress import Bars
 from daemon.cli.sweep import combinations, run_name, varying
 from daemon.cli.watching import owned_job, wait_for
 from daemon.client.http import Client, Json, route
-from transfer.portable.errors import HaulError, Invalid
-from transfer.portable.units import format_size
+from transfer.base.errors import HaulError, Invalid
+from transfer.base.units import format_size
 
 F = TypeVar("F", bound=Callable[..., Any])
 _ACTIVE = ("queued", "running")

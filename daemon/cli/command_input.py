@@ -6,8 +6,8 @@ import stat
 from collections.abc import Iterator
 
 from daemon.cli.output import say
-from transfer.portable.errors import TooLarge
-from transfer.portable.units import KIB, MIB
+from transfer.base.errors import TooLarge
+from transfer.base.units import KIB, MIB
 
 _MAX_DETACHED = MIB
 _FIRST_BYTE_SECONDS = 1

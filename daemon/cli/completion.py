@@ -7,7 +7,7 @@ from click.shell_completion import CompletionItem, get_completion_class
 
 from daemon.cli.base import Command, connect
 from daemon.client.description import all_tools
-from transfer.portable.errors import HaulError
+from transfer.base.errors import HaulError
 
 _DEVICES = ("/api/devices", "name")
 # By an argument's name, the list that holds its values and their field there.

@@ -7,7 +7,7 @@ import click
 
 from daemon.cli.output import say
 from daemon.client.http import Json
-from transfer.portable.errors import Cancelled
+from transfer.base.errors import Cancelled
 
 _MAX_SHOWN = 5
 

@@ -15,9 +15,9 @@ import click
 from daemon.cli.base import Command, settings
 from daemon.cli.output import show
 from daemon.client.launch import stop_daemon
-from daemon.home import Home
-from transfer.portable.errors import Conflict
-from transfer.portable.units import MIB
+from daemon.config.home import Home
+from transfer.base.errors import Conflict
+from transfer.base.units import MIB
 
 _MODEL_SIZE = 32 * MIB
 

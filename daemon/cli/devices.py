@@ -11,8 +11,8 @@ from daemon.cli.execute import execute
 from daemon.cli.output import local_time, print_fields, print_line, print_table, say, show
 from daemon.cli.transfers import pull, push
 from daemon.client.http import Json, route
-from transfer.portable.errors import HaulError
-from transfer.portable.units import format_size
+from transfer.base.errors import HaulError
+from transfer.base.units import format_size
 
 _labels_option = click.option(
     "--label", "labels", metavar="K=V", multiple=True, callback=key_values, help="For selecting devices. Repeatable."

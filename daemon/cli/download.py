@@ -12,10 +12,10 @@ from daemon.cli.manifest import artifact_tree
 from daemon.cli.output import say
 from daemon.cli.progress import Bars
 from daemon.client.http import Client, Json, Reply, route
-from transfer.portable.cancel import Cancel
+from transfer.base.cancel import Cancel
+from transfer.base.errors import Conflict, Unreachable
 from transfer.portable.delivery import Delivery
 from transfer.portable.disk import BLOCK
-from transfer.portable.errors import Conflict, Unreachable
 from transfer.portable.index import ContentIndex
 from transfer.portable.listing import FILE, total_size
 from transfer.portable.planner import DeliverySummary

@@ -15,7 +15,7 @@ from daemon.cli.job_output import copy_output
 from daemon.cli.output import print_error, print_json, say
 from daemon.cli.watching import owned_job, report
 from daemon.client.http import Client, Json, route
-from transfer.portable.errors import HaulError
+from transfer.base.errors import HaulError
 
 TIMED_OUT = 124
 COULD_NOT_RUN = 255

@@ -15,7 +15,7 @@ from daemon.cli.base import GLOBAL_FLAGS, Command, Group, connect
 from daemon.cli.output import print_error, print_json
 from daemon.client.description import Schema, Tool, all_operations, argument_rows, current_name
 from daemon.client.http import Json, route
-from transfer.portable.units import MIB
+from transfer.base.units import MIB
 
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 _TYPES: dict[str, click.ParamType[Any]] = {"integer": click.INT, "number": click.FLOAT}

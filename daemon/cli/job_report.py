@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from daemon.cli.output import print_error, print_fields, print_table, say
 from daemon.client.http import Json
-from transfer.portable.units import format_size
+from transfer.base.units import format_size
 
 _MAX_SAID = 60
 

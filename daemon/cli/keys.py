@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import click
 
-from daemon.access import CAPABILITIES, TEMPLATES
+from daemon.access.callers import CAPABILITIES, TEMPLATES
 from daemon.cli.base import Command, Group, connect
 from daemon.cli.output import local_time, print_line, print_table, say, show
 from daemon.client.http import Json, route

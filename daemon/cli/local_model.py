@@ -3,11 +3,11 @@
 import os
 import posixpath
 
+from daemon.benchmarks.formats import HEAD_SIZE, detect_format
+from daemon.benchmarks.parts import missing_part, parts_of
 from daemon.cli.upload import upload_path, upload_tree
 from daemon.client.http import Client, Json
-from devices.benchmarks.formats import HEAD_SIZE, detect_format
-from devices.benchmarks.parts import missing_part, parts_of
-from transfer.portable.errors import attempting
+from transfer.base.errors import attempting
 from transfer.portable.index import ContentIndex
 from transfer.portable.listing import FOLDER, Entry
 from transfer.portable.tree import Tree, read_tree

@@ -10,8 +10,8 @@ from daemon.cli.output import local_time, print_fields, say, show
 from daemon.client.http import Client, Json, route
 from daemon.client.profiles import CLEANERS, DEFAULT_PROFILE, Endpoint, Profile, as_endpoint, given_settings
 from daemon.client.remote import presented_fingerprint
-from daemon.home import Home
-from transfer.portable.errors import HaulError
+from daemon.config.home import Home
+from transfer.base.errors import HaulError
 
 _MAX_SECRET_LINE = 1000
 

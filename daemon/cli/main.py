@@ -9,7 +9,7 @@ import click
 from daemon import __version__
 from daemon.cli.base import Group, settings
 from daemon.cli.output import print_error, print_json
-from transfer.portable.errors import HaulError, explain
+from transfer.base.errors import HaulError, explain
 
 _WRONG_USAGE = 2
 INTERRUPTED = 130

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from daemon.client.http import Client, Json, route
+from transfer.portable.exclusions import Exclusions
 from transfer.portable.listing import decode_manifest, last_part
-from transfer.portable.tree import Exclusions, Tree
+from transfer.portable.tree import Tree
 
 
 def artifact_tree(client: Client, artifact: Json, exclude: Sequence[str], name: str | None = None) -> Tree:

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 import click
 
+from daemon.cli.assistant_config import CLIENTS, HostConfig
 from daemon.cli.base import Group, connect
 from daemon.cli.keys import describe_rights, key_options, warn_about
 from daemon.cli.login import to_keep
@@ -16,9 +17,8 @@ from daemon.client.http import Client, Json, route
 from daemon.client.launch import own_command
 from daemon.client.profiles import Profile
 from daemon.client.toolsets import DEFAULT_TOOLSET, PURPOSES, require_servable
-from daemon.home import Home
-from daemon.mcp.hosts import CLIENTS, HostConfig
-from transfer.portable.errors import HaulError, NotFound
+from daemon.config.home import Home
+from transfer.base.errors import HaulError, NotFound
 
 # Hosts start a server with a bare environment, in which haul would look for another home.
 _INHERITED = ("HAUL_LISTEN", "XDG_CONFIG_HOME", "XDG_STATE_HOME")

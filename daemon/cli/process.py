@@ -5,8 +5,8 @@ import click
 from daemon.cli.base import Group, connect, settings
 from daemon.cli.output import print_fields, say, show
 from daemon.client.launch import stop_daemon
-from daemon.home import Home
-from transfer.portable.errors import HaulError, Invalid, Unreachable
+from daemon.config.home import Home
+from transfer.base.errors import HaulError, Invalid, Unreachable
 
 # The exit status that tells systemd not to restart the daemon, and the errors that get it.
 _NEEDS_A_PERSON = 78
@@ -25,7 +25,7 @@ def run(quiet: bool) -> None:
     from daemon.service.supervision import refuse_waiting_callers
 
     try:
-        from daemon import server
+        from daemon.service import server
 
         server.run(Home(), log_to_stderr=not quiet)
     except Exception as error:
@@ -51,7 +51,7 @@ def status() -> None:
 @daemon.command(example="haul daemon restart")
 def restart() -> None:
     """Start the daemon anew, as after an upgrade or a change of settings. Transfers and detached commands go on."""
-    from daemon.config import load_config
+    from daemon.config.settings import load_config
     from daemon.service.manager import revive_socket
 
     client = connect()

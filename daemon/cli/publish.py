@@ -9,10 +9,10 @@ from daemon.cli.download import open_content
 from daemon.cli.manifest import artifact_tree
 from daemon.cli.progress import Bars
 from daemon.client.http import Client, Json
-from daemon.config import load_config
-from transfer.portable.errors import Invalid
+from daemon.config.settings import load_config
+from transfer.base.errors import Invalid
+from transfer.portable.exclusions import Exclusions
 from transfer.portable.listing import FILE, Entry, total_size
-from transfer.portable.tree import Exclusions
 from transfer.sources.environment import relevant
 from transfer.sources.publishing import Publisher
 from transfer.sources.s3 import Objects

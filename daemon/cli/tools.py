@@ -12,8 +12,8 @@ from daemon.cli.base import Command, connect, key_values
 from daemon.cli.output import print_error, print_json, print_table, show
 from daemon.client.description import Tool, all_tools, argument_rows, find_tool
 from daemon.client.tool_call import call_tool
-from transfer.portable.errors import attempting
-from transfer.portable.units import MIB, format_size
+from transfer.base.errors import attempting
+from transfer.base.units import MIB, format_size
 
 _MAX_BODY = 16 * MIB  # the daemon takes no more
 

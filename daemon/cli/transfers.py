@@ -13,8 +13,8 @@ from daemon.cli.deleting import confirm_deleting, yes_option
 from daemon.cli.watching import report, run_job
 from daemon.client.headers import TEMPORARY
 from daemon.client.http import Client, Json, route
-from transfer.portable.errors import Conflict, Invalid
-from transfer.portable.units import parse_size
+from transfer.base.errors import Conflict, Invalid
+from transfer.base.units import parse_size
 from transfer.sources.environment import is_url
 
 F = TypeVar("F", bound=Callable[..., Any])

@@ -5,7 +5,7 @@ import click
 from daemon.cli.base import Command, connect, settings
 from daemon.cli.output import counted, print_line, print_table, show
 from daemon.cli.watching import report, run_job
-from transfer.portable.units import format_size
+from transfer.base.units import format_size
 
 
 @click.command(cls=Command, example="haul gc\nhaul gc --older-than 0 --dry-run")
@@ -41,7 +41,7 @@ def verify() -> int:
 @click.command(cls=Command, example="haul doctor")
 def doctor() -> int:
     """Check the installation, devices and assistants, and say how to fix what is wrong. Exits 1 on a problem."""
-    from daemon.upkeep.doctor import PROBLEM, examine
+    from daemon.cli.doctor import PROBLEM, examine
 
     findings = []
     for finding in examine(connect):

@@ -12,14 +12,14 @@ from contextlib import closing
 from daemon.cli.output import say
 from daemon.cli.progress import Bars
 from daemon.client.http import Client, Json, route
-from transfer.portable.cancel import Cancel
+from transfer.base.cancel import Cancel
+from transfer.base.errors import HaulError, Unreachable, attempting
+from transfer.base.units import MIB
 from transfer.portable.catalog import LARGE, Catalog
 from transfer.portable.disk import BLOCK, read_blocks
-from transfer.portable.errors import HaulError, Unreachable, attempting
 from transfer.portable.index import ContentIndex
 from transfer.portable.listing import FILE, encode_manifest, total_size
 from transfer.portable.tree import Tree, read_tree, settled_at
-from transfer.portable.units import MIB
 
 _RETRY_DELAYS = (0.2, 0.5, 1, 2, 4, 8, 15)
 # In a folder, larger files get a session of their own, so that they can resume.

@@ -9,8 +9,8 @@ from daemon.cli.job_report import device_meters, kind_of, say_what_a_cancel_left
 from daemon.cli.output import counted, print_error, print_json, print_line, say, show
 from daemon.cli.progress import Bars
 from daemon.client.http import Client, Json, route
-from transfer.portable.errors import HaulError
-from transfer.portable.units import format_size
+from transfer.base.errors import HaulError
+from transfer.base.units import format_size
 
 _ACTIVE = ("queued", "running")
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from transfer.portable.errors import NotFound
+from transfer.base.errors import NotFound
 
 DESCRIPTION_FILE = os.path.join(os.path.dirname(__file__), "openapi.json")
 Schema = dict[str, Any]

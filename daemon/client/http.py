@@ -16,8 +16,8 @@ from urllib.parse import quote, urlencode, urlsplit
 from daemon import __version__
 from daemon.client.headers import SSH_AGENT_HEADER, VERSION_HEADER
 from daemon.client.profiles import Endpoint
-from daemon.home import Home
-from transfer.portable.errors import HaulError, Unreachable, attempting
+from daemon.config.home import Home
+from transfer.base.errors import HaulError, Unreachable, attempting
 
 Json = dict[str, Any]
 RESTART_HINT = "After an upgrade, run `haul daemon restart`; jobs go on in the next daemon."

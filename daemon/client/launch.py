@@ -10,8 +10,8 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from daemon.client.profiles import CLEANERS
-from daemon.home import Home
-from transfer.portable.errors import Unreachable, attempting
+from daemon.config.home import Home
+from transfer.base.errors import Unreachable, attempting
 
 _START_SECONDS = 60
 _STOP_SECONDS = 30

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from daemon.client.urls import clean_base_url, clean_fingerprint
-from daemon.home import Home
-from daemon.private_file import write_private
-from transfer.portable.errors import Invalid, NotFound, attempting
+from daemon.config.home import Home
+from daemon.config.private_file import write_private
+from transfer.base.errors import Invalid, NotFound, attempting
 
 DEFAULT_PROFILE = "default"
 

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from daemon.client.profiles import Endpoint
 from daemon.client.urls import fingerprint_of
-from transfer.portable.errors import Denied, Invalid, Unreachable
+from transfer.base.errors import Denied, Invalid, Unreachable
 
 _CONNECT_SECONDS = 15
 # A reply may rightly take long, so a dead peer is found by keep-alive probes, in about a minute.

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from daemon.client.headers import MCP_VERSION_HEADER
 from daemon.client.http import Client, Json, Refused
 from daemon.client.toolsets import FULL, endpoint_of
-from transfer.portable.errors import HaulError, Invalid
+from transfer.base.errors import HaulError, Invalid
 
 _PROTOCOL = "2026-07-28"  # the first revision that needs no handshake
 _VERSION_KEY = "io.modelcontextprotocol/protocolVersion"

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from daemon.client.description import Tool, all_tools
-from transfer.portable.errors import NotFound
+from transfer.base.errors import NotFound
 
 FULL, DEFAULT_TOOLSET = "full", "api-key"
 PURPOSES = {

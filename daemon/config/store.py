@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import BeforeValidator, Field
 
 from daemon.config.section import Section
-from transfer.portable.units import size_from_text
+from transfer.base.units import size_from_text
 
 MAX_DAYS = 36_500
 

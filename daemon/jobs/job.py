@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from devices.session import CommandInput, Json, Meter
-from transfer.portable.cancel import Cancel
-from transfer.portable.errors import Cancelled, HaulError, Interrupted
-from transfer.records import new_id, timestamp
+from devices.sessions.session import CommandInput, Json, Meter
+from transfer.base.cancel import Cancel
+from transfer.base.errors import Cancelled, HaulError, Interrupted
+from transfer.store.records import new_id, timestamp
 
 QUEUED, RUNNING = "queued", "running"
 SUCCEEDED, FAILED, CANCELLED, INTERRUPTED = "succeeded", "failed", "cancelled", "interrupted"

@@ -15,12 +15,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from daemon.jobs.job import CANCELLED, QUEUED, RUNNING, SUCCEEDED, Job, state_after
-from devices.session import Json
-from transfer.database import Database, is_out_of_space
-from transfer.portable.cancel import cancelled
+from devices.sessions.session import Json
+from transfer.base.cancel import cancelled
+from transfer.base.errors import Conflict, HaulError, Interrupted, TooLarge, explain
 from transfer.portable.disk import remove_tree
-from transfer.portable.errors import Conflict, HaulError, Interrupted, TooLarge, explain
-from transfer.records import find_by_prefix, storable, timestamp
+from transfer.store.database import Database, is_out_of_space
+from transfer.store.records import find_by_prefix, storable, timestamp
 
 MAX_RUNNING = 256
 MAX_QUEUED = 10_000

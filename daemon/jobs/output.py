@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from daemon.jobs.job import Job
-from transfer.portable.errors import Invalid
-from transfer.portable.output import STDERR, STDOUT, OutputReader, OutputWriter
-from transfer.portable.units import MIB
+from devices.protocol.output import STDERR, STDOUT, OutputReader, OutputWriter
+from transfer.base.errors import Invalid
+from transfer.base.units import MIB
 
 STREAM_NAMES = {STDOUT: "stdout", STDERR: "stderr"}
 # How far a command may run ahead of an attached viewer. Well under the cap, so that the viewer misses nothing.

@@ -6,9 +6,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
 
-from devices.session import CommandInput
-from transfer.portable.errors import Conflict, HaulError, TooLarge, explain
-from transfer.portable.units import KIB, MIB, format_size
+from devices.sessions.session import CommandInput
+from transfer.base.errors import Conflict, HaulError, TooLarge, explain
+from transfer.base.units import KIB, MIB, format_size
 
 MAX_HELD = 1024 * MIB
 _READ_AHEAD = 4 * MIB  # of the fastest device, so that endless input fills no disk while nothing reads it

@@ -12,8 +12,8 @@ from daemon.client.tool_call import Outcome
 from daemon.client.toolsets import DEFAULT_TOOLSET, FULL, endpoint_of, holds
 from daemon.jobs.job import Job
 from daemon.mcp.serving import Report
-from transfer.portable.errors import HaulError, Invalid
-from transfer.portable.units import format_size
+from transfer.base.errors import HaulError, Invalid
+from transfer.base.units import format_size
 
 _PROGRESS_SECONDS = 0.5
 _under_way: set["asyncio.Task[Outcome]"] = set()  # the loop holds its tasks only weakly

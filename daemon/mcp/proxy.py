@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from daemon.client.http import Client, Json
 from daemon.client.tool_call import Outcome, exchange, object_at
-from transfer.portable.errors import HaulError
+from transfer.base.errors import HaulError
 
 _MAX_CALLS_AT_ONCE = 256
 _PARSE_ERROR, _INVALID_REQUEST, _SERVER_ERROR = -32700, -32600, -32000

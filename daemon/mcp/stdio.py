@@ -11,7 +11,7 @@ from daemon.client.http import Client, Json
 from daemon.client.tool_call import Outcome, call_tool
 from daemon.client.toolsets import tools_of
 from daemon.mcp.serving import Report, build_server
-from transfer.portable.errors import HaulError
+from transfer.base.errors import HaulError
 
 _MAX_CALLS_AT_ONCE = 256
 

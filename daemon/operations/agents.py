@@ -14,15 +14,15 @@ from daemon.api.fields import Request
 from daemon.api.table import operation
 from daemon.client.urls import clean_base_url
 from daemon.operations.devices import DeviceName, Labels
-from daemon.state import Daemon
+from daemon.service.state import Daemon
 from devices.agent.device.settings import ENROLL_ROUTE, LINK_ROUTE, PYTHON_HEADER, STALL_HEADER
 from devices.agent.enrollment import BAD_TOKEN, Enrollments
 from devices.agent.program import PROGRAM_ROUTE, agent_program, install_line
-from devices.inventory import Device
+from devices.inventory.devices import Device
 from devices.links.agent import AgentPipe
-from transfer.portable.errors import Conflict, HaulError, Invalid, NotFound
+from transfer.base.errors import Conflict, HaulError, Invalid, NotFound
+from transfer.base.units import MIB
 from transfer.portable.listing import MAX_PATH
-from transfer.portable.units import MIB
 
 DEFAULT_LIFETIME = 3600
 MAX_LIFETIME = 7 * 24 * 3600

@@ -27,10 +27,10 @@ from daemon.api.multipart import store_multipart
 from daemon.api.paging import cursor_number
 from daemon.api.streams import BlockReader, body_of
 from daemon.api.table import operation
+from daemon.api.views import ArtifactView, JobView
 from daemon.jobs.job import Job
-from daemon.views import ArtifactView, JobView
-from transfer.folder_upload import store_folder
-from transfer.portable.errors import Conflict
+from transfer.base.errors import Conflict
+from transfer.store.folder_upload import store_folder
 
 MAX_DIGESTS = 100_000
 

@@ -8,12 +8,12 @@ from daemon.api.call import Call
 from daemon.api.fields import BENCHMARK_OPS, Cursor, Page, PollWait, Reference, page_limit
 from daemon.api.paging import cursor_number
 from daemon.api.table import operation
+from daemon.api.views import JobState
 from daemon.benchmarks.definition import Value
 from daemon.benchmarks.groups import KIND
 from daemon.benchmarks.results import page_of_items
 from daemon.jobs.job import SUCCEEDED, Job
-from daemon.views import JobState
-from transfer.portable.errors import Invalid
+from transfer.base.errors import Invalid
 
 BenchmarkJobId = Annotated[Reference, Field(description="The id of one of a benchmark group's jobs.")]
 

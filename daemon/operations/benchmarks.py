@@ -25,6 +25,7 @@ from daemon.api.fields import (
 )
 from daemon.api.paging import cursor_number, page_of
 from daemon.api.table import operation
+from daemon.api.views import JobState
 from daemon.benchmarks.built_in import BUILT_IN
 from daemon.benchmarks.compatibility import Check, Inspection, check_format
 from daemon.benchmarks.definition import Engines, Timeout, Values
@@ -35,11 +36,10 @@ from daemon.jobs.job import Job
 from daemon.operations.definitions import TypeName, pinned
 from daemon.operations.inspection import ask
 from daemon.operations.models import ModelId, ready_model
-from daemon.views import JobState
-from devices.inventory import Device
-from devices.session import Session
-from transfer.portable.cancel import Cancel
-from transfer.portable.errors import HaulError, Invalid
+from devices.inventory.devices import Device
+from devices.sessions.session import Session
+from transfer.base.cancel import Cancel
+from transfer.base.errors import HaulError, Invalid
 
 GroupId = Annotated[Reference, Field(description="Benchmark group id.")]
 _DEVICES_A_PAGE = 12

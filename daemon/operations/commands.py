@@ -22,13 +22,13 @@ from daemon.api.fields import (
     system_text,
 )
 from daemon.api.table import operation
+from daemon.api.views import JobView
+from daemon.jobs.fleet import DEFAULT_CONCURRENCY
 from daemon.jobs.job import Job
-from daemon.views import JobView
-from daemon.work.fleet import DEFAULT_CONCURRENCY
-from devices.inventory import Device
-from devices.session import CommandInput
-from transfer.portable.errors import Conflict, Denied, HaulError
-from transfer.portable.units import KIB, MIB
+from devices.inventory.devices import Device
+from devices.sessions.session import CommandInput
+from transfer.base.errors import Conflict, Denied, HaulError
+from transfer.base.units import KIB, MIB
 
 MAX_ARGUMENT = 127 * KIB  # Linux refuses a longer one
 MAX_COMMAND = MIB

@@ -15,13 +15,13 @@ from daemon.api.fields import BOTH_TOOLSETS, DEVICE_OPS, ArtifactId, Cursor, Pag
 from daemon.api.paging import DEFAULT_WINDOW, Length, Offset, Window, page_of
 from daemon.api.replies import SMALLEST_BLOCK, Download
 from daemon.api.table import operation
-from daemon.state import Daemon
-from transfer.artifacts import Artifact
-from transfer.integrity import checked_blocks, require_intact
+from daemon.service.state import Daemon
+from transfer.base.errors import Invalid, NotFound
 from transfer.portable.disk import read_blocks
-from transfer.portable.errors import Invalid, NotFound
 from transfer.portable.listing import FILE, FOLDER, LINK, MAX_ENTRIES, Entry, encode_manifest
 from transfer.portable.tree import Tree
+from transfer.store.artifacts import Artifact
+from transfer.store.integrity import checked_blocks, require_intact
 
 _BYTES = "application/octet-stream"
 _TAR_TYPES = {FILE: tarfile.REGTYPE, FOLDER: tarfile.DIRTYPE, LINK: tarfile.SYMTYPE}

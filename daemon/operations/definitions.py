@@ -13,8 +13,8 @@ from daemon.benchmarks.built_in import BUILT_IN
 from daemon.benchmarks.definition import Definition, Value
 from daemon.benchmarks.definitions import all_definitions, delete_definition, find_definition, save_definition
 from daemon.benchmarks.models import find_model
-from daemon.validation import describe_problems
-from transfer.portable.errors import Invalid
+from daemon.config.validation import describe_problems
+from transfer.base.errors import Invalid
 
 TypeName = Annotated[Reference, Field(description="Benchmark type, such as onnx-latency or llm-performance.")]
 

@@ -13,15 +13,15 @@ from daemon.api.call import Call
 from daemon.api.fields import BOTH_TOOLSETS, Cursor, DeviceId, Page, Path, Request, Selector, page_limit
 from daemon.api.paging import page_of
 from daemon.api.table import operation
-from daemon.state import Daemon
-from devices.admission import admit
-from devices.inventory import Device
+from daemon.service.state import Daemon
+from devices.inventory.devices import Device
+from devices.inventory.selector import ALL, Selection, Term
 from devices.links import agent, local
-from devices.pool import ONLINE
-from devices.selector import ALL, Selection, Term
-from transfer.portable.cancel import Cancel
-from transfer.portable.errors import Conflict, NotFound
-from transfer.records import timestamp
+from devices.sessions.admission import admit
+from devices.sessions.pool import ONLINE
+from transfer.base.cancel import Cancel
+from transfer.base.errors import Conflict, NotFound
+from transfer.store.records import timestamp
 
 _WORD = re.compile(r"\w[\w.-]{0,62}")
 

@@ -6,8 +6,8 @@ from daemon.api.call import Call
 from daemon.api.fetch_request import FetchOptions, Url, plan_fetch
 from daemon.api.fields import BOTH_TOOLSETS, DEFAULT_WAIT, IdempotencyKey, Name, Wait
 from daemon.api.table import operation
+from daemon.api.views import JobView
 from daemon.jobs.job import Job
-from daemon.views import JobView
 
 
 class NewFetch(FetchOptions):

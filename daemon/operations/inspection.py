@@ -11,12 +11,12 @@ from daemon.api.call import Call
 from daemon.api.fields import BOTH_TOOLSETS, DEVICE_OPS, MAX_WAIT, Cursor, DeviceId, DevicePath, Page, page_limit
 from daemon.api.paging import DEFAULT_WINDOW, Length, Offset, Window
 from daemon.api.table import operation
-from devices.probe import read_health
-from devices.retry import persist
-from devices.session import Meter, Session
-from transfer.portable.cancel import Cancel
-from transfer.portable.errors import Unreachable
-from transfer.records import timestamp
+from devices.sessions.probe import read_health
+from devices.sessions.retry import persist
+from devices.sessions.session import Meter, Session
+from transfer.base.cancel import Cancel
+from transfer.base.errors import Unreachable
+from transfer.store.records import timestamp
 
 T = TypeVar("T")
 _LAST_TIME = 253402300799  # the end of the year 9999

@@ -16,9 +16,9 @@ from daemon.api.fields import BOTH_TOOLSETS, DEVICE_OPS, Cursor, JobId, Page, Po
 from daemon.api.paging import DEFAULT_WINDOW, Content, Length, as_content, cursor_number
 from daemon.api.replies import block_size, counted_stream
 from daemon.api.table import operation
+from daemon.api.views import JobState, JobView
 from daemon.jobs.job import Job
 from daemon.jobs.output import Chunk, OutputCursor
-from daemon.views import JobState, JobView
 
 _CANCEL_WAIT = 10
 _PROGRESS_SECONDS = 0.2

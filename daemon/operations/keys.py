@@ -5,15 +5,15 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
-from daemon.access import TEMPLATES, Capability, Template
+from daemon.access.callers import TEMPLATES, Capability, Template
+from daemon.access.keys import Key, Kind, State
 from daemon.api.call import Call
 from daemon.api.fields import Cursor, Name, Page, Reference, Request, Selector, page_limit
 from daemon.api.paging import cursor_number, page_of
 from daemon.api.table import operation
-from daemon.keys import Key, Kind, State
+from devices.inventory.selector import ALL, Selection, Term
 from devices.links import local
-from devices.selector import ALL, Selection, Term
-from transfer.portable.errors import Invalid
+from transfer.base.errors import Invalid
 
 DEFAULT_DAYS = 90
 _DAY = 24 * 3600

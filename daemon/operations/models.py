@@ -30,13 +30,13 @@ from daemon.api.paging import cursor_number
 from daemon.api.table import operation
 from daemon.benchmarks.definitions import types_for
 from daemon.benchmarks.models import KIND, Model, delete_model, find_model, page_of_models, register_model
+from daemon.benchmarks.variants import find_variants
 from daemon.jobs.job import SUCCEEDED, Job
-from devices.benchmarks.variants import find_variants
-from transfer.portable.errors import Conflict, Invalid, NotFound
-from transfer.records import storable
+from transfer.base.errors import Conflict, Invalid, NotFound
 from transfer.sources.environment import overlaid, relevant
 from transfer.sources.fetching import parse_source
 from transfer.sources.hub import Repository
+from transfer.store.records import storable
 
 ModelId = Annotated[Reference, Field(description="Model name or id, from post_models or get_models.")]
 

@@ -29,12 +29,12 @@ from daemon.api.fields import (
 )
 from daemon.api.multipart import store_multipart
 from daemon.api.table import operation
+from daemon.api.views import JobView
 from daemon.jobs.job import Job
-from daemon.views import JobView
-from devices.inventory import Device
+from devices.inventory.devices import Device
 from devices.links.local import workstation_path
-from transfer.portable.errors import Invalid
-from transfer.portable.units import KIB, MIB, size_from_text
+from transfer.base.errors import Invalid
+from transfer.base.units import KIB, MIB, size_from_text
 
 MAX_TEXT = MIB
 

@@ -16,13 +16,13 @@ from daemon.api.rest import error_response
 from daemon.api.streams import BLOCK, Body, body_of
 from daemon.api.table import operation
 from daemon.api.tus_headers import ALGORITHMS, VERSION, Checksum, TusError
+from daemon.config.validation import describe_problems
 from daemon.operations.uploads import UploadId, find_upload, uploader_of, write_stream
-from daemon.state import Daemon
-from daemon.validation import describe_problems
-from transfer.portable.errors import Conflict, HaulError, Invalid
+from daemon.service.state import Daemon
+from transfer.base.errors import Conflict, HaulError, Invalid
 from transfer.portable.listing import MAX_SIZE
-from transfer.upload_file import require_allowed_size
-from transfer.uploads import COMPLETE, Upload
+from transfer.store.upload_file import require_allowed_size
+from transfer.store.uploads import COMPLETE, Upload
 
 _INSTEAD = "post_artifacts_uploads"
 _IN_MEMORY = 8 * BLOCK

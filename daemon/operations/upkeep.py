@@ -8,10 +8,10 @@ from pydantic import Field
 from daemon.api.call import Call
 from daemon.api.fields import DEFAULT_WAIT, Request, Wait
 from daemon.api.table import operation
+from daemon.api.views import JobView
 from daemon.config.store import MAX_DAYS
 from daemon.jobs.job import Job
-from daemon.views import JobView
-from transfer.database import is_out_of_space
+from transfer.store.database import is_out_of_space
 
 
 class Verification(Request):

@@ -9,20 +9,20 @@ import pybase64
 from pydantic import BaseModel, BeforeValidator, Field
 from xxhash import xxh3_64_hexdigest
 
-from daemon.access import OWNER
+from daemon.access.callers import OWNER
 from daemon.api.call import Call
 from daemon.api.fields import DEVICE_OPS, Cursor, Mode, Name, Page, Reference, Request, Sha256, Size, page_limit
 from daemon.api.paging import page_of
 from daemon.api.streams import BLOCK, body_of
 from daemon.api.table import operation
-from daemon.state import Daemon
-from daemon.views import ArtifactView
-from transfer.portable.errors import Conflict, Invalid
+from daemon.api.views import ArtifactView
+from daemon.service.state import Daemon
+from transfer.base.errors import Conflict, Invalid
+from transfer.base.units import MIB
 from transfer.portable.listing import MAX_SIZE
-from transfer.portable.units import MIB
-from transfer.ranges import covered
-from transfer.upload_file import SIZE_LIMIT, require_allowed_size
-from transfer.uploads import RETYPING_HINT, Upload, Uploader, Uploads
+from transfer.store.ranges import covered
+from transfer.store.upload_file import SIZE_LIMIT, require_allowed_size
+from transfer.store.uploads import RETYPING_HINT, Upload, Uploader, Uploads
 
 CHUNK_SIZE = MIB
 _MAX_LISTED_RANGES = 100

@@ -1,1 +1,1 @@
-"""Running under systemd: the units, installing them, and the daemon's side of the protocol."""
+"""The daemon as a process: its start and stop, all that it holds, its housekeeping, and systemd."""

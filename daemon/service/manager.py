@@ -5,9 +5,9 @@ import os
 import shutil
 import subprocess
 
-from daemon.home import Home
+from daemon.config.home import Home
 from daemon.service.unit_files import SERVICE, SOCKET, installed_program, serves
-from transfer.portable.errors import Conflict
+from transfer.base.errors import Conflict
 
 _PATIENCE_SECONDS = 120
 

@@ -9,7 +9,7 @@ import sys
 from contextlib import suppress
 from functools import cache
 
-from transfer.portable.errors import HaulError
+from transfer.base.errors import HaulError
 
 _FIRST_PASSED_FD = 3
 _SEND_SECONDS = 5

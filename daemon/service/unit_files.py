@@ -7,8 +7,8 @@ from pathlib import Path
 
 import platformdirs
 
-from daemon.home import MAX_SOCKET_PATH, Home
-from transfer.portable.errors import Invalid
+from daemon.config.home import MAX_SOCKET_PATH, Home
+from transfer.base.errors import Invalid
 
 SERVICE, SOCKET = "haul.service", "haul.socket"
 _TEMPLATES = Path(__file__).with_name("units")

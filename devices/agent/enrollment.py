@@ -8,11 +8,11 @@ import time
 from dataclasses import replace
 
 from devices.agent.device.settings import REVOKED
-from devices.inventory import Device, Inventory
+from devices.inventory.devices import Device, Inventory
 from devices.links.agent import TARGET
-from transfer.database import Database
-from transfer.portable.errors import TooLarge, Unauthenticated
-from transfer.records import storable, timestamp
+from transfer.base.errors import TooLarge, Unauthenticated
+from transfer.store.database import Database
+from transfer.store.records import storable, timestamp
 
 MAX_TOKENS = 1000
 BAD_TOKEN = (

@@ -1,1 +1,1 @@
-"""The program that runs on a device, and the protocol that both ends speak. Standard library only, Python 3.8+."""
+"""The program that runs on a device, and only there. Standard library only, Python 3.8+."""

@@ -9,7 +9,7 @@ import stat
 from contextlib import suppress
 from typing import Any
 
-from transfer.portable.errors import Invalid, attempting
+from transfer.base.errors import Invalid, attempting
 from transfer.portable.listing import FILE, FOLDER, LINK
 
 

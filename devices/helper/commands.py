@@ -7,13 +7,13 @@ import time
 from contextlib import closing, suppress
 from typing import Any
 
-from devices.helper.channel import Channel
 from devices.helper.process import Process
 from devices.helper.spool import Spool
-from devices.helper.wire import OUTPUT, Kind
-from transfer.portable.errors import Conflict, HaulError, Interrupted, pack_error, unpack_error
-from transfer.portable.output import OutputReader, OutputWriter
-from transfer.portable.units import KIB
+from devices.protocol.channel import Channel
+from devices.protocol.output import OutputReader, OutputWriter
+from devices.protocol.wire import OUTPUT, Kind
+from transfer.base.errors import Conflict, HaulError, Interrupted, pack_error, unpack_error
+from transfer.base.units import KIB
 
 _POLL_SECONDS = 0.05
 

@@ -12,16 +12,16 @@ from contextlib import closing, suppress
 from typing import Any, Callable
 
 from devices.helper.browse import list_folder, read_window
-from devices.helper.channel import Channel
 from devices.helper.commands import run_command
-from devices.helper.connection import Connection
 from devices.helper.paths import resolve, state_path
-from devices.helper.receiver import Receiver
-from devices.helper.sender import Sender
 from devices.helper.spool import Spool, expire_spools
-from transfer.portable.cancel import Cancel
+from devices.protocol.channel import Channel
+from devices.protocol.connection import Connection
+from devices.protocol.receiver import Receiver
+from devices.protocol.sender import Sender
+from transfer.base.cancel import Cancel
+from transfer.base.errors import HaulError, explain
 from transfer.portable.catalog import Catalog
-from transfer.portable.errors import HaulError, explain
 from transfer.portable.index import ContentIndex
 from transfer.portable.staging import expire_staging
 from transfer.portable.survey import Destination

@@ -16,10 +16,10 @@ from contextlib import suppress
 from typing import Any, Iterator, Sequence
 
 from devices.helper.paths import command_folder
+from devices.protocol.output import STDERR, STDOUT
+from transfer.base.errors import Invalid, NotFound, explain
+from transfer.base.units import KIB, MIB
 from transfer.portable.disk import Bytes, write_all
-from transfer.portable.errors import Invalid, NotFound, explain
-from transfer.portable.output import STDERR, STDOUT
-from transfer.portable.units import KIB, MIB
 
 GRACE_SECONDS = 2.0
 _READ_SIZE = 256 * KIB

@@ -18,7 +18,7 @@ from typing import Any
 
 from devices.helper.paths import home, state_path
 from devices.helper.process import GRACE_SECONDS, end_group
-from devices.helper.wire import protocol_error
+from devices.protocol.wire import protocol_error
 from transfer.portable.disk import sync_path
 from transfer.portable.staging import EXPIRY_SECONDS
 

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from devices.links.pipe import timed_out
-from transfer.portable.cancel import Cancel
-from transfer.portable.errors import HaulError, Unreachable
-from transfer.portable.units import MIB
+from transfer.base.cancel import Cancel
+from transfer.base.errors import HaulError, Unreachable
+from transfer.base.units import MIB
 
 TARGET = "agent:"
 _HINT = "Check that it is on and reaches the daemon; its log is ~/.local/share/haul-agent-*/log."

@@ -5,11 +5,11 @@ import secrets
 import select
 import time
 
-from devices.bundle import helper_bundle, start_script
 from devices.links.pipe import Pipe
-from transfer.portable.cancel import Cancel
-from transfer.portable.errors import Unreachable
-from transfer.portable.units import KIB
+from devices.sessions.bundle import helper_bundle, start_script
+from transfer.base.cancel import Cancel
+from transfer.base.errors import Unreachable
+from transfer.base.units import KIB
 
 HELPER_FAILED = "helper_failed"
 _KEPT_OUTPUT = 2 * KIB

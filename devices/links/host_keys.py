@@ -8,7 +8,7 @@ from pathlib import Path
 
 from devices.links.ssh import Ssh
 from devices.links.ssh_options import as_flags
-from transfer.portable.errors import attempting
+from transfer.base.errors import attempting
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,9 @@
 import os
 import re
 
-from devices.inventory import Device
+from devices.inventory.devices import Device
 from devices.links.pipe import ProcessPipe
-from transfer.portable.errors import Invalid
+from transfer.base.errors import Invalid
 
 PREFIX = "local:"
 

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
-from transfer.portable.errors import HaulError, Unreachable, attempting
+from transfer.base.errors import HaulError, Unreachable, attempting
 
 _KEPT_LINES = 24
 _MAX_LINE = 1000

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from devices.links import ssh_errors
 from devices.links.pipe import ProcessPipe, timed_out
 from devices.links.ssh_options import as_flags, connection_options, last_hop, session_options
-from transfer.portable.errors import Conflict, HaulError, Invalid, Unreachable
+from transfer.base.errors import Conflict, HaulError, Invalid, Unreachable
 
 MAX_JUMPS = 5
 _SSH_FAILED = 255  # any other exit status is that of a program on the device

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 
-from transfer.portable.errors import Denied, HaulError, Unreachable
+from transfer.base.errors import Denied, HaulError, Unreachable
 
 _LAST_LINES = 3
 _URL = re.compile(r"https://\S+")

@@ -12,7 +12,7 @@ from tests.service.make_home import FILE, HOMES, PUSHED, UPLOAD
 from tests.support.files import KIB, sha256, snapshot
 from tests.support.haul import Haul
 from tests.support.programs import ROOT
-from transfer.records import timestamp
+from transfer.store.records import timestamp
 
 VERSIONS = range(1, len(list((ROOT / "daemon/migrations").glob("*.sql"))) + 1)
 

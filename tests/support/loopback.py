@@ -5,7 +5,7 @@ import threading
 from concurrent.futures import Future
 from contextlib import contextmanager
 
-from devices.helper.connection import Connection, link_lost
+from devices.protocol.connection import Connection, link_lost
 
 
 @contextmanager

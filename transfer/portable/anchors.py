@@ -11,8 +11,8 @@ import hashlib
 import struct
 from typing import Iterable, Iterator
 
+from transfer.base.units import GIB, KIB
 from transfer.portable.catalog import OLD_FILE, Span
-from transfer.portable.units import GIB, KIB
 
 SIGNATURE_RECORD = struct.Struct("<I8s")  # a chunk's length, and the start of its SHA-256
 MAX_CHUNKS = 1 << 18

@@ -7,13 +7,13 @@ import os
 import threading
 from typing import Iterator, NamedTuple, Sequence
 
-from transfer.portable.cancel import Cancel
+from transfer.base.cancel import Cancel
+from transfer.base.units import KIB
 from transfer.portable.delivery import Need
 from transfer.portable.disk import BLOCK, hash_file
 from transfer.portable.index import ContentIndex
 from transfer.portable.listing import FILE, Entry
 from transfer.portable.tree import Tree, settled_at
-from transfer.portable.units import KIB
 
 # Smaller files are hashed before they are offered, and always sent whole.
 LARGE = 64 * KIB

@@ -10,8 +10,8 @@ import struct
 import zlib
 from typing import NamedTuple
 
+from transfer.base.units import KIB
 from transfer.portable.disk import Bytes
-from transfer.portable.units import KIB
 
 _SAMPLE_PIECE = 4 * KIB
 _SAMPLE_PIECES = 4

@@ -9,13 +9,13 @@ import threading
 import time
 from contextlib import suppress
 
+from transfer.base.errors import explain
+from transfer.base.units import MIB
 from transfer.portable.disk import sync_file_system, sync_path
-from transfer.portable.errors import explain
 from transfer.portable.listing import Entry
 from transfer.portable.planner import CommitPlan
 from transfer.portable.staging import UNSUPPORTED
 from transfer.portable.steps import Action, Change, Step, after_undoing
-from transfer.portable.units import MIB
 
 # Up to this many paths are synced one by one; more, with one call for the file system.
 FEW_SYNCS = 16

@@ -12,10 +12,10 @@ import os
 from contextlib import contextmanager, suppress
 from typing import Callable, Iterator, NamedTuple
 
-from transfer.portable.cancel import Cancel
+from transfer.base.cancel import Cancel
+from transfer.base.errors import Conflict, TooLarge, attempting
 from transfer.portable.commit import FEW_SYNCS, Commit
 from transfer.portable.disk import Bytes, HashingWriter, hash_file, read_blocks, sync_file_system
-from transfer.portable.errors import Conflict, TooLarge, attempting
 from transfer.portable.filesystem import Found, LocalFileSystem, below, stamp_of
 from transfer.portable.index import ContentIndex
 from transfer.portable.listing import FILE, LINK, MODE_BITS, Entry, total_size

@@ -11,9 +11,9 @@ import threading
 from contextlib import suppress
 from typing import TYPE_CHECKING, Iterator, Union
 
-from transfer.portable.cancel import Cancel
-from transfer.portable.errors import TooLarge
-from transfer.portable.units import MIB, format_size
+from transfer.base.cancel import Cancel
+from transfer.base.errors import TooLarge
+from transfer.base.units import MIB, format_size
 
 if TYPE_CHECKING:
     from _typeshed import StrPath

@@ -12,7 +12,7 @@ from contextlib import suppress
 from typing import Iterable, Iterator, Sequence
 
 from transfer.portable.cache import Cache
-from transfer.portable.tree import stamp_of
+from transfer.portable.filesystem import stamp_of
 
 _SCHEMA = """
 PRAGMA journal_mode = WAL;

@@ -7,8 +7,8 @@ import json
 import re
 from typing import Any, Iterable, NamedTuple, Sequence
 
-from transfer.portable.errors import Invalid, TooLarge
-from transfer.portable.units import format_size
+from transfer.base.errors import Invalid, TooLarge
+from transfer.base.units import format_size
 
 FILE, FOLDER, LINK = "file", "folder", "link"
 MAX_ENTRIES = 500_000

@@ -10,7 +10,7 @@ import re
 from collections import defaultdict
 from typing import Sequence
 
-from transfer.portable.errors import Conflict, HaulError, Invalid
+from transfer.base.errors import Conflict, HaulError, Invalid
 from transfer.portable.filesystem import below
 from transfer.portable.listing import Entry
 from transfer.portable.survey import Survey, loosely

@@ -14,8 +14,8 @@ import stat
 from dataclasses import dataclass, field
 from typing import AbstractSet, NamedTuple, Sequence, TypedDict
 
+from transfer.base.errors import Conflict, Denied, HaulError, Invalid, TooLarge, some_of
 from transfer.portable.disk import require_space
-from transfer.portable.errors import Conflict, Denied, HaulError, Invalid, TooLarge, some_of
 from transfer.portable.filesystem import Found, Room, below
 from transfer.portable.listing import FILE, FOLDER, LINK, MAX_PATH, MODE_BITS, Entry
 from transfer.portable.steps import Action, Change, Step

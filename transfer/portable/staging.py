@@ -17,9 +17,9 @@ import time
 from contextlib import contextmanager, suppress
 from typing import Callable, Iterator, Sequence
 
-from transfer.portable.cancel import Cancel
+from transfer.base.cancel import Cancel
+from transfer.base.errors import Conflict, Denied, HaulError
 from transfer.portable.disk import remove_tree, sync_path
-from transfer.portable.errors import Conflict, Denied, HaulError
 from transfer.portable.filesystem import LocalFileSystem
 from transfer.portable.index import ContentIndex
 from transfer.portable.names import refused_name_error, twins_error

@@ -9,7 +9,7 @@ from __future__ import annotations
 from enum import Enum
 from typing import Iterable, NamedTuple, Sequence
 
-from transfer.portable.errors import Conflict, HaulError, some_of
+from transfer.base.errors import Conflict, HaulError, some_of
 
 _MAX_NAMED = 20
 _MAX_LISTED = 1000

@@ -9,7 +9,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Sequence
 
-from transfer.portable.errors import Denied, Invalid
+from transfer.base.errors import Denied, Invalid
 from transfer.portable.exclusions import Exclusions
 from transfer.portable.filesystem import FileSystem, Found, below, mount_points
 from transfer.portable.listing import FOLDER, Entry, require_entry_count

@@ -9,10 +9,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Callable, Iterator, NamedTuple, Sequence
 
-from transfer.portable.errors import Conflict, Denied, Invalid, NotFound, attempting, some_of
-from transfer.portable.exclusions import Exclusions as Exclusions
-from transfer.portable.filesystem import SPECIAL, FileSystem, Found, LocalFileSystem, below, lies_in
-from transfer.portable.filesystem import stamp_of as stamp_of
+from transfer.base.errors import Conflict, Denied, Invalid, NotFound, attempting, some_of
+from transfer.portable.exclusions import Exclusions
+from transfer.portable.filesystem import SPECIAL, FileSystem, Found, LocalFileSystem, below, lies_in, stamp_of
 from transfer.portable.listing import FILE, FOLDER, LINK, MODE_BITS, Entry, require_entry_count, require_file_size
 
 _PAGE = 65536

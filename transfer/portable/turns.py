@@ -6,7 +6,7 @@ import threading
 from contextlib import contextmanager
 from typing import Iterator
 
-from transfer.portable.cancel import Cancel
+from transfer.base.cancel import Cancel
 from transfer.portable.filesystem import lies_in
 
 _changed = threading.Condition()

@@ -16,7 +16,7 @@ from obstore import exceptions
 from obstore.store import S3Store
 from yarl import URL
 
-from transfer.portable.errors import Conflict, Denied, HaulError, Invalid, NotFound
+from transfer.base.errors import Conflict, Denied, HaulError, Invalid, NotFound
 from transfer.sources.aws_settings import SET_CREDENTIALS, Keys, Settings, bad_settings, resolve_settings
 from transfer.sources.environment import is_on
 from transfer.sources.failures import lost

@@ -13,7 +13,7 @@ from botocore.configprovider import ConfiguredEndpointProvider
 from botocore.credentials import Credentials, ProcessProvider
 from botocore.session import Session
 
-from transfer.portable.errors import HaulError, Unreachable
+from transfer.base.errors import HaulError, Unreachable
 from transfer.sources.aws_settings import SET_CREDENTIALS, Keys, Settings, bad_settings
 
 # Errors whose text names only files, profiles and settings. Others may quote a key, or a program's output.

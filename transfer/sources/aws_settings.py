@@ -13,7 +13,7 @@ import sys
 from contextlib import suppress
 from typing import NamedTuple
 
-from transfer.portable.errors import Invalid, Unreachable
+from transfer.base.errors import Invalid, Unreachable
 from transfer.sources.environment import Environment, irrelevant
 
 SET_CREDENTIALS = "Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE."

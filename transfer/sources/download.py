@@ -10,16 +10,16 @@ from collections.abc import Awaitable, Callable
 
 from yarl import URL
 
-from transfer.portable.errors import Conflict, Denied, HaulError, Unreachable
-from transfer.portable.units import MIB
-from transfer.ranges import covered
-from transfer.salvage import read_some
+from transfer.base.errors import Conflict, Denied, HaulError, Unreachable
+from transfer.base.units import MIB
 from transfer.sources.failures import Progress, lost, persist
 from transfer.sources.link import file_name
 from transfer.sources.partial import Partial
 from transfer.sources.remote import RemoteFile
 from transfer.sources.replies import Span, claims_whole, encoding_of, place_of, span_of, validator_of, validator_parts
+from transfer.sources.salvage import read_some
 from transfer.sources.web import Reply, Target, Web
+from transfer.store.ranges import covered
 
 _MIN_PIECE = 4 * MIB
 _MAX_PIECE = 64 * MIB

@@ -12,7 +12,7 @@ from typing import Protocol, TypeVar
 
 import aiohttp
 
-from transfer.portable.errors import Conflict, Denied, HaulError, NotFound, Unreachable
+from transfer.base.errors import Conflict, Denied, HaulError, NotFound, Unreachable
 
 T = TypeVar("T")
 _PASSING_STATUSES = (408, 425, 429, 500, 502, 503, 504, 520, 521, 522, 523, 524)

@@ -7,10 +7,8 @@ from dataclasses import dataclass, field, replace
 
 from aiofiles.os import wrap
 
-from transfer.artifacts import Artifact, Artifacts
-from transfer.database import Database
-from transfer.portable.cancel import Cancel, cancelled
-from transfer.portable.errors import Conflict, Invalid, attempting
+from transfer.base.cancel import Cancel, cancelled
+from transfer.base.errors import Conflict, Invalid, attempting
 from transfer.portable.listing import FILE, Entry, listing_digest
 from transfer.sources.environment import Environment
 from transfer.sources.failures import Progress
@@ -21,7 +19,9 @@ from transfer.sources.lookalikes import lookalike_warnings
 from transfer.sources.remote import Offer, RemoteFile, Source
 from transfer.sources.urls import split_scheme, web_url
 from transfer.sources.web import Policy, Web
-from transfer.store import Store
+from transfer.store.artifacts import Artifact, Artifacts
+from transfer.store.blobs import Store
+from transfer.store.database import Database
 
 # Is given the size of each file on offer, by path, and returns the paths to fetch.
 Chooser = Callable[[dict[str, int]], Collection[str]]

@@ -9,18 +9,18 @@ from typing import NamedTuple
 
 from aiofiles.os import wrap
 
-from transfer.database import Database
-from transfer.portable.cancel import Cancel
+from transfer.base.cancel import Cancel
+from transfer.base.errors import Conflict
 from transfer.portable.disk import BLOCK
-from transfer.portable.errors import Conflict
-from transfer.ranges import covered
-from transfer.records import timestamp
 from transfer.sources.download import Download
 from transfer.sources.failures import Progress
 from transfer.sources.partial import Partial, bytes_in, claimed
 from transfer.sources.remote import RemoteFile
 from transfer.sources.web import Web
-from transfer.store import Store
+from transfer.store.blobs import Store
+from transfer.store.database import Database
+from transfer.store.ranges import covered
+from transfer.store.records import timestamp
 
 # A file that is compressed by its nature is often labelled with that encoding too.
 _SUFFIXES = {

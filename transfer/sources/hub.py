@@ -15,9 +15,9 @@ import aiofiles.os
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 from yarl import URL
 
-from transfer.portable.errors import Conflict, Denied, HaulError, Invalid, NotFound, Unreachable
+from transfer.base.errors import Conflict, Denied, HaulError, Invalid, NotFound, Unreachable
+from transfer.base.units import MIB
 from transfer.portable.listing import SHA256, require_entry_count
-from transfer.portable.units import MIB
 from transfer.sources.environment import NO_IMPLICIT_TOKEN, Environment, is_on
 from transfer.sources.failures import Progress, persist, status_error
 from transfer.sources.remote import Offer, RemoteFile

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import aiofiles
 
+from transfer.base.units import KIB
 from transfer.portable.listing import FILE, Entry
-from transfer.portable.units import KIB
 from transfer.sources.remote import Offer
-from transfer.store import Store
+from transfer.store.blobs import Store
 
 _LOOKED_AT = 256 * KIB
 _MAX_POINTER = KIB

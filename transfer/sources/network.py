@@ -8,7 +8,7 @@ from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined
 
 from yarl import URL
 
-from transfer.portable.errors import Invalid
+from transfer.base.errors import Invalid
 from transfer.sources.environment import Environment
 from transfer.sources.urls import web_url
 

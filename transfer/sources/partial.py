@@ -13,10 +13,10 @@ from typing import TypeVar
 
 from aiofiles.os import wrap
 
+from transfer.base.units import MIB
 from transfer.portable.disk import read_blocks, remove_tree, write_all, write_atomically
 from transfer.portable.staging import try_lock
-from transfer.portable.units import MIB
-from transfer.ranges import Ranges, covered, gaps, with_range
+from transfer.store.ranges import Ranges, covered, gaps, with_range
 
 T = TypeVar("T")
 _FOLLOW_FROM = MIB  # less than this is not worth a thread, or a resume

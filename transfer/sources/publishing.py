@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 
 import obstore
 
-from transfer.portable.cancel import Cancel
-from transfer.portable.errors import Conflict, HaulError, Invalid
+from transfer.base.cancel import Cancel
+from transfer.base.errors import Conflict, HaulError, Invalid
+from transfer.base.units import MIB
+from transfer.portable.exclusions import Exclusions
 from transfer.portable.listing import FILE, Entry, encode_manifest
-from transfer.portable.tree import Exclusions
-from transfer.portable.units import MIB
 from transfer.sources.aws import Bucket, explained
 from transfer.sources.remote import matches
 from transfer.sources.s3 import DIGEST_KEY, MANIFEST, MODE_KEY, Objects, list_prefix

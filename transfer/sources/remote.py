@@ -4,9 +4,9 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from transfer.portable.errors import HaulError, NotFound
+from transfer.base.errors import HaulError, NotFound
+from transfer.portable.exclusions import Exclusions
 from transfer.portable.listing import FILE, FOLDER, Entry, check_listing
-from transfer.portable.tree import Exclusions
 from transfer.sources.failures import Progress, status_error
 from transfer.sources.web import Target, Web
 

@@ -11,9 +11,9 @@ import obstore
 from aiofiles.os import wrap
 from yarl import URL
 
-from transfer.portable.errors import Denied, HaulError, NotFound
+from transfer.base.errors import Denied, HaulError, NotFound
+from transfer.base.units import MIB
 from transfer.portable.listing import FILE, FOLDER, SHA256, Entry, decode_manifest, require_entry_count
-from transfer.portable.units import MIB
 from transfer.sources.aws import Bucket, explained, session_expired
 from transfer.sources.failures import Progress, persist, status_error
 from transfer.sources.remote import FOLDER_MODE, Offer, RemoteFile

@@ -5,7 +5,7 @@ from urllib.parse import quote, urlsplit
 
 from yarl import URL
 
-from transfer.portable.errors import Invalid
+from transfer.base.errors import Invalid
 
 WEB_SCHEMES = ("http", "https")
 _FORMS = "Give https://HOST/PATH, hf://OWNER/REPO[@REVISION][/PATH] or s3://BUCKET/KEY."

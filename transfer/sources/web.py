@@ -13,8 +13,8 @@ from aiofiles.os import wrap
 from aiohttp.http import HttpProcessingError
 from yarl import URL
 
-from transfer.portable.errors import Conflict, Invalid
-from transfer.portable.units import KIB, MIB
+from transfer.base.errors import Conflict, Invalid
+from transfer.base.units import KIB, MIB
 from transfer.sources.environment import Environment
 from transfer.sources.failures import connection_error
 from transfer.sources.guard import Guard, refusal

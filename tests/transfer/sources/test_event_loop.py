@@ -8,15 +8,15 @@ from contextlib import closing, suppress
 import pytest
 
 from daemon.config.fetch import FetchSettings
-from daemon.state import MIGRATIONS
-from devices.session import Meter
+from daemon.service.state import MIGRATIONS
+from devices.sessions.session import Meter
 from tests.support.files import MIB, noise, sha256
 from tests.support.origin import Answer, serve
-from transfer.artifacts import Artifacts
-from transfer.database import Database
-from transfer.portable.cancel import Cancel
+from transfer.base.cancel import Cancel
 from transfer.sources.fetching import Fetch, Order
-from transfer.store import Store
+from transfer.store.artifacts import Artifacts
+from transfer.store.blobs import Store
+from transfer.store.database import Database
 
 CALLS = ("fsync", "write", "pread", "ftruncate", "mkdir", "replace", "unlink", "statvfs")
 

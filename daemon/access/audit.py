@@ -1,0 +1,54 @@
+"""The audit trail: who called what, through which door, on what, and how it ended."""
+
+import logging
+import sqlite3
+import time
+from typing import Any, NamedTuple
+
+from transfer.store.database import Database
+from transfer.store.records import storable, timestamp
+
+MAX_ENTRIES = 500_000
+MAX_TARGET = 500
+_FOLD_SECONDS = 60
+
+log = logging.getLogger(__name__)
+
+
+class Event(NamedTuple):
+    who: str
+    who_id: str
+    door: str
+    peer: str
+    operation: str
+    target: str
+    outcome: str
+
+
+class Audit:
+    """Equal events within a minute, such as polls and chunks, are one entry with a count."""
+
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._recent: dict[Event, int] = {}
+        self._recent_since = time.monotonic()
+
+    def record(self, event: Event) -> None:
+        event = event._replace(target=storable(event.target[:MAX_TARGET]))
+        try:
+            if time.monotonic() - self._recent_since > _FOLD_SECONDS:
+                self._recent, self._recent_since = {}, time.monotonic()
+                self._db.run("DELETE FROM audit WHERE position <= (SELECT max(position) FROM audit) - ?", MAX_ENTRIES)
+            if event in self._recent:
+                self._db.run("UPDATE audit SET count = count + 1 WHERE position = ?", self._recent[event])
+            else:
+                self._db.insert("audit", at=timestamp(), **event._asdict())
+                self._recent[event] = self._db.value("SELECT max(position) FROM audit")
+        except sqlite3.Error as error:  # on a full disk, the owner must still be able to delete things
+            log.warning("cannot add to the audit trail (%s): %r", error, event)
+
+    def newest_first(self, before: int, limit: int, who: str | None, failed_only: bool) -> list[dict[str, Any]]:
+        query = """SELECT * FROM audit WHERE position < ? AND (? OR ? IN (who, who_id)) AND (? OR outcome != 'ok')
+            ORDER BY position DESC LIMIT ?"""
+        rows = self._db.rows(query, before or 1 << 62, not who, storable(who or ""), not failed_only, limit)
+        return [dict(row) for row in rows]

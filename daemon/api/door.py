@@ -1,0 +1,145 @@
+"""The network door: its listening socket, its TLS, and how other machines find it."""
+
+import fcntl
+import ipaddress
+import logging
+import os
+import re
+import socket
+import ssl
+import struct
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from daemon.client.urls import fingerprint_of
+from daemon.config.door import DoorSettings, parse_listen
+from daemon.config.home import Home
+from transfer.base.errors import HaulError, Invalid, attempting
+
+_SIOCGIFADDR = 0x8915
+_CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----.*?-----END CERTIFICATE-----", re.DOTALL)
+
+log = logging.getLogger(__name__)
+
+
+def _own_address() -> str:
+    """That of the interface with the default route, since boards seldom resolve a workstation's name."""
+    with suppress(OSError, StopIteration), socket.socket() as probe:
+        routes = (line.split() for line in Path("/proc/net/route").read_text().splitlines())
+        interface = next(route[0] for route in routes if route[1] == "00000000")
+        return socket.inet_ntoa(fcntl.ioctl(probe, _SIOCGIFADDR, struct.pack("256s", interface.encode()))[20:24])
+    return socket.gethostname()
+
+
+def _with_port(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def _listen_setting(settings: DoorSettings) -> tuple[str, int] | None:
+    text = os.environ.get("HAUL_LISTEN", "").strip()
+    try:
+        return parse_listen(text) if text else settings.listen
+    except ValueError as error:
+        raise Invalid("bad_config", f"HAUL_LISTEN: {error}", "Correct or unset that variable.") from error
+
+
+class Door:
+    """While it is closed, `problem` says why, and the other attributes are None."""
+
+    def __init__(self, settings: DoorSettings, home: Home) -> None:
+        self._settings = settings
+        self._home = home
+        self._wanted = _listen_setting(settings)
+        own_name = socket.gethostname().lower()
+        self._names = {"localhost", own_name, f"{own_name.partition('.')[0]}.local", *settings.allowed_hosts}
+        self.problem: str | None = "it is turned off: `listen` in config.toml, or HAUL_LISTEN, is `off`"
+        self.host: str | None = None
+        self.port: int | None = None
+        self.base_url: str | None = None  # as another machine reaches it
+        self.tls: ssl.SSLContext | None = None
+        self.certificate_file: str | None = None
+        self.certificate_pem: str | None = None  # the door's own certificate, without the rest of its chain
+
+    @property
+    def is_open(self) -> bool:
+        return not self.problem
+
+    @property
+    def address(self) -> str | None:
+        return _with_port(self.host, self.port) if self.host and self.port else None
+
+    @property
+    def loopback_only(self) -> bool:
+        """With `public_url`, a proxy or tunnel may still bring other machines to it."""
+        return not self.host or ipaddress.ip_address(self.host).is_loopback
+
+    @property
+    def fingerprint(self) -> str | None:
+        return fingerprint_of(ssl.PEM_cert_to_DER_cert(self.certificate_pem)) if self.certificate_pem else None
+
+    def answers_to(self, host: str) -> bool:
+        """Any address will do, since DNS rebinding needs a name."""
+        with suppress(ValueError):
+            return bool(ipaddress.ip_address(host))
+        return host.rstrip(".") in self._names
+
+    def open(self) -> socket.socket | None:
+        """The socket to serve. A door that cannot open does not stop the daemon, whose owner has another."""
+        if not self._wanted:
+            return None
+        try:
+            listener = self._bind(*self._wanted)
+        except HaulError as error:
+            self.problem = f"{error.message}. {error.hint}"
+            log.warning("the network door is closed: %s", self.problem)
+            return None
+        self.problem = None
+        log.info("listening on %s as %s", self.address, self.base_url)
+        return listener
+
+    def _bind(self, name: str, port: int) -> socket.socket:
+        settings = self._settings
+        try:
+            family, _, _, _, address = min(socket.getaddrinfo(name, port, type=socket.SOCK_STREAM))
+            host = ipaddress.ip_address(address[0])
+            if not (host.is_loopback or settings.tls or settings.allow_plain_http):
+                hint = "Set `tls = true` in config.toml, or `allow_plain_http = true` on a network that you trust."
+                raise Invalid("tls_required", f"{name} is beyond loopback, where keys would travel unencrypted", hint)
+            listener = socket.create_server(
+                address, family=family, dualstack_ipv6=family == socket.AF_INET6 and host.is_unspecified
+            )
+        except (OSError, ValueError) as error:
+            message = f"cannot listen on {_with_port(name, port)}: {getattr(error, 'strerror', None) or error}"
+            raise Invalid(
+                "cannot_listen", message, "Set another `listen` in config.toml, or HAUL_LISTEN if that is set."
+            ) from error
+        reached_as = _own_address() if host.is_unspecified else name
+        self._names |= {reached_as, urlsplit(settings.public_url or "").hostname or reached_as}
+        try:
+            if settings.tls:
+                self._load_certificate()
+        except HaulError:
+            listener.close()
+            raise
+        self.host, self.port = listener.getsockname()[:2]
+        own_url = f"{'https' if self.tls else 'http'}://{_with_port(reached_as, listener.getsockname()[1])}"
+        self.base_url = settings.public_url or own_url
+        return listener
+
+    def _load_certificate(self) -> None:
+        certificate = self._settings.tls_certificate or self._home.state("tls", "certificate.pem")
+        key = self._settings.tls_key or self._home.state("tls", "key.pem")
+        if not (self._settings.tls_certificate or os.path.exists(certificate)):
+            from daemon.api.certificate import make_certificate
+
+            make_certificate(certificate, key, {*self._names, "127.0.0.1", "::1"})
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        with attempting(f"use the certificate {certificate} with the key {key}"):
+            try:
+                context.load_cert_chain(certificate, key, password="")  # or OpenSSL would ask on the terminal
+                own = _CERTIFICATE.findall(Path(certificate).read_text(errors="replace"))[0]
+            except (ssl.SSLError, IndexError) as error:
+                message = f"{certificate} and {key} are not a certificate and its key"
+                raise Invalid("bad_certificate", message, "Both must be PEM, with no passphrase.") from error
+        self.tls, self.certificate_file, self.certificate_pem = context, certificate, own + "\n"

@@ -1,0 +1,56 @@
+"""How artifacts and jobs appear in replies."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from daemon.jobs.job import Job
+from transfer.store.artifacts import Artifact
+
+JobState = Literal["queued", "running", "succeeded", "failed", "cancelled", "interrupted"]
+
+
+class ArtifactView(BaseModel):
+    id: str
+    name: str
+    kind: Literal["file", "folder"]
+    size: int
+    sha256: str = Field(description="Of the file, or of the folder's manifest.")
+    files: int
+    source: str
+    created_at: str
+
+    @classmethod
+    def of(cls, artifact: Artifact) -> "ArtifactView":
+        return cls.model_validate(artifact, from_attributes=True)
+
+
+class JobView(BaseModel):
+    id: str
+    kind: str
+    state: JobState
+    summary: str
+    dry_run: bool = Field(description="It only reports what it would do, and changes nothing.")
+    devices: list[str]
+    progress: dict[str, Any] = Field(description="`done` and `total` bytes, a `note`, and for a fleet `devices`.")
+    result: dict[str, Any] | None
+    error: dict[str, Any] | None
+    created_at: str
+    ended_at: str | None
+
+    @classmethod
+    def of(cls, job: Job, with_result: bool = True) -> "JobView":
+        return cls.model_validate(
+            {
+                **vars(job),
+                "dry_run": job.params.get("dry_run", False),
+                "devices": list(job.devices.values()),
+                "progress": job.read_progress(),
+                "result": job.result if job.ended and with_result else None,
+            }
+        )
+
+    @classmethod
+    async def after(cls, job: Job, seconds: float) -> "JobView":
+        await job.wait(seconds)
+        return cls.of(job)

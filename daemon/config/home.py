@@ -1,0 +1,48 @@
+"""Where haul keeps things on the workstation. The CLI imports this, so it stays light."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from transfer.base.errors import attempting
+
+MAX_SOCKET_PATH = 100
+
+
+class Home:
+    def __init__(self, root: str | None = None) -> None:
+        root = root or os.environ.get("HAUL_HOME")
+        self.root = os.path.abspath(os.path.expanduser(root)) if root else None
+        if self.root:
+            self.config_folder = self.state_folder = self.root
+        else:
+            import platformdirs
+
+            self.config_folder = platformdirs.user_config_dir("haul")
+            self.state_folder = platformdirs.user_state_dir("haul")
+        self.config_file = os.path.join(self.config_folder, "config.toml")
+        # Not in the runtime folder, which goes at logout and which MCP hosts leave out of the environment.
+        self.socket = self.state("haul.sock")
+        self.log = self.state("daemon.log")
+        self.index = self.state("index.db")
+
+    def state(self, *names: str) -> str:
+        return os.path.join(self.state_folder, *names)
+
+    def create(self) -> None:
+        for folder in (self.config_folder, self.state_folder):
+            with attempting(f"use {folder} as haul's home"):
+                os.makedirs(folder, 0o700, exist_ok=True)
+                os.chmod(folder, 0o700)
+
+    @contextmanager
+    def socket_address(self) -> Iterator[str]:
+        """A socket's path has a short limit; a deep home is reached through a descriptor of its folder."""
+        if len(os.fsencode(self.socket)) <= MAX_SOCKET_PATH:
+            yield self.socket
+            return
+        folder = os.open(self.state_folder, os.O_RDONLY)
+        try:
+            yield f"/proc/self/fd/{folder}/haul.sock"
+        finally:
+            os.close(folder)

@@ -1,0 +1,199 @@
+"""Removes what nothing needs any more. Kept artifacts and benchmark results are never among it."""
+
+import logging
+import os
+import stat
+import time
+from collections import Counter
+from contextlib import suppress
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+
+from daemon.client.headers import TEMPORARY
+from daemon.jobs.machine import as_haul_error
+from daemon.service.state import Daemon
+from devices.sessions.session import Json
+from transfer.base.cancel import Cancel
+from transfer.base.errors import Cancelled, NotFound
+from transfer.portable.disk import remove_tree
+from transfer.portable.staging import EXPIRY_SECONDS, locked_if_idle
+from transfer.store.ranges import covered
+from transfer.store.records import timestamp
+
+DAY = 24 * 3600
+# An upload or job this recent may have a client between two requests.
+_IN_USE_SECONDS = 600
+_CHUNK_LIST_SECONDS = 180 * DAY
+_FIRST_SWEEP_SECONDS = 300
+_SWEEP_SECONDS = 3600
+_KEPT_KIND = "benchmark"
+_STORING_NOTHING = ("exec", "gc", "verify")
+
+log = logging.getLogger(__name__)
+
+
+def _size_of(root: Path) -> int:
+    """The bytes in a file or in a folder of any depth. The holes of a half-done download take no space."""
+    size, waiting = 0, [str(root)]
+    while waiting:
+        path = waiting.pop()
+        with suppress(OSError):
+            status = os.lstat(path)
+            if stat.S_ISDIR(status.st_mode):
+                waiting += [os.path.join(path, name) for name in os.listdir(path)]
+            else:
+                size += min(status.st_size, status.st_blocks * 512)
+    return size
+
+
+class Collection:
+    """One pass. `days` stands in for the usual ages of both partial data and jobs."""
+
+    def __init__(self, daemon: Daemon, cancel: Cancel, days: float | None = None, dry_run: bool = False) -> None:
+        self._daemon = daemon
+        self._cancel = cancel
+        self._dry_run = dry_run
+        self._partial_age = EXPIRY_SECONDS if days is None else DAY * days
+        self._job_age = DAY * (daemon.config.store.job_days if days is None else days)
+        self._now = time.time()
+        self._counts = Counter(dict.fromkeys(("uploads", "jobs", "partials", "blobs", "records", "bytes_freed"), 0))
+
+    def run(self) -> Json:
+        self._uploads()
+        self._temporary_artifacts()
+        self._jobs()
+        self._partials()
+        self._staging_folders()
+        self._blobs()
+        self._records()
+        return {**self._counts, "dry_run": self._dry_run}
+
+    def _cutoff(self, age: float) -> str:
+        return timestamp(max(self._now - max(age, _IN_USE_SECONDS), 0))
+
+    def _remove(self, path: Path) -> None:
+        self._cancel.check()
+        self._counts["bytes_freed"] += _size_of(path)
+        if self._dry_run:
+            return
+        if path.is_dir() and not path.is_symlink():
+            remove_tree(path)
+            self._counts["bytes_freed"] -= _size_of(path)  # what could not be removed
+        else:
+            path.unlink(missing_ok=True)
+
+    def _delete_rows(self, table: str, condition: str, *values: str) -> int:
+        """Returns how many there were."""
+        db, rows = self._daemon.db, f"FROM {table} WHERE {condition}"
+        if self._dry_run:
+            return int(db.value(f"SELECT count(*) {rows}", *values))
+        return db.even_if_full(lambda: db.run(f"DELETE {rows}", *values))
+
+    def _uploads(self) -> None:
+        uploads, cutoff = self._daemon.uploads, self._cutoff(self._partial_age)
+        for upload in uploads.all_open():
+            if upload.updated_at < cutoff:
+                self._counts.update(uploads=1, bytes_freed=covered(upload.held))
+                if not self._dry_run:
+                    uploads.delete(upload)
+        self._counts["records"] += self._delete_rows("uploads", "state = 'complete' AND updated_at < ?", cutoff)
+
+    def _temporary_artifacts(self) -> None:
+        db, artifacts = self._daemon.db, self._daemon.artifacts
+        expired = "SELECT id FROM artifacts WHERE name GLOB ?1 AND created_at < ?2"
+        values = f"{TEMPORARY}*", self._cutoff(min(2 * DAY, self._partial_age))
+        if self._dry_run:
+            only_theirs = (
+                f"SELECT sha256 FROM artifact_blobs GROUP BY sha256 HAVING min(artifact_id IN ({expired})) = 1"
+            )
+            store = self._daemon.store
+            blobs = [sha256 for (sha256,) in db.rows(only_theirs, *values) if not store.is_in_use(sha256)]
+            self._counts["bytes_freed"] += sum(store.size(sha256) or 0 for sha256 in blobs)
+        for (id,) in db.rows(expired, *values):
+            with suppress(NotFound):
+                freed = 0 if self._dry_run else db.even_if_full(partial(artifacts.delete, artifacts.find(id)))
+                self._counts.update(partials=1, bytes_freed=freed)
+
+    def _jobs(self) -> None:
+        db, folder, position = self._daemon.db, Path(self._daemon.home.state("jobs")), 0
+        query = "SELECT position, id, kind FROM jobs WHERE position > ? AND ended_at < ? ORDER BY position LIMIT 500"
+        while rows := db.rows(query, position, self._cutoff(self._job_age)):
+            position = rows[-1]["position"]
+            for row in rows:
+                self._remove(folder / row["id"])
+            expired = [row["id"] for row in rows if row["kind"] != _KEPT_KIND]
+            self._counts["jobs"] += self._delete_rows("jobs", f"id IN ({', '.join('?' * len(expired))})", *expired)
+
+    def _partials(self) -> None:
+        """Half-done fetches, what killed commands left, and blobs that were set aside as damaged."""
+        store = self._daemon.store
+        folders = list(store.incoming.iterdir())  # before the jobs are listed, so that no new job's folder is missed
+        live = {job.id for job in self._daemon.jobs.live}
+        for folder in folders:
+            if folder.name not in live:
+                with locked_if_idle(str(folder), self._age_of_unclaimed()) as idle:
+                    if idle:
+                        self._counts["partials"] += 1
+                        self._remove(folder)
+        spools = [(path, DAY) for path in Path(self._daemon.home.state_folder).glob("stdin-*")]
+        for path, age in [*spools, *((path, self._partial_age) for path in store.damaged.glob("*"))]:
+            with suppress(FileNotFoundError):
+                if self._now - path.stat().st_ctime > age:
+                    self._counts["partials"] += 1
+                    self._remove(path)
+
+    def _staging_folders(self) -> None:
+        """What pulls and downloads that were cut off left beside their destinations."""
+        index = self._daemon.index
+        for path in index.staging_folders():
+            with locked_if_idle(path, self._age_of_unclaimed()) as idle:
+                if idle:
+                    self._counts["partials"] += 1
+                    self._remove(Path(path))
+            if not (self._dry_run or os.path.isdir(path)):
+                index.note_staging(path, exists=False)
+
+    def _records(self) -> None:
+        """They free no bytes, since a database keeps its pages for new rows."""
+        forgotten = "fetched_at < ? AND sha256 NOT IN (SELECT sha256 FROM artifact_blobs)"
+        self._counts["records"] += self._delete_rows("fetched", forgotten, self._cutoff(self._age_of_unclaimed()))
+        for sha256 in self._daemon.chunks.unused_for(_CHUNK_LIST_SECONDS):
+            self._counts["records"] += 1
+            if not self._dry_run:
+                self._daemon.chunks.forget(sha256)
+
+    def _age_of_unclaimed(self) -> float:
+        """A job that is queued, or was cut by a restart, holds no locks or pins yet. So all since its start stays."""
+        starts = [job.created_at for job in self._daemon.jobs.live if job.kind not in _STORING_NOTHING]
+        return max([self._partial_age, *(self._now - datetime.fromisoformat(start).timestamp() for start in starts)])
+
+    def _blobs(self) -> None:
+        store, db, age = self._daemon.store, self._daemon.db, self._age_of_unclaimed()
+
+        def is_needed(sha256: str) -> bool:
+            # A folder's large files are uploaded first, as parts.
+            query = "SELECT 1 FROM uploads WHERE sha256 = ? AND (part OR state = 'open') AND updated_at >= ?"
+            is_awaited = bool(db.value(query, sha256, self._cutoff(self._partial_age)))
+            return is_awaited or store.is_in_use(sha256) or self._daemon.artifacts.references(sha256)
+
+        for sha256 in store.digests():
+            self._cancel.check()
+            with suppress(FileNotFoundError):
+                if is_needed(sha256) or self._now - (status := os.stat(store.path(sha256))).st_ctime < age:
+                    continue
+                if self._dry_run or store.remove_unless(sha256, is_needed) or store.size(sha256) is None:
+                    self._counts.update(blobs=1, bytes_freed=status.st_size)
+
+
+def sweep_regularly(daemon: Daemon, cancel: Cancel) -> None:
+    with suppress(Cancelled):
+        cancel.sleep(_FIRST_SWEEP_SECONDS)
+        while True:
+            try:
+                if freed := Collection(daemon, cancel).run()["bytes_freed"]:
+                    log.info("housekeeping freed %d bytes", freed)
+            except Exception as error:
+                cancel.check()
+                log.warning("%s", as_haul_error(error, "finish housekeeping").message)
+            cancel.sleep(_SWEEP_SECONDS)

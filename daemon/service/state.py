@@ -1,0 +1,64 @@
+"""Everything that a running daemon holds, opened from its home."""
+
+import asyncio
+import threading
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from daemon.access.audit import Audit
+from daemon.access.keys import Keys
+from daemon.api.connections import Connections
+from daemon.api.door import Door
+from daemon.config.home import Home
+from daemon.config.settings import Config
+from daemon.jobs.job import Job
+from daemon.jobs.machine import Jobs
+from devices.inventory.devices import Inventory
+from devices.sessions.connector import Connector
+from devices.sessions.pool import Pool
+from devices.sessions.session import Json
+from transfer.portable.index import ContentIndex
+from transfer.store.artifacts import Artifacts
+from transfer.store.blobs import Store
+from transfer.store.chunk_memory import ChunkMemory
+from transfer.store.database import Database
+from transfer.store.records import timestamp
+from transfer.store.uploads import Uploads
+
+MIGRATIONS = Path(__file__).parents[1] / "migrations"
+_DRAIN_SECONDS = 5
+
+
+class Daemon:
+    def __init__(self, home: Home, config: Config, work: Mapping[str, Callable[["Daemon", Job], Json]]) -> None:
+        folder = Path(home.state_folder)
+        self.home = home
+        self.config = config
+        self.started_at = timestamp()
+        self.stop_requested = asyncio.Event()
+        self.db = Database(folder / "haul.db", MIGRATIONS)
+        self.door = Door(config, home)
+        self.connections = Connections()
+        self.keys = Keys(self.db)
+        self.audit = Audit(self.db)
+        self.store = Store(folder, config.store.quota)
+        self.artifacts = Artifacts(self.db, self.store)
+        self.uploads = Uploads(folder / "uploads", self.db, self.store, self.artifacts)
+        self.index = ContentIndex(home.index)
+        self.chunks = ChunkMemory(folder / "chunks.db")
+        self.inventory = Inventory(self.db)
+        self.pool = Pool(self.inventory, Connector(config.devices.connect_seconds, config.devices.stall_seconds))
+        self.jobs = Jobs(self.db, folder / "jobs", self.store.incoming, lambda job: work[job.kind](self, job))
+        self._monitor = threading.Thread(target=self.pool.monitor, name="monitor", daemon=True)
+
+    def start(self) -> None:
+        self._monitor.start()
+        self.jobs.resume()
+
+    async def close(self) -> None:
+        self.jobs.pause()
+        await self.jobs.drain(_DRAIN_SECONDS)
+        await asyncio.to_thread(self.pool.close)
+        await asyncio.to_thread(self._monitor.join, 1)
+        for database in (self.chunks, self.index, self.db):
+            await asyncio.to_thread(database.close)

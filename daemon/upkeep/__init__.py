@@ -1,1 +1,0 @@
-"""Keeping a home sound over months: collecting what is no longer needed, and finding what is wrong."""

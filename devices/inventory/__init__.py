@@ -1,0 +1,1 @@
+"""The devices that have been added, and how they are selected."""

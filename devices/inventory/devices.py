@@ -1,0 +1,142 @@
+"""The devices that the user has added, and how they are found."""
+
+import json
+import sqlite3
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from devices.inventory.selector import ALL, Selection, Term, no_match
+from transfer.base.errors import Conflict, Denied, Invalid, NotFound
+from transfer.store.database import Database
+from transfer.store.records import new_id, only_row, rows_by_prefix, storable, timestamp
+
+EVERY_DEVICE = Selection.parse(ALL)
+MAX_DEVICES = 1000
+# Facts that select devices as labels do, unless a label has the same key.
+_SELECTING_FACTS = ("os", "arch")
+
+
+@dataclass(frozen=True)
+class Device:
+    """A device's record: how it is reached, and what it was like when last seen."""
+
+    name: str
+    target: str
+    labels: dict[str, str] = field(default_factory=dict)
+    ssh_config: str | None = None
+    identity: str | None = None
+    facts: dict[str, Any] = field(default_factory=dict)
+    last_seen: str | None = None
+    id: str = field(default_factory=new_id)
+    created_at: str = field(default_factory=timestamp)
+
+    @classmethod
+    def from_row(cls, row: sqlite3.Row) -> "Device":
+        return cls(**{**row, "labels": json.loads(row["labels"]), "facts": json.loads(row["facts"])})
+
+    def to_row(self) -> dict[str, Any]:
+        return {**vars(self), "labels": json.dumps(self.labels), "facts": json.dumps(self.facts)}
+
+    def label(self, key: str) -> str | None:
+        return self.labels.get(key, self.facts.get(key) if key in _SELECTING_FACTS else None)
+
+
+class Inventory:
+    """The table of devices. A `scope` is a key's devices: no other is returned, nor named in an error."""
+
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._removed: set[str] = set()  # work that began earlier may still hold their records
+
+    def all(self, scope: Selection = EVERY_DEVICE) -> list[Device]:
+        return list(filter(scope.includes, map(Device.from_row, self._db.rows("SELECT * FROM devices ORDER BY name"))))
+
+    def find(self, reference: str, scope: Selection = EVERY_DEVICE) -> Device:
+        """By id, name or id prefix, in that order: a job holds ids, which no name may capture."""
+        query = "SELECT * FROM devices WHERE ?1 IN (id, name) ORDER BY id != ?1 LIMIT 1"
+        rows = self._db.rows(query, storable(reference).strip()) or rows_by_prefix(self._db, "devices", reference)
+        own = [row for row in rows if scope.includes(Device.from_row(row))]
+        if rows and not own:
+            hint = "`haul devices list` (get_devices) shows those that it has."
+            raise Denied("device_out_of_scope", "the request names a device that this key does not have", hint)
+        hint = "`haul devices list` (get_devices) shows the devices; `haul devices add NAME TARGET` adds one."
+        return Device.from_row(only_row(own, "devices", reference, hint))
+
+    def current(self, device: Device) -> Device:
+        row = self._db.row("SELECT * FROM devices WHERE id = ?", device.id)
+        return Device.from_row(row) if row else device
+
+    def resolve(self, selector: str, scope: Selection = EVERY_DEVICE) -> Selection:
+        """The selector with each device by its present name. Refuses a name or a `!` term that means no device."""
+
+        def name_of(term: Term) -> str:
+            try:
+                return self.find(term.value, scope).name
+            except Denied:
+                if not term.leaves_out:
+                    raise
+                return term.value  # it is out already
+
+        selection = Selection.parse(selector).resolved(name_of)
+        selection.require_known_labels(self.all())
+        return selection
+
+    def select(self, selector: str, scope: Selection = EVERY_DEVICE) -> list[Device]:
+        chosen = self.resolve(selector, scope).among(self.all(scope))
+        if not chosen:
+            raise no_match(selector)
+        return chosen
+
+    def require_not_removed(self, device: Device) -> None:
+        if device.id in self._removed:
+            raise NotFound("no_such_device", f"{device.name} was removed", "Add it again to use it.")
+
+    def require_room(self, device: Device) -> None:
+        """Its name must be free, and the inventory not full."""
+        if self._db.value("SELECT count(*) FROM devices WHERE id != ?", device.id) >= MAX_DEVICES:
+            raise Invalid("too_many_devices", f"there are {MAX_DEVICES} devices already", "Remove some first.")
+        if self._db.value("SELECT 1 FROM devices WHERE name = ? AND id != ?", device.name, device.id):
+            hint = f"Choose another name, or run `haul devices remove {device.name}` first."
+            raise Conflict("name_taken", f"there is already a device named {device.name!r}", hint)
+
+    def save(self, device: Device, since: Device | None = None) -> Device:
+        """With `since`, an earlier record, saves only what differs from that, so that a change made meanwhile stays."""
+        with self._db.transaction():
+            self.require_not_removed(device)
+            if since:
+                changes = {name: value for name, value in vars(device).items() if value != getattr(since, name)}
+                device = replace(self.current(device), **changes)
+            self.require_room(device)
+            if self._db.value("SELECT 1 FROM devices WHERE id = ?", device.id):
+                self._db.update("devices", **device.to_row())
+            else:
+                self._db.insert("devices", **device.to_row())
+        self._db.sync()
+        return device
+
+    def remove(self, device: Device) -> None:
+        self._removed.add(device.id)  # first, so that no save comes between
+        try:
+            self._db.even_if_full(lambda: self._db.run("DELETE FROM devices WHERE id = ?", device.id))
+        except sqlite3.Error:
+            self._removed.discard(device.id)
+            raise
+        self._db.sync()
+
+    def abandoned(self, device: Device) -> list[str]:
+        """The durable commands that are to be ended and cleared away when the device is next reached."""
+        return [id for (id,) in self._db.rows("SELECT id FROM abandoned_commands WHERE device_id = ?", device.id)]
+
+    def note_abandoned(self, device: Device, command_id: str, pending: bool) -> None:
+        with suppress(sqlite3.Error):  # the device may have been removed
+            if pending:
+                self._db.run("INSERT OR IGNORE INTO abandoned_commands VALUES (?, ?)", command_id, device.id)
+            else:
+                self._db.run("DELETE FROM abandoned_commands WHERE id = ?", command_id)
+
+    def seen(self, device: Device, facts: dict[str, Any] | None = None) -> None:
+        with suppress(sqlite3.Error):  # a full disk is no reason to drop a connection
+            self._db.update(
+                "devices", device.id, last_seen=timestamp(), **({"facts": json.dumps(facts)} if facts else {})
+            )

@@ -1,0 +1,111 @@
+"""Packs steps and literal bytes into batches, compressing them while the link is the bottleneck."""
+
+from __future__ import annotations
+
+import os
+import time
+
+from devices.protocol.channel import Channel, FileSlice, OpenFile, Part
+from devices.protocol.wire import LITERAL, Kind, encode_batch_head, encode_step
+from transfer.base.cancel import Cancel
+from transfer.base.units import KIB, MIB
+from transfer.portable import codec
+
+_MAX_STEPS = 2048
+_MIN_BATCH = 32 * KIB
+_MIN_CODED = 256
+# A link's measured rate jumps about, and wrongly sending raw costs more than wrongly compressing.
+_MARGIN = 1.4
+
+
+class Governor:
+    """Decides whether compressing pays. It may leave the link idle only for as long as the link made it wait."""
+
+    def __init__(self) -> None:
+        self._budget = 0.1  # seconds; a short transfer ends before anything is known about its link
+        self._speed = 60.0 * MIB
+        self._skipped = 0
+
+    def waited(self, seconds: float) -> None:
+        self._budget = min(self._budget + seconds, 0.25)
+
+    def spent(self, seconds: float, coded_bytes: int, link_was_busy: bool) -> None:
+        if not link_was_busy:  # otherwise the work overlapped with sending, and delayed nothing
+            self._budget -= seconds
+        if coded_bytes >= _MIN_BATCH:
+            self._speed += (coded_bytes / max(seconds, 1e-6) - self._speed) / 4
+
+    def allows(self, link_rate: float, peer_is_behind: bool) -> bool:
+        if self._budget <= 0 or peer_is_behind:
+            return False
+        self._skipped = 0 if link_rate < _MARGIN * self._speed else self._skipped + 1
+        # Now and then measure again: the last figure may come from slower data or a busy moment.
+        return self._skipped == 0 or (self._skipped % 16 == 0 and link_rate < 3 * self._speed)
+
+
+class Batcher:
+    def __init__(self, channel: Channel, cancel: Cancel, limit_rate: int | None) -> None:
+        self._channel = channel
+        self._cancel = cancel
+        self._limit_rate = limit_rate
+        self._governor = Governor()
+        self._next_at = time.monotonic()
+        self._steps: list[bytes] = []
+        self._literals: list[bytes] = []
+        self._size = 0
+
+    def step(self, code: int, count: int = 0, offset: int = 0, sha256: str = "") -> None:
+        self._steps.append(encode_step(code, count, offset, sha256))
+        if len(self._steps) >= _MAX_STEPS:
+            self.flush()
+
+    def literal(self, file: OpenFile, offset: int, length: int) -> None:
+        end = offset + length
+        while offset < end:
+            capacity = self._capacity()
+            count = min(end - offset, max(capacity - self._size, KIB))
+            self._steps.append(encode_step(LITERAL, count))
+            if count == capacity and not self._size and not self._may_compress():
+                self._send(FileSlice(file, offset, count), codec.RAW, count)
+            else:
+                self._literals.append(os.pread(file.fd, count, offset).ljust(count, b"\0"))
+                self._size += count
+                if self._size >= capacity:
+                    self.flush(compress=count == capacity)
+            offset += count
+
+    def flush(self, compress: bool = False) -> None:
+        if not self._steps:
+            return
+        block = data = b"".join(self._literals)
+        coding = codec.RAW
+        if len(block) >= _MIN_CODED and (compress or self._may_compress()):
+            started = time.monotonic()
+            coding = codec.choose(block)
+            data = codec.encode(block, coding)
+            coded_bytes = len(block) if coding != codec.RAW else 0
+            self._governor.spent(time.monotonic() - started, coded_bytes, self._channel.is_busy)
+            if len(data) >= len(block):
+                coding, data = codec.RAW, block
+        self._send(data, coding, len(block))
+
+    def _capacity(self) -> int:
+        """Small batches on a slow link keep progress smooth and let other channels through."""
+        size = min(MIB, self._channel.window // 4, (self._limit_rate or 8 * MIB) // 8)
+        return max(size // (4 * KIB) * 4 * KIB, 4 * KIB if self._limit_rate else _MIN_BATCH)
+
+    def _may_compress(self) -> bool:
+        link_rate = min(self._channel.delivery_rate, self._limit_rate or float("inf"))
+        return self._governor.allows(link_rate, self._channel.peer_is_behind)
+
+    def _send(self, data: Part, coding: codec.Coding, literal_size: int) -> None:
+        head = encode_batch_head(self._steps, coding, literal_size)
+        self._steps, self._literals, self._size = [], [], 0
+        if self._limit_rate:
+            size = len(head) + (data.length if isinstance(data, FileSlice) else len(data))
+            now = time.monotonic()
+            self._next_at = max(self._next_at, now - 0.1) + size / self._limit_rate
+            delay = max(self._next_at - now, 0)
+            self._cancel.sleep(delay)
+            self._governor.waited(delay)
+        self._governor.waited(self._channel.send(Kind.BATCH, head, data))

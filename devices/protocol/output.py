@@ -1,0 +1,133 @@
+"""A command's output on disk: both streams in order, read by cursor, with its start and end kept.
+
+A cursor counts output bytes. The log is a folder of segments, each named by the
+cursor at which it starts. Past the cap the oldest segment but the first is removed.
+"""
+
+from __future__ import annotations
+
+import os
+import struct
+from contextlib import suppress
+from typing import NamedTuple
+
+from transfer.base.units import MIB
+from transfer.portable.disk import Bytes, write_all
+
+STDOUT, STDERR = 1, 2
+OUTPUT_CAP = 64 * MIB
+_SEGMENT = MIB
+_HEADER = struct.Struct("<BI")
+
+
+class Piece(NamedTuple):
+    cursor: int
+    stream: int
+    data: bytes
+
+
+def _segments(folder: str) -> list[int]:
+    try:
+        return sorted(int(name) for name in os.listdir(folder) if name.isdigit())
+    except FileNotFoundError:
+        return []
+
+
+class OutputWriter:
+    """Appends to a log, after whatever an earlier writer left there."""
+
+    def __init__(self, folder: str, cap: int = OUTPUT_CAP) -> None:
+        self._folder = folder
+        self._cap = cap
+        self._starts = _segments(folder)
+        self._fd = -1
+        self._room = 0
+        self.cursor = self._starts[-1] if self._starts else 0
+        if self._starts:
+            reader = OutputReader(folder, self.cursor)
+            while reader.read(_SEGMENT):
+                self.cursor = reader.cursor
+
+    def append(self, stream: int, data: Bytes, cursor: int | None = None) -> None:
+        """A `cursor` past the end leaves a gap, for output that was dropped before it got here."""
+        if cursor is not None and cursor != self.cursor:
+            self.cursor, self._room = cursor, 0
+        try:
+            if self._room <= 0:
+                self._next_segment()
+            write_all(self._fd, _HEADER.pack(stream, len(data)) + data)
+            self._room -= _HEADER.size + len(data)
+        except OSError:
+            self._room = 0  # never write after half a record
+            raise
+        finally:
+            self.cursor += len(data)
+
+    def close(self) -> None:
+        if self._fd >= 0:
+            os.close(self._fd)
+            self._fd, self._room = -1, 0
+
+    def _next_segment(self) -> None:
+        self.close()
+        os.makedirs(self._folder, 0o700, exist_ok=True)
+        self._fd = os.open(f"{self._folder}/{self.cursor}", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+        self._room = _SEGMENT
+        if self.cursor not in self._starts:
+            self._starts.append(self.cursor)
+        while len(self._starts) * _SEGMENT > self._cap:
+            with suppress(FileNotFoundError):
+                os.unlink(f"{self._folder}/{self._starts.pop(1)}")
+
+
+class OutputReader:
+    """Reads on from a cursor. Where output was dropped, a piece starts later than the one before ended."""
+
+    def __init__(self, folder: str, cursor: int = 0) -> None:
+        self._folder = folder
+        self.cursor = cursor
+        # The record that the cursor is in: its segment, its place there, and its own cursor.
+        self._segment = self._place = self._record = -1
+
+    def read(self, limit: int) -> list[Piece]:
+        """Up to `limit` bytes; nothing if the cursor is at the end."""
+        pieces = self._read_segment(limit) if self._segment >= 0 else []
+        if pieces:
+            return pieces
+        starts = _segments(self._folder)
+        first = max((start for start in starts if start <= self.cursor), default=0)
+        for start in starts:
+            if start >= max(first, self._segment):
+                if start != self._segment:
+                    self._segment, self._place, self._record = start, 0, start
+                pieces = self._read_segment(limit)
+                if pieces:
+                    break
+        return pieces
+
+    def _read_segment(self, limit: int) -> list[Piece]:
+        try:
+            with open(f"{self._folder}/{self._segment}", "rb") as file:
+                file.seek(self._place)
+                data = file.read()
+        except FileNotFoundError:
+            return []
+        pieces: list[Piece] = []
+        place = 0
+        while limit and place + _HEADER.size <= len(data):
+            stream, length = _HEADER.unpack_from(data, place)
+            start = place + _HEADER.size
+            if start + length > len(data):
+                break
+            skip = max(self.cursor - self._record, 0)
+            if skip < length:
+                part = data[start + skip : start + min(length, skip + limit)]
+                pieces.append(Piece(self._record + skip, stream, part))
+                self.cursor = self._record + skip + len(part)
+                limit -= len(part)
+                if skip + len(part) < length:
+                    break
+            place = start + length
+            self._record += length
+        self._place += place
+        return pieces

@@ -1,0 +1,194 @@
+"""The sending half of a transfer: the daemon's in a push, the helper's in a pull.
+
+sender                          receiver
+the listing, in pages     ->
+                          <-    the files it needs, and contents it holds
+files that need not go    ->
+batches of steps          ->    (a signature of an old file, when asked)
+end                       ->
+                          <-    files that failed their digest, or the summary
+"""
+
+from __future__ import annotations
+
+from typing import Any, Iterable, Iterator, Sequence
+
+from devices.protocol.batcher import Batcher
+from devices.protocol.channel import Channel, OpenFile
+from devices.protocol.wire import BEGIN, COPY, END, END_AS_LISTED, USE_HELD, USE_OLD, Kind, protocol_error
+from transfer.base.errors import Conflict
+from transfer.base.units import MIB
+from transfer.portable.anchors import MAX_CHUNKS, SIGNATURE_RECORD, match_signature
+from transfer.portable.catalog import LARGE, OLD_FILE, Catalog, Span
+from transfer.portable.delivery import Need
+from transfer.portable.disk import read_blocks
+
+PAGE = 500
+# Below this size, asking for an old file's signature costs more in waiting than it saves.
+_SIGNATURE_FROM = MIB
+_MAX_SPAN = 16 * MIB
+
+
+def _joined(spans: Iterable[Span], start: int) -> Iterator[Span]:
+    """The spans from offset `start` on, with neighbours merged."""
+    length, basis, offset = 0, "", 0
+    for span in spans:
+        if start:
+            skip = min(start, span.length)
+            start -= skip
+            span = Span(span.length - skip, span.basis, span.offset + skip)
+        if span.basis == basis and (not basis or span.offset == offset + length) and length < _MAX_SPAN:
+            length += span.length
+            continue
+        if length:
+            yield Span(length, basis, offset)
+        length, basis, offset = span
+    if length:
+        yield Span(length, basis, offset)
+
+
+class Sender:
+    def __init__(
+        self, channel: Channel, catalog: Catalog, dry_run: bool = False, limit_rate: int | None = None
+    ) -> None:
+        self._channel = channel
+        self._catalog = catalog
+        self._entries = catalog.tree.entries
+        self._dry_run = dry_run
+        self._batcher = Batcher(channel, catalog.cancel, limit_rate)
+        self._listed: set[int] = set()  # files whose digest the receiver has from the listing
+        self._new_bytes = 0
+        self.has_sent_all = False  # from then on, the receiver may be committing
+
+    def run(self) -> dict[str, Any]:
+        """Returns the receiver's summary."""
+        with self._catalog.tree.reading():
+            self._offer()
+            needs, held = self._receive_plan()
+            kept = {need.file for need in needs if self._is_there(need)}
+            self._channel.send_json(keep=sorted(kept))
+            reply = self._send_files([need for need in needs if need.file not in kept], held)
+            # A basis or a kept file changed under the receiver, or the source under us: send each plainly, once.
+            sent_again: set[int] = set()
+            while "again" in reply:
+                for number in reply["again"]:
+                    if number in sent_again:
+                        raise self._mismatch(number)
+                    self._catalog.tree.require_unchanged(number)
+                if not reply["again"]:
+                    raise protocol_error("it asks again for nothing")
+                sent_again.update(reply["again"])
+                reply = self._send_files([Need(number) for number in reply["again"]], (), plain=True)
+        return reply
+
+    def _offer(self) -> None:
+        for start in range(0, len(self._entries), PAGE):
+            page = self._catalog.page(start, PAGE)
+            self._listed.update(number for number, entry in enumerate(page, start) if entry.sha256)
+            self._channel.send_json(
+                entries=page, more=start + PAGE < len(self._entries), warnings=self._catalog.tree.warnings
+            )
+
+    def _receive_plan(self) -> tuple[list[Need], list[str]]:
+        needs: list[Need] = []
+        while True:
+            page = self._channel.receive_json()
+            needs += [Need(*row) for row in page["needs"]]
+            if len(needs) > len(self._entries):
+                raise protocol_error("it needs more files than were offered")
+            if not page["more"]:
+                return needs, page["held"]
+
+    def _is_there(self, need: Need) -> bool:
+        same_size = need.old_sha256 and need.old_size == self._entries[need.file].size
+        return bool(same_size) and self._catalog.digest(need.file) == need.old_sha256
+
+    def _send_files(self, needs: list[Need], held: Sequence[str], plain: bool = False) -> dict[str, Any]:
+        for need in needs:
+            self._catalog.cancel.check()
+            self._send_file(need, held, plain)
+        self._batcher.flush()
+        self.has_sent_all = True
+        self._channel.send_json(end=True, new_bytes=self._new_bytes)
+        self._catalog.save()  # while the receiver syncs
+        reply = self._channel.receive_json()
+        self.has_sent_all = "again" not in reply
+        return reply
+
+    def _send_file(self, need: Need, held: Sequence[str], plain: bool) -> None:
+        number, catalog, batcher = need.file, self._catalog, self._batcher
+        size = self._entries[number].size
+        large = size >= LARGE
+        if large and not self._dry_run:
+            catalog.look_ahead(number)
+        resume = need.partial_size > 0 and catalog.starts_with(number, need.partial_size, need.partial_sha256)
+        position = need.partial_size if resume else 0
+        file = OpenFile(catalog.tree.paths[number])
+        spans = self._spans(need, held, file.fd) if large and not plain and position < size else [Span(size)]
+        if self._dry_run:
+            self._new_bytes += sum(span.length for span in _joined(spans, position) if not span.basis)
+            return
+        batcher.step(BEGIN, number, resume)
+        current = ""
+        for length, basis, offset in _joined(spans, position):
+            if basis:
+                if basis == OLD_FILE != current:
+                    batcher.step(USE_OLD)
+                elif basis != current:
+                    batcher.step(USE_HELD, sha256=basis)
+                current = basis
+                batcher.step(COPY, length, offset)
+                if length >= MIB:
+                    batcher.flush()  # the receiver can be copying while more is worked out
+            else:
+                batcher.literal(file, position, length)
+                self._new_bytes += length
+            position += length
+        sha256 = catalog.settle(number) if large else self._entries[number].sha256
+        if number in self._listed:
+            batcher.step(END_AS_LISTED)
+        else:
+            batcher.step(END, sha256=sha256)
+
+    def _spans(self, need: Need, held: Sequence[str], fd: int) -> Iterable[Span]:
+        size = self._entries[need.file].size
+        if min(size, need.old_size) < _SIGNATURE_FROM or self._catalog.remembers(need):
+            return self._catalog.spans(need, held)
+        self._batcher.flush()
+        self._channel.send_json(signature=need.file)
+        records = bytearray()
+        while True:
+            kind, payload = self._channel.receive()
+            if kind != Kind.DATA:
+                break
+            records += payload
+            if len(records) % SIGNATURE_RECORD.size or len(records) > MAX_CHUNKS * SIGNATURE_RECORD.size:
+                raise protocol_error("a signature is malformed")
+        matched = match_signature(self._checked(read_blocks(fd, 0, size)), need.old_size, bytes(records))
+        return _best_of(matched, self._catalog.spans(need, held))
+
+    def _checked(self, blocks: Iterable[bytes]) -> Iterator[bytes]:
+        for block in blocks:
+            self._catalog.cancel.check()
+            yield block
+
+    def _mismatch(self, number: int) -> Conflict:
+        self._catalog.forget(number)
+        return Conflict(
+            "digest_mismatch",
+            f"{self._entries[number].path or self._catalog.tree.name} arrived with the wrong SHA-256 twice",
+            "Nothing was replaced. The source is changing, or a disk is failing.",
+        )
+
+
+def _best_of(first: Iterable[Span], second: Iterable[Span]) -> Iterator[Span]:
+    """Two accounts of one file, merged so that bytes are sent only where neither has a basis."""
+    others = iter(second)
+    other = Span(0)
+    for span in first:
+        while span.length:
+            other = other if other.length else next(others, Span(span.length))
+            length = min(span.length, other.length)
+            yield (span if span.basis else other)._replace(length=length)
+            span = Span(span.length - length, span.basis, span.offset + length)
+            other = Span(other.length - length, other.basis, other.offset + length)

@@ -1,0 +1,122 @@
+"""The wire format, as bytes in and values out. Nothing here touches a socket.
+
+A link carries frames: a header (channel, kind, length) and a payload. File content
+travels in BATCH frames: a list of steps, then the literal bytes that they consume.
+"""
+
+from __future__ import annotations
+
+import json
+import struct
+import zlib
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+from transfer.base.errors import Conflict
+from transfer.base.units import KIB, MIB
+from transfer.portable.codec import Coding, decode
+from transfer.portable.disk import Bytes
+
+HEADER = struct.Struct("<IBI")
+MAX_FRAME = 4 * MIB
+MAX_JSON = 64 * MIB
+MAX_LITERALS = 2 * MIB
+_COMPRESS_JSON_FROM = KIB
+
+
+class Kind(IntEnum):
+    PING = 0
+    OPEN = 1  # JSON: the request that a new channel is for
+    CLOSE = 2  # JSON: the error, if there was one
+    CREDIT = 3  # one message was consumed; one byte says whether more were waiting
+    NOTE = 4  # JSON: passes queued messages and needs no credit
+    # Messages, which are queued in order and paid for with credit:
+    JSON = 5
+    BATCH = 6
+    DATA = 7
+
+
+def protocol_error(why: object) -> Conflict:
+    return Conflict(
+        "protocol_error",
+        f"the other end broke the protocol: {why}",
+        "Try again. If it recurs, look for something on the device that writes into the session's output.",
+    )
+
+
+def decode_header(header: Bytes) -> tuple[int, Kind, int]:
+    channel, kind, length = HEADER.unpack(header)
+    if kind > Kind.DATA or length > MAX_FRAME:
+        raise protocol_error(f"a frame of kind {kind} and {length} bytes")
+    return channel, Kind(kind), length
+
+
+def encode_json(value: dict[str, Any]) -> bytes:
+    text = json.dumps(value, separators=(",", ":")).encode()
+    return text if len(text) < _COMPRESS_JSON_FROM else zlib.compress(text, 1)
+
+
+def decode_json(payload: Bytes) -> dict[str, Any]:
+    try:
+        value = json.loads(
+            bytes(payload) if payload[:1] == b"{" else zlib.decompressobj().decompress(payload, MAX_JSON)
+        )
+    except (ValueError, RecursionError, zlib.error) as error:
+        raise protocol_error(error) from error
+    if not isinstance(value, dict):
+        raise protocol_error("a message is not an object")
+    return value
+
+
+# A step is a code, two numbers and, for USE_HELD and END, a SHA-256.
+BEGIN = 0  # file number; whether to continue the partial file
+LITERAL = 1  # length
+COPY = 2  # length; offset in the current basis
+USE_OLD = 3  # the basis is now the file being replaced
+USE_HELD = 4  # the basis is now the content with this digest
+END = 5  # the file must now have this digest
+END_AS_LISTED = 6  # the file must now have the digest in the listing
+
+_STEP = struct.Struct("<BIQ")
+_BATCH = struct.Struct("<BII")
+_DIGEST_SIZE = 32
+
+
+class Step(NamedTuple):
+    code: int
+    number: int = 0
+    offset: int = 0
+    sha256: str = ""
+
+
+def encode_step(code: int, count: int = 0, offset: int = 0, sha256: str = "") -> bytes:
+    return _STEP.pack(code, count, offset) + bytes.fromhex(sha256)
+
+
+def encode_batch_head(steps: list[bytes], coding: Coding, literal_size: int) -> bytes:
+    """The coded literals follow this."""
+    joined = b"".join(steps)
+    return _BATCH.pack(coding.to_byte(), len(joined), literal_size) + joined
+
+
+def decode_batch(payload: Bytes) -> tuple[list[Step], memoryview]:
+    view, steps = memoryview(payload), []
+    try:
+        coding, steps_size, literal_size = _BATCH.unpack_from(view)
+        place, end = _BATCH.size, _BATCH.size + steps_size
+        while place < end:
+            code, count, offset = _STEP.unpack_from(view, place)
+            start = place + _STEP.size
+            place = start + (_DIGEST_SIZE if code in (USE_HELD, END) else 0)
+            if code > END_AS_LISTED or offset >> 62 or place > min(end, len(view)):
+                raise ValueError("a step is malformed")
+            steps.append(Step(code, count, offset, view[start:place].hex()))
+        if literal_size > MAX_LITERALS or literal_size != sum(step.number for step in steps if step.code == LITERAL):
+            raise ValueError("the steps do not add up to the literals")
+        return steps, memoryview(decode(view[end:], Coding.from_byte(coding), literal_size))
+    except (ValueError, struct.error) as error:
+        raise protocol_error(error) from error
+
+
+# DATA frames of a command's output start with the stream and the cursor.
+OUTPUT = struct.Struct("<BQ")

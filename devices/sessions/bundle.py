@@ -1,0 +1,39 @@
+"""Packs the helper's source for sending, and writes the shell line that starts it."""
+
+import hashlib
+import json
+import shlex
+import zlib
+from functools import cache
+from importlib.resources import files
+
+_PACKAGES = ("transfer.base", "transfer.portable", "devices.protocol", "devices.helper")
+# Debian's python3-minimal has no json, and some small builds have no zlib.
+_PROBE = "import sys, json, zlib, hashlib, subprocess, termios, dataclasses; sys.exit(sys.version_info < (3, 8))"
+_PYTHONS = ("python3", *(f"python3.{minor}" for minor in range(14, 7, -1)), "python")
+
+
+@cache
+def helper_bundle() -> bytes:
+    sources = {package.partition(".")[0]: "" for package in _PACKAGES}
+    for package in _PACKAGES:
+        for file in files(package).iterdir():
+            if file.name.endswith(".py"):
+                sources[f"{package}.{file.name[:-3]}".removesuffix(".__init__")] = file.read_text()
+    return zlib.compress(json.dumps(sources, sort_keys=True).encode(), 9)
+
+
+def start_script(marker: str, stall_seconds: float, pythons: tuple[str, ...] = ()) -> bytes:
+    """One compound command, so that `sh` has read all of it before Python reads what follows.
+
+    It says when it begins, so that a later failure is known to be Python's. With no usable Python it says so.
+    """
+    bundle = helper_bundle()
+    loader = files("devices.helper").joinpath("loader.py").read_text()
+    arguments = shlex.join([loader, marker, hashlib.sha256(bundle).hexdigest(), str(len(bundle)), str(stall_seconds)])
+    return (
+        f"{{ echo; echo {marker} begun; for python in {shlex.join(pythons or _PYTHONS)}; do\n"
+        f'"$python" -I -S -c {shlex.quote(_PROBE)} </dev/null >/dev/null 2>&1 &&\n'
+        f'exec "$python" -I -S -X utf8 -c {arguments}\n'
+        f"done; echo; echo {marker} no-python; }}\n"
+    ).encode()

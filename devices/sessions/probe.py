@@ -1,0 +1,159 @@
+"""What a device is and how it is doing. Both are POSIX `sh` scripts, so they serve every kind of link."""
+
+import math
+import re
+from contextlib import suppress
+
+from devices.protocol.output import STDOUT
+from devices.sessions.session import Command, Json, Session
+from transfer.base.cancel import Cancel
+from transfer.base.units import KIB, MIB
+from transfer.store.records import new_id
+
+_MAX_REPORT = 256 * KIB
+_MAX_NUMBER = 1e15
+_TIMEOUT = 10
+
+# Each section starts with a line `@name`. SYS and PROC let tests stand in a board's files.
+_PRELUDE = """exec 2>/dev/null; export LC_ALL=C; SYS=${HAUL_PROBE_ROOT}/sys; PROC=${HAUL_PROBE_ROOT}/proc
+section() { printf '\\n@%s\\n' "$1"; }
+"""
+_FACTS = """
+section uname; uname -s; uname -m; uname -r; uname -n
+section release; cat /etc/os-release
+section cores; nproc || grep -c '^processor' "$PROC/cpuinfo" || getconf _NPROCESSORS_ONLN
+section meminfo; cat "$PROC/meminfo"
+section features; grep -E '^(flags|Features)' "$PROC/cpuinfo" | head -n 1
+section model; tr -d '\\000' <"$PROC/device-tree/model" || cat "$SYS/class/dmi/id/product_name"
+section home; printf '%s' "$HOME"
+"""
+_HEALTH = """
+section loadavg; cat "$PROC/loadavg"
+section uptime; cat "$PROC/uptime"
+section meminfo; cat "$PROC/meminfo"
+section disks; df -Pk "$HOME" / /tmp
+section temperatures
+for zone in "$SYS"/class/thermal/thermal_zone*; do echo "$(cat "$zone/temp") $(cat "$zone/type")"; done
+for sensor in "$SYS"/class/hwmon/hwmon*; do echo "$(cat "$sensor/temp1_input") $(cat "$sensor/name")"; done
+section pi_throttled; cat "$SYS/devices/platform/soc/soc:firmware/get_throttled" || vcgencmd get_throttled
+section cooling
+for cooler in "$SYS"/class/thermal/cooling_device*; do echo "$(cat "$cooler/cur_state") $(cat "$cooler/type")"; done
+section tegra_load; cat "$SYS/devices/gpu.0/load" || cat "$SYS/devices/platform/gpu.0/load"
+section nvidia
+nvidia-smi --format=csv,noheader,nounits --query-gpu=name,utilization.gpu,memory.total,memory.used,temperature.gpu
+"""
+# Zones that measure nothing: a Jetson's power chip reads a fixed 100 °C, and Intel's policy zone a fixed 20 °C.
+# Each may appear again as an hwmon chip, with `_` for `-`.
+_FAKE_SENSORS = ("PMIC-Die", "PMIC_Die", "INT3400 Thermal")
+_PI_THROTTLED_NOW = 0b1110  # frequency capped, throttled, or at the soft temperature limit
+
+
+def _report(session: Session, script: str, cancel: Cancel) -> dict[str, list[str]]:
+    output = bytearray()
+
+    def collect(stream: int, cursor: int, data: bytes) -> None:
+        if stream == STDOUT and len(output) < _MAX_REPORT:
+            output.extend(data)
+
+    session.run(Command(new_id(), _PRELUDE + script, timeout=_TIMEOUT), lambda _: None, collect, cancel)
+    sections = [section.strip().splitlines() for section in output.decode(errors="replace").split("\n@")]
+    return {lines[0]: [line.strip() for line in lines[1:] if line.strip()] for lines in sections if lines}
+
+
+def _number(text: str | None) -> float | None:
+    with suppress(TypeError, ValueError):
+        value = float(text or "")
+        return value if abs(value) < _MAX_NUMBER else None
+    return None
+
+
+def _scaled(text: str | None, unit: int) -> int | None:
+    value = _number(text)
+    return None if value is None else int(value * unit)
+
+
+def _line(report: dict[str, list[str]], section: str, number: int = 0) -> str | None:
+    return next(iter(report.get(section, [])[number:]), None)
+
+
+def _memory(report: dict[str, list[str]], key: str) -> int | None:
+    found = re.search(rf"^{key}: +(\d+)", "\n".join(report.get("meminfo", [])), re.MULTILINE)
+    return _scaled(found and found[1], KIB)
+
+
+def read_facts(session: Session, cancel: Cancel) -> Json:
+    """Unknown values are None."""
+    report = _report(session, _FACTS, cancel)
+    release = re.search(r'^PRETTY_NAME="?([^"\n]*)', "\n".join(report.get("release", [])), re.MULTILINE)
+    system, features = _line(report, "uname"), _line(report, "features")
+    return {
+        "os": system and system.lower(),
+        "arch": _line(report, "uname", 1),
+        "kernel": _line(report, "uname", 2),
+        "hostname": _line(report, "uname", 3),
+        "distribution": release and release[1],
+        "model": _line(report, "model"),
+        "cores": _scaled(_line(report, "cores"), 1),
+        "memory_bytes": _memory(report, "MemTotal"),
+        "home": _line(report, "home"),
+        "has_aes": "aes" in features.split() if features else None,
+        "lacks": list(session.lacks),
+    }
+
+
+def read_health(session: Session, cancel: Cancel) -> Json:
+    report = _report(session, _HEALTH, cancel)
+    load = [_number(word) for word in (_line(report, "loadavg") or "").split()[:3]]
+    temperatures: dict[str, float] = {}
+    for reading, _, name in (line.partition(" ") for line in report.get("temperatures", [])):
+        millidegrees = _number(reading)
+        # A sleeping Jetson sensor reads -256 °C.
+        if millidegrees is not None and millidegrees > -100_000 and name not in _FAKE_SENSORS:
+            temperatures[name] = max(round(millidegrees / 1000, 1), temperatures.get(name, -math.inf))
+    return {
+        "load": load if len(load) == 3 and None not in load else None,
+        "uptime_seconds": _number((_line(report, "uptime") or "").partition(" ")[0]),
+        "memory": {"total_bytes": _memory(report, "MemTotal"), "available_bytes": _memory(report, "MemAvailable")},
+        "disks": _disks(report.get("disks", [])),
+        "temperatures": [{"name": name, "celsius": celsius} for name, celsius in temperatures.items()],
+        "throttled": _throttled(report),
+        "gpus": _gpus(report),
+    }
+
+
+def _disks(lines: list[str]) -> list[Json]:
+    """The disk of the home folder comes first."""
+    rows = filter(None, (re.search(r" (\d{1,15}) +\d+ +(\d{1,15}) +\S+ +(/.*)", line) for line in lines))
+    return list(
+        {
+            row[3]: {"path": row[3], "total_bytes": int(row[1]) * KIB, "free_bytes": int(row[2]) * KIB} for row in rows
+        }.values()
+    )
+
+
+def _throttled(report: dict[str, list[str]]) -> bool | None:
+    flags = re.fullmatch(r"(?:throttled=)?(?:0x)?([0-9a-f]+)", _line(report, "pi_throttled") or "")
+    if flags:
+        return bool(int(flags[1], 16) & _PI_THROTTLED_NOW)
+    # A cooling device that works by lowering a clock is engaged. Fans do not count.
+    states = [
+        line.split()[0] for line in report.get("cooling", []) if re.match(r"\d+ .*(freq|Processor|balanced)", line)
+    ]
+    return any(state != "0" for state in states) if states else None
+
+
+def _gpus(report: dict[str, list[str]]) -> list[Json]:
+    rows = [[cell.strip() for cell in line.rsplit(",", 4)] for line in report.get("nvidia", []) if line.count(",") >= 4]
+    tegra_load = _number(_line(report, "tegra_load"))
+    if tegra_load is not None:  # integrated: nvidia-smi is absent, or knows only the name
+        rows = [[rows[0][0] if rows else "NVIDIA Tegra", str(tegra_load / 10), "", "", ""]]
+    return [
+        {
+            "name": name,
+            "utilization_percent": _number(load),
+            "memory_total_bytes": _scaled(total, MIB),
+            "memory_used_bytes": _scaled(used, MIB),
+            "celsius": _number(celsius),
+        }
+        for name, load, total, used, celsius in rows
+    ]

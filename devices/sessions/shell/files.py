@@ -1,0 +1,200 @@
+"""What a shell-only device holds: names, kinds, sizes and digests. A request covers many paths at once."""
+
+import heapq
+import math
+import posixpath
+import re
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
+
+from devices.protocol.wire import protocol_error
+from devices.sessions.session import Json
+from devices.sessions.shell.shell import Shell, encode
+from transfer.base.errors import Conflict, Denied, Invalid
+from transfer.base.units import KIB
+from transfer.portable.filesystem import SPECIAL, FolderContents, Found, Room, below
+from transfer.portable.listing import FILE, FOLDER, LINK, MAX_ENTRIES, MAX_PATH
+
+_KINDS = {"-": FILE, "d": FOLDER, "l": LINK}
+_SETTLE_SECONDS = 2
+_BLOCK = 64 * KIB  # as in files.sh
+
+# A path's stamp and SHA-256, so that the device does not hash an unchanged file twice.
+KnownDigests = dict[str, tuple[str, str]]
+
+
+def read_from(path: str, offset: int) -> str:
+    """A script that prints a file from `offset` on."""
+    return f"read_from {shlex.quote(path)} {offset // _BLOCK} {offset % _BLOCK}"
+
+
+def read_up_to(path: str, offset: int) -> str:
+    """A script that prints a file's first `offset` bytes."""
+    return f"read_up_to {shlex.quote(path)} {offset // _BLOCK} {offset % _BLOCK}"
+
+
+def piped(paths: Iterable[str], command: str) -> str:
+    return f"list {shlex.join(paths)} | {command}"
+
+
+def _mode(letters: str) -> int:
+    bits = sum(0o400 >> place for place, letter in enumerate(letters[1:10]) if letter.islower())
+    special = (0o4000 >> place for place, letter in enumerate(letters[3:10:3]) if letter in "sStT")
+    return bits + sum(special)
+
+
+class Files:
+    """The `FileSystem` of a shell-only device. The shell has read files.sh.
+
+    `action` completes "cannot ..." in any error.
+    """
+
+    tick_ns = 10**9
+
+    def __init__(self, shell: Shell, action: str, known: KnownDigests) -> None:
+        self.shell = shell
+        self.action = action
+        self._known = known
+        self._unsettled: set[str] = set()  # stamps that a further write might leave the same
+
+    def ask(self, script: str) -> str:
+        return self.shell.ask(self.action, script)
+
+    def resolve(self, path: str, home: str) -> str:
+        """`~` and relative paths start at the home folder. A final `/` is kept."""
+        first, slash, rest = path.partition("/")
+        if re.fullmatch(r"~[\w.-]*", first, re.ASCII):
+            path = (home if first == "~" else self.ask(f"printf %s {first}")) + slash + rest
+        return posixpath.join(home, path)
+
+    def nearest_folder(self, path: str) -> tuple[str, str]:
+        """The real path of the deepest folder on the way to `path`, and the rest."""
+        rest, folder, _ = self.ask(f"nearest {shlex.quote(path)}").split("\0")
+        return "/" + folder.lstrip("/"), rest.strip("/")
+
+    def _described(self, paths: Sequence[str], command: str) -> dict[str, Found]:
+        now, *records = self.ask(piped(paths, command)).split(f"{self.shell.mark} ")
+        found = {}
+        for record in records:
+            line, _, path = record.removesuffix("\n").partition("\n")
+            letters, size, mtime, owner, group, disk, inode, *change = line.split(" ")
+            # Where change times are whole seconds, a second write within one would not show.
+            if not (change and (re.search(r"\.0*[1-9]", line) or int(change[0]) + _SETTLE_SECONDS < int(now))):
+                self._unsettled.add(line)
+            kind = _KINDS.get(letters[0], SPECIAL)
+            facts = (_mode(letters), int(mtime) * 10**9, int(owner), int(group), disk, int(inode), line)
+            found[path] = Found(kind, int(size) if kind == FILE else 0, *facts)
+        if len(found) < len(records) or not found.keys() <= set(paths):
+            raise protocol_error("it describes a path that was not asked for")
+        targets = self.link_targets([path for path, there in found.items() if there.kind == LINK])
+        return found | {path: found[path]._replace(target=target) for path, target in targets.items()}
+
+    def status(self, path: str, follow: bool) -> Found:
+        """Unlike `look`, this raises if nothing is there."""
+        return self._described([path], "describe -L" if follow else "describe")[path]
+
+    def look(self, paths: Sequence[str], follow: bool = False) -> dict[str, Found]:
+        return self._described(list(dict.fromkeys(paths)), f"describe_existing {'-L' * follow}") if paths else {}
+
+    def contents(self, folders: Sequence[str]) -> dict[str, FolderContents]:
+        words = iter(self.ask(f"contents {shlex.join(folders)}").split("\0")[:-1] if folders else ())
+        found: dict[str, FolderContents] = {}
+        names: list[str] = []
+        for word in words:
+            if word.startswith("/"):
+                names = []
+                found[next(words, "")] = FolderContents(names if "r" in word else None, "w" in word, "o" in word)
+            elif word in ("", ".", "..") or "/" in word or len(word) > MAX_PATH:
+                raise protocol_error(f"it lists {word[:200]!r}, which lies outside the folder")
+            else:
+                names.append(word)
+        return found
+
+    def require_listable(self, folders: Sequence[str]) -> None:
+        """To the shell, a folder that it fails to read looks empty. `ls` complains."""
+        self.ask(piped(folders, "xargs -0 ls -A >/dev/null"))
+
+    def mount_table(self) -> str:
+        return self.ask("cat /proc/self/mountinfo || true")
+
+    def room(self, folder: str) -> Room:
+        """Not every df counts inodes."""
+        quoted, figures = shlex.quote(folder), r" (\d+) +-?\d+ +(\d+) +(?:-?\d+%|-) "
+        report = self.ask(f"df -Pk {quoted} || true; printf '\\0'; df -Pi {quoted} || true").split("\0")
+        blocks, inodes = (re.search(figures, part) for part in report)
+        return Room(
+            int(blocks[2]) * KIB if blocks and int(blocks[1]) else math.inf,
+            int(inodes[2]) if inodes and int(inodes[1]) else math.inf,
+        )
+
+    def link_targets(self, paths: Sequence[str]) -> dict[str, str]:
+        records = self.ask(f"link_targets {shlex.join(paths)}").split(f"{self.shell.mark} ")[1:] if paths else []
+        return {path: record.removesuffix("\n") for path, record in zip(paths, records, strict=True)}
+
+    def hash(self, paths: Sequence[str], required: bool = False) -> dict[str, str]:
+        """Unless they are required, files that cannot be read are left out."""
+        # sha256sum prints some names in ways of its own, so those files go by number.
+        odd = {f"- {number}": path for number, path in enumerate(paths) if re.search(r"[\\\r\n]", path)}
+        plain = sorted(set(paths) - set(odd.values()))
+        lines = [piped(plain, "xargs -0 sha256sum")] if plain else []
+        lines += [f'sum=$(sha256sum <{shlex.quote(path)}); echo "$sum {label[2:]}"' for label, path in odd.items()]
+        script = "\n".join(lines if required else ["set +e", *lines, "true"])
+        found = re.findall(r"(?m)^([0-9a-f]{64})  (.*)$", self.ask(script)) if paths else []
+        return {odd.get(name, name): sha256 for sha256, name in found}
+
+    def digests(self, stamps: Mapping[str, str], required: bool = False) -> dict[str, str]:
+        """As `hash`, for paths with their stamps. A file is not hashed again while its stamp stays the same."""
+        remembered = {path: self._known.get(path, ("", "")) for path in stamps}
+        found = {path: sha256 for path, (stamp, sha256) in remembered.items() if stamp == stamps[path]}
+        found |= self.hash([path for path in stamps if path not in found], required)
+        self.remember(stamps, found)
+        return found
+
+    def remember(self, stamps: Mapping[str, str], digests: Mapping[str, str]) -> None:
+        if len(self._known) > MAX_ENTRIES:
+            self._known.clear()
+        for path, stamp in stamps.items():
+            if path in digests and stamp not in self._unsettled:
+                self._known[path] = (stamp, digests[path])
+
+    def forget(self, path: str) -> None:
+        self._known.pop(path, None)
+
+    def list_folder(self, path: str, after: str, limit: int) -> Json:
+        more, there = False, self.contents([path]).get(path)
+        if not there:
+            found = {path: self.status(path, follow=False)}
+        elif there.names is None:
+            raise Denied("permission_denied", f"cannot list {path}: Permission denied", "Check its owner and mode.")
+        else:
+            names = heapq.nsmallest(limit + 1, (name for name in there.names if name > after))
+            found, more = (
+                self.look([below(path.rstrip("/") or "/", name) for name in names[:limit]]),
+                len(names) > limit,
+            )
+        items = [
+            {
+                "name": posixpath.basename(location),
+                "kind": "special" if status.kind == SPECIAL else status.kind,
+                "size": status.size if status.kind == FILE else None,
+                "mode": status.mode,
+                "mtime": status.mtime_ns // 10**9,
+                "target": status.target or None,
+            }
+            for location, status in found.items()
+        ]
+        return {"path": path, "items": items, "more": more}
+
+    def read_window(self, path: str, offset: int, length: int) -> tuple[bytes, int, int]:
+        status, quoted = self.status(path, follow=True), shlex.quote(path)
+        if status.kind != FILE:
+            raise Invalid("not_a_file", f"cannot read {path}: it is not a regular file", "For a folder, list it.")
+        offset = max(status.size + offset, 0) if offset < 0 else offset
+        # Files in /proc and /sys report no true size, and some cannot seek.
+        is_small = max(status.size, offset) <= _BLOCK
+        source = f"cat {quoted} | tail -c +{offset + 1}" if is_small else read_from(path, offset)
+        data = encode(self.ask(f"head -c 1 {quoted} >/dev/null; {source} | head -c {length + 1}"))
+        if not (data or is_small) and offset < self.status(path, follow=True).size:
+            raise Conflict("io_error", f"cannot read {path} at offset {offset}", "Check the path and its disk.")
+        reached_end = 0 < len(data) <= length
+        return data[:length], offset, offset + len(data) if reached_end else max(status.size, offset + len(data))

@@ -1,0 +1,140 @@
+"""A session with a device that has only a shell."""
+
+import posixpath
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from devices.sessions.session import Command, CommandInput, Json, Meter, OnOutput
+from devices.sessions.shell import durable
+from devices.sessions.shell.attached import Attached
+from devices.sessions.shell.files import Files, KnownDigests
+from devices.sessions.shell.link import Link
+from devices.sessions.shell.pull import Pull
+from devices.sessions.shell.push import Push
+from devices.sessions.shell.shell import Shell, library
+from transfer.base.cancel import Cancel
+from transfer.base.errors import Conflict, HaulError
+from transfer.portable.catalog import Catalog
+from transfer.portable.index import ContentIndex
+from transfer.portable.listing import Entry, last_part
+from transfer.portable.survey import Destination
+
+PROGRAMS = (
+    "cat chmod date dd df grep head ln ls mkdir mv readlink rm rmdir setsid sha256sum sleep sync tail tar touch xargs"
+)
+_HELLO = f"""printf '%s\\0' "${{HOME:-/}}"
+(cd "${{HOME:-/}}") 2>/dev/null && printf %s "${{HOME:-/}}"; printf '\\0'
+for name in {PROGRAMS}; do command -v $name >/dev/null || echo $name; done
+[ -r /proc/self/stat ] || echo /proc"""
+
+
+class ShellSession:
+    """`client` is the same for each connection of this daemon to this device, and for no other's."""
+
+    lacks: tuple[str, ...] = ("delta", "compression")
+
+    def __init__(self, link: Link, client: str, cancel: Cancel) -> None:
+        self._link = link
+        self._client = client
+        self._known: KnownDigests = {}
+        self._pushing: dict[str, threading.Thread] = {}
+        with link.shell(cancel, "") as shell:
+            self._home, entered_home, missing = shell.ask("look at the device", _HELLO).split("\0")
+        self._command_folder = entered_home or "/"  # as with ssh
+        if missing:
+            message = f"it has no working Python 3.8 or later, and its shell lacks {', '.join(missing.split())[:300]}"
+            raise Conflict("no_python", message, "Install python3 there, or a BusyBox that has these.")
+
+    @property
+    def alive(self) -> bool:
+        return not self._link.error
+
+    def watch(self) -> HaulError:
+        return self._link.watch()
+
+    def close(self) -> None:
+        self._link.close()
+
+    @contextmanager
+    def _files(self, cancel: Cancel, verb: str, path: str) -> Iterator[tuple[Files, str]]:
+        """Also gives the absolute path."""
+        with self._link.shell(cancel, library("files")) as shell:
+            files = Files(shell, f"{verb} {path}", self._known)
+            path = files.resolve(path, self._home)
+            files.action = f"{verb} {path}"
+            yield files, path
+
+    @contextmanager
+    def _turn(self, root: str, cancel: Cancel) -> Iterator[None]:
+        """One push to a destination at a time."""
+        thread = threading.current_thread()
+        while self._pushing.setdefault(root, thread) is not thread:
+            cancel.sleep(0.05)
+        try:
+            yield
+        finally:
+            del self._pushing[root]
+
+    def push(self, catalog: Catalog, destination: Destination, limit_rate: int | None, meter: Meter) -> Json:
+        @contextmanager
+        def counted(shell: Shell) -> Iterator[Shell]:
+            try:
+                yield shell
+            finally:
+                meter.wire_bytes += shell.bytes_sent
+
+        @contextmanager
+        def open_shell(script: str) -> Iterator[Shell]:
+            with self._link.shell(catalog.cancel, script) as shell, counted(shell):
+                yield shell
+
+        with self._files(catalog.cancel, "write", destination.path) as (files, path), counted(files.shell):
+            meter.reached = True
+            push = Push(files, open_shell, self._client, catalog, replace(destination, path=path), limit_rate, meter)
+            with self._turn(push.root, catalog.cancel):
+                return push.run()
+
+    def pull(
+        self,
+        path: str,
+        destination: Destination,
+        limit_rate: int | None,
+        index: ContentIndex,
+        meter: Meter,
+        cancel: Cancel,
+    ) -> tuple[list[Entry], Json]:
+        with self._files(cancel, "read", path) as (files, root):
+            meter.reached = True
+            try:
+                return Pull(files, root, limit_rate, cancel).run(destination, last_part(path, "pulled"), index, meter)
+            finally:
+                meter.wire_bytes += files.shell.bytes_received
+
+    def run(
+        self, command: Command, on_start: Callable[[CommandInput], None], on_output: OnOutput, cancel: Cancel
+    ) -> Json:
+        cwd = command.cwd
+        if cwd.startswith("~"):
+            with self._files(cancel, "enter", cwd) as (_, cwd):
+                pass
+        cwd = posixpath.join(self._home, cwd) if cwd else self._command_folder
+        if not command.durable:
+            return Attached(self._link, command, cwd, on_start, on_output).run(cancel)
+        if command.tty and not command.started:
+            raise Conflict("no_spool", "a terminal on this device ends with its connection")
+        with self._link.shell(cancel, durable.prelude(command.id)) as shell:
+            return durable.Durable(shell, command, on_output, cancel).run(cwd, on_start)
+
+    def discard(self, command_id: str, cancel: Cancel) -> None:
+        with self._link.shell(cancel, durable.prelude(command_id)) as shell:
+            shell.ask("end the command", "discard")
+
+    def list_folder(self, path: str, after: str, limit: int, cancel: Cancel) -> Json:
+        with self._files(cancel, "list", path) as (files, path):
+            return files.list_folder(path, after, limit)
+
+    def read_window(self, path: str, offset: int, length: int, cancel: Cancel) -> tuple[bytes, int, int]:
+        with self._files(cancel, "read", path) as (files, path):
+            return files.read_window(path, offset, length)

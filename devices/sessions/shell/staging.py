@@ -1,0 +1,107 @@
+"""The staging folder of a push to a shell-only device (push.sh)."""
+
+import posixpath
+import secrets
+import shlex
+import time
+from collections.abc import Callable, Sequence
+from random import uniform
+
+from devices.sessions.shell.files import Files
+from devices.sessions.shell.shell import library
+from transfer.base.cancel import Cancel
+from transfer.base.errors import HaulError
+from transfer.portable.filesystem import Room, mount_points
+from transfer.portable.names import refused_name_error, twins_error
+from transfer.portable.planner import StagingFacts, closed_folder_error, out_of_inodes, staged_name, staging_path
+from transfer.portable.staging import MIN_STALL_SECONDS, WAITING, busy_error
+
+# A shell that waits for its next command gives no sign of life, so unless it is stopped it gets this much longer.
+_PATIENCE_WITH_A_RUNNING_SHELL = 20
+
+
+class ShellStaging:
+    """`folder` is the deepest one on the way to `root` that exists."""
+
+    def __init__(self, files: Files, root: str, folder: str, client: str) -> None:
+        self._files = files
+        self._root = root
+        self._is_held = False
+        parent = posixpath.dirname(root)
+        inside = root == folder and not self._can_rename(parent, root)
+        self.path = staging_path(root, inside)
+        self._nearest = parent if root == folder and not inside else folder
+        self.new_parents = []  # deepest first
+        while len(parent) > len(folder):
+            self.new_parents.append(parent)
+            parent = posixpath.dirname(parent)
+        self.prelude = (
+            f"stage={shlex.quote(self.path)} client={client}\n{library('files', 'push')}"
+            f"note=$state/staging/{staged_name(self.path)}"
+        )
+        files.shell.prepare(self.prelude)
+        if not self._is_writable(self._nearest):
+            files.ask(f"true 2>&1 >{shlex.quote(self.path)} | grep Read-only >&2 && exit 1 || true")
+            raise closed_folder_error(self._nearest)
+
+    def _is_writable(self, folder: str) -> bool:
+        return not self._files.ask(f"[ -w {shlex.quote(folder)} ] || echo closed")
+
+    def _can_rename(self, parent: str, folder: str) -> bool:
+        """Across a mount, mv would copy."""
+        disks = {status.disk for status in self._files.look([parent, folder]).values()}
+        is_mounted = folder in mount_points(self._files.mount_table(), folder)
+        return len(disks) == 1 and not is_mounted and self._is_writable(parent)
+
+    def acquire(self, cancel: Cancel, stall_seconds: float, on_note: Callable[[str], None]) -> None:
+        """Make the folder, and wait for any other transfer that is using it, as long as that one is alive."""
+        self._files.shell.prepare("trap leave EXIT")
+        last, changed_at = "", time.monotonic()
+        while busy := self._files.ask("enter"):
+            on_note(WAITING)
+            _, pid, state, listing, *_ = [*busy.split(), "", "", ""]
+            if pid + listing != last:
+                last, changed_at = pid + listing, time.monotonic()
+            patience = max(stall_seconds, MIN_STALL_SECONDS) * (1 if state == "T" else _PATIENCE_WITH_A_RUNNING_SHELL)
+            if time.monotonic() - changed_at > patience:
+                raise busy_error(self._root, pid, patience)
+            cancel.sleep(uniform(0.05, 0.3))
+        self._is_held = True
+        on_note("")
+
+    def release_script(self, keep_partial: bool) -> str:
+        return f"{'' if keep_partial else 'clear_stage; '}leave {shlex.join(self.new_parents)}"
+
+    def release(self, keep_partial: bool) -> None:
+        self._files.ask(self.release_script(keep_partial))
+
+    def sizes(self) -> dict[str, int]:
+        """Of the files that are in the folder, by their paths."""
+        there = self._files.contents([self.path]).get(self.path)
+        paths = [f"{self.path}/{name}" for name in (there.names or () if there else ()) if not name.startswith("busy.")]
+        return {path: status.size for path, status in self._files.look(paths).items()}
+
+    def room(self) -> Room:
+        return self._files.room(self._nearest)
+
+    def naming_inodes(self, error: HaulError) -> HaulError:
+        """The system has one error for a lack of space and a lack of inodes."""
+        if error.code == "no_space" and not self.room().inodes:
+            return out_of_inodes(f"cannot write {self._root}: its file system has no inodes left")
+        return error
+
+    def facts(self, has_links: bool) -> StagingFacts:
+        """With `has_links`, it finds out whether the file system can hold one."""
+        if not self._is_held:
+            return StagingFacts(self.path)
+        holds_links = not (has_links and self._files.ask("try_link"))
+        return StagingFacts(self.path, secrets.token_hex(4), self._files.status(self.path, follow=False), holds_links)
+
+    def try_names(self, groups: Sequence[Sequence[str]]) -> None:
+        """Raises unless the file system can hold each group of names side by side."""
+        lines = [f"try_names {shlex.join(map(posixpath.basename, paths))}; printf '\\0'" for paths in groups]
+        answers = self._files.ask("\n".join(lines)).split("\0") if groups else []
+        for paths, answer in zip(groups, answers, strict=False):
+            verdict, _, why = answer.strip().partition(" ")
+            if verdict:
+                raise twins_error(paths) if verdict == "twins" else refused_name_error(" or ".join(paths), why)

@@ -1,0 +1,107 @@
+"""Whatever the other end sends, the decoder gives a value or a protocol error, and nothing lands outside."""
+
+import os
+import zlib
+from contextlib import suppress
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from devices.helper import wire
+from devices.protocol.connection import Connection
+from devices.protocol.receiver import Receiver
+from tests.support.files import MIB
+from tests.support.loopback import served_by
+from transfer.base.cancel import Cancel
+from transfer.base.errors import HaulError
+from transfer.portable import codec
+from transfer.portable.index import ContentIndex
+from transfer.portable.survey import Destination
+
+codings = st.sampled_from([codec.Coding(deflate=True), *(codec.Coding(planes=planes) for planes in range(16))])
+ROOT = ["", "folder", 0, 0o755, 0]
+
+
+def batch(literals, coding):
+    steps = [wire.encode_step(wire.BEGIN), wire.encode_step(wire.LITERAL, len(literals))]
+    steps.append(wire.encode_step(wire.END, sha256="ab" * 32))
+    return wire.encode_batch_head(steps, coding, len(literals)) + codec.encode(literals, coding)
+
+
+@given(st.binary(), codings)
+def test_a_batch_decodes_to_what_was_encoded(literals, coding):
+    steps, decoded = wire.decode_batch(batch(literals, coding))
+    assert (bytes(decoded), steps[-1].sha256) == (literals, "ab" * 32)
+
+
+@settings(max_examples=600)
+@given(st.binary(), codings, st.lists(st.tuples(st.integers(0, 200), st.binary(max_size=3), st.integers(0, 3))))
+def test_a_damaged_batch_is_refused_or_adds_up(literals, coding, damage):
+    payload = bytearray(batch(literals, coding))
+    for place, replacement, removed in damage:
+        payload[place : place + removed] = replacement
+    try:
+        steps, decoded = wire.decode_batch(payload)
+    except HaulError as error:
+        assert error.code == "protocol_error"
+    else:
+        assert len(decoded) == sum(step.number for step in steps if step.code == wire.LITERAL)
+
+
+frames = st.builds(
+    lambda channel, kind, payload: wire.HEADER.pack(channel, kind, len(payload)) + payload,
+    st.integers(0, 2),
+    st.integers(0, 9),
+    st.binary(max_size=30) | st.sampled_from([b"{}", b'{"kind": 1}', b"[1]", b"{" + b'"a":{' * 500]),
+)
+
+
+@settings(max_examples=300)
+@given(st.lists(frames | st.binary(max_size=12), max_size=8))
+def test_any_stream_ends_the_connection_with_an_error_of_ours(pieces):
+    read_fd, feed = os.pipe()
+    connection = Connection(read_fd, os.open(os.devnull, os.O_WRONLY), 60)
+    channel = connection.open()
+    with suppress(BrokenPipeError):
+        os.write(feed, b"".join(pieces))
+    os.close(feed)
+    assert connection.watch().code in ("protocol_error", "link_lost")
+    with pytest.raises(HaulError):
+        for _ in range(len(pieces) + 1):
+            channel.receive_json()
+
+
+def test_compression_bombs_are_refused():
+    bomb = zlib.compress(b'{"a":"' + bytes(100 * MIB).replace(b"\0", b"a") + b'"}', 1)
+    head = wire.encode_batch_head([wire.encode_step(wire.LITERAL, 10)], codec.Coding(deflate=True), 10)
+    for decode, payload in ((wire.decode_json, bomb), (wire.decode_batch, head + bomb[2:])):
+        with pytest.raises(HaulError, match="protocol"):
+            decode(payload)
+
+
+@pytest.mark.parametrize(
+    "entries",
+    [
+        [ROOT, ["../escaped", "file", 0, 0o644, 0]],
+        [ROOT, ["/tmp/escaped", "file", 0, 0o644, 0]],
+        [ROOT, ["/escaped", "file", 0, 0o644, 0]],
+        [ROOT, ["..", "folder", 0, 0o755, 0], ["../escaped", "file", 0, 0o644, 0]],
+        [ROOT, ["l", "link", 0, 0o777, 0, "", ".."], ["l/escaped", "file", 0, 0o644, 0]],
+        [ROOT, ["d", "folder", 0, 0o755, 0], ["d", "link", 0, 0o777, 0, "", ".."]],
+        [ROOT, ["suid", "file", 0, 0o4755, 0]],
+        [ROOT, ["a\0b", "file", 0, 0o644, 0]],
+        [["", "link", 0, 0o777, 0, "", "/"]],
+        [["../escaped", "file", 0, 0o644, 0]],
+        [],
+    ],
+)
+def test_a_listing_that_could_leave_the_destination_writes_nothing(tmp_path, entries):
+    destination = Destination(str(tmp_path / "in" / "side"))
+    with (
+        served_by(lambda channel: channel.send_json(entries=entries, more=False, warnings=[])) as (channel, _),
+        pytest.raises(HaulError) as refusal,
+    ):
+        Receiver(channel, destination, "name", ContentIndex(), Cancel(), lambda *_: None).run()
+    assert refusal.value.code == "bad_listing"
+    assert not os.listdir(tmp_path)

@@ -1,0 +1,1 @@
+"""What everything else stands on: errors, cancelling, sizes and pacing. It runs on devices too."""

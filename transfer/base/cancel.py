@@ -1,0 +1,54 @@
+"""A flag by which one thread asks work in other threads to stop."""
+
+from __future__ import annotations
+
+import threading
+from contextlib import contextmanager
+from typing import Callable, Iterator
+
+from transfer.base.errors import Cancelled
+
+
+def cancelled() -> Cancelled:
+    return Cancelled(
+        "cancelled", "cancelled before it finished", "Start it again; a transfer continues from what arrived."
+    )
+
+
+class Cancel:
+    def __init__(self) -> None:
+        self._event = threading.Event()
+        self._lock = threading.Lock()
+        self._callbacks: list[Callable[[], object]] = []
+
+    @property
+    def is_set(self) -> bool:
+        return self._event.is_set()
+
+    def set(self) -> None:
+        with self._lock:
+            self._event.set()
+            callbacks, self._callbacks = self._callbacks, []
+        for callback in callbacks:
+            callback()
+
+    def check(self) -> None:
+        if self._event.is_set():
+            raise cancelled()
+
+    def sleep(self, seconds: float) -> None:
+        if self._event.wait(seconds):
+            raise cancelled()
+
+    @contextmanager
+    def calling(self, callback: Callable[[], object]) -> Iterator[None]:
+        """Run `callback` if the flag is set during the block, to wake whatever blocks there."""
+        with self._lock:
+            self.check()
+            self._callbacks.append(callback)
+        try:
+            yield
+        finally:
+            with self._lock:
+                if callback in self._callbacks:
+                    self._callbacks.remove(callback)

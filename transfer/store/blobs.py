@@ -1,0 +1,271 @@
+"""Blobs: whole, read-only files named by their SHA-256."""
+
+import os
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from transfer.base.errors import TooLarge
+from transfer.base.units import format_size
+from transfer.portable.commit import FEW_SYNCS
+from transfer.portable.disk import (
+    Bytes,
+    HashingWriter,
+    free_space,
+    remove_tree,
+    require_space,
+    sync_file_system,
+    sync_path,
+)
+from transfer.portable.listing import SHA256
+from transfer.store.records import new_id
+
+LEASE_SECONDS = 3600
+
+
+class Store:
+    """The blobs, what keeps each from being removed, and the quota that they share with content on its way."""
+
+    def __init__(self, root: Path, quota: int | None = None) -> None:
+        self.quota = quota
+        self.blobs = root / "blobs"
+        self.incoming = root / "incoming"  # partial data that a job continues after a restart
+        self.scratch = root / "scratch"  # emptied at every start
+        self.damaged = root / "damaged"
+        remove_tree(self.scratch)
+        for folder in (self.blobs, self.incoming, self.scratch, self.damaged):
+            folder.mkdir(parents=True, exist_ok=True)
+        self._lock = threading.RLock()
+        self._pins: Counter[str] = Counter()
+        self._leases: dict[str, float] = {}  # when each ends
+        self._claims: dict[str, int] = {}  # bytes of the quota, by the id of an upload or batch
+        self._used: int | None = None  # counted when first asked for
+
+    def path(self, sha256: str) -> str:
+        return f"{self.blobs}/{sha256[:2]}/{sha256}"
+
+    def size(self, sha256: str) -> int | None:
+        """None if the store lacks this content."""
+        try:
+            return os.stat(self.path(sha256)).st_size
+        except FileNotFoundError:
+            return None
+
+    def require_space(self, needed: int, action: str) -> None:
+        require_space(needed, free_space(self.blobs), action)
+        self._require_quota(needed, action)
+
+    def claim(self, id: str, size: int, action: str) -> None:
+        """Count content that is on its way against the quota, until `release`. A repeat adds to the claim."""
+        with self._lock:
+            self.require_space(size, action)
+            self.restore_claim(id, self._claims.get(id, 0) + size)
+
+    def restore_claim(self, id: str, size: int) -> None:
+        """For one that was granted before a restart."""
+        with self._lock:
+            self._claims[id] = size
+
+    def release(self, id: str) -> None:
+        with self._lock:
+            self._claims.pop(id, None)
+
+    def digests(self) -> Iterator[str]:
+        for folder in self.blobs.glob("??/"):
+            yield from (name for name in os.listdir(folder) if SHA256.fullmatch(name) and name[:2] == folder.name)
+
+    def used(self) -> int:
+        with self._lock:
+            if self._used is None:
+                self._used = sum(self.size(sha256) or 0 for sha256 in self.digests())
+            return self._used
+
+    def _count(self, change: int) -> None:
+        if self._used is not None:
+            self._used += change
+
+    def _require_quota(self, needed: int, action: str, with_claims: bool = True) -> None:
+        if not self.quota or needed <= 0:
+            return
+        with self._lock:
+            used, claimed = self.used(), sum(self._claims.values()) if with_claims else 0
+        if used + claimed + needed > self.quota:
+            uploads = f", with {format_size(claimed)} more for open uploads," if claimed else ""
+            raise TooLarge(
+                "over_quota",
+                f"cannot {action}: {format_size(needed)} is needed, and the store holds {format_size(used)}{uploads}"
+                f" under a quota of {format_size(self.quota)}",
+                "Delete artifacts or open uploads, run `haul gc --older-than 0`,"
+                " or raise `quota` under [store] in config.toml.",
+            )
+
+    def set_aside(self, sha256: str, status: os.stat_result) -> None:
+        """Take out a blob that was found damaged, so that the same content can be stored again."""
+        with self._lock, suppress(OSError):
+            if os.path.samestat(status, os.stat(self.path(sha256))):  # or it has just been mended
+                os.replace(self.path(sha256), self.damaged / sha256)
+                self._count(-status.st_size)
+
+    @contextmanager
+    def pinned(self, digests: Iterable[str] = ()) -> Iterator[Callable[[str], None]]:
+        """Keep blobs from being removed during the block. The function given pins one more."""
+        mine: Counter[str] = Counter()
+
+        def pin(sha256: str) -> None:
+            with self._lock:
+                self._pins[sha256] += 1
+                mine[sha256] += 1
+
+        try:
+            for sha256 in digests:
+                pin(sha256)
+            yield pin
+        finally:
+            with self._lock:
+                self._pins -= mine
+
+    def lease(self, digests: Iterable[str]) -> list[str]:
+        """Keep these contents for a while, since a client relies on them between two requests. Returns the lacking."""
+        lacking, now = [], time.monotonic()
+        with self._lock:
+            self._leases = {sha256: end for sha256, end in self._leases.items() if end > now}
+        for sha256 in digests:
+            with self._lock:
+                if self.size(sha256) is None:
+                    lacking.append(sha256)
+                else:
+                    self._leases[sha256] = now + LEASE_SECONDS
+        return lacking
+
+    def end_leases(self, digests: Iterable[str]) -> None:
+        with self._lock:
+            for sha256 in digests:
+                self._leases.pop(sha256, None)
+
+    def is_in_use(self, sha256: str) -> bool:
+        """Whether it is pinned or leased."""
+        with self._lock:
+            return sha256 in self._pins or self._leases.get(sha256, 0) > time.monotonic()
+
+    def remove_unless(self, sha256: str, is_referenced: Callable[[str], bool]) -> int:
+        """Remove a blob that is neither in use nor referenced; returns the bytes freed."""
+        doomed = self.scratch / new_id()
+        with self._lock:
+            size = self.size(sha256)
+            if size is None or self.is_in_use(sha256) or is_referenced(sha256):
+                return 0
+            try:
+                os.rename(self.path(sha256), doomed)  # unlinking a large file is too slow to do under the lock
+            except OSError:  # a full disk has no room for the new name
+                doomed = Path(self.path(sha256))
+                doomed.unlink()
+            self._count(-size)
+        doomed.unlink(missing_ok=True)
+        return size
+
+    def adopt(self, files: dict[str, str], claim: str = "") -> None:
+        """Move verified files, keyed by SHA-256, into the store for good. The caller has pinned them.
+
+        They replace blobs of the same name, which mends any that were damaged. They use up `claim`.
+        """
+        self._sync(files.values())
+        if self.quota:
+            growth = sum(map(self._growth, files, files.values()))
+            self._require_quota(growth, "store it", with_claims=claim not in self._claims)
+        folders = set()
+        for sha256, source in files.items():
+            target = self.path(sha256)
+            folder = os.path.dirname(target)
+            if folder not in folders:
+                folders.add(folder)
+                with suppress(FileExistsError):
+                    os.mkdir(folder)
+                    folders.add(str(self.blobs))
+            os.chmod(source, 0o400)
+            with self._lock:
+                self._count(self._growth(sha256, source))
+                os.replace(source, target)
+        self.release(claim)
+        self._sync(folders)
+
+    def _growth(self, sha256: str, source: str) -> int:
+        return os.stat(source).st_size - (self.size(sha256) or 0)
+
+    def _sync(self, paths: Iterable[str]) -> None:
+        paths = list(paths)
+        if len(paths) > FEW_SYNCS:
+            sync_file_system(self.blobs)
+        else:
+            for path in paths:
+                sync_path(path)
+
+    @contextmanager
+    def batch(self) -> Iterator["Batch"]:
+        """New blobs that are synced together, and pinned until the block ends."""
+        with self.pinned() as pin:
+            batch = Batch(self, pin)
+            try:
+                yield batch
+            finally:
+                batch.discard()
+
+
+class Batch:
+    """Write a file with `write` and `end`, as often as needed, then `commit`."""
+
+    def __init__(self, store: Store, pin: Callable[[str], None]) -> None:
+        self.pin = pin
+        self._store = store
+        self._files: dict[str, str] = {}
+        self._id = new_id()
+        self._path = ""
+        self._writer: HashingWriter | None = None
+
+    def claim(self, size: int, action: str) -> None:
+        """Refuse now if `size` more bytes do not fit, and count them against the quota from here on."""
+        self._store.claim(self._id, size, action)
+
+    def write(self, data: Bytes) -> None:
+        self._open().write(data)
+
+    def end(self) -> tuple[str, int]:
+        """The finished file's SHA-256 and size."""
+        writer = self._open()
+        writer.close()
+        self._writer = None
+        sha256 = writer.digest.hexdigest()
+        if sha256 in self._files:
+            os.unlink(self._path)
+        else:
+            self.pin(sha256)
+            self._files[sha256] = self._path
+        return sha256, writer.size
+
+    def add(self, blocks: Iterable[Bytes]) -> tuple[str, int]:
+        for block in blocks:
+            self.write(block)
+        return self.end()
+
+    def commit(self) -> None:
+        self._store.adopt(self._files, self._id)
+        self._files = {}
+
+    def discard(self) -> None:
+        self._store.release(self._id)
+        if self._writer:
+            self._writer.close()
+            self._writer = None
+            os.unlink(self._path)
+        for path in self._files.values():
+            with suppress(FileNotFoundError):
+                os.unlink(path)
+        self._files = {}
+
+    def _open(self) -> HashingWriter:
+        if not self._writer:
+            self._path = f"{self._store.scratch}/{new_id()}"
+            self._writer = HashingWriter(self._path)
+        return self._writer

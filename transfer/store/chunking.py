@@ -1,0 +1,142 @@
+"""The workstation's catalog: it cuts files into content-defined chunks, and finds those a device holds."""
+
+from collections.abc import Iterator, Sequence
+
+from pyfastcdc import FastCDC
+from xxhash import xxh3_64_intdigest
+
+from transfer.base.cancel import Cancel
+from transfer.base.units import GIB, KIB, MIB
+from transfer.portable.catalog import HELD_PREFIX, OLD_FILE, Catalog, Reading, Span
+from transfer.portable.delivery import Need
+from transfer.portable.index import ContentIndex
+from transfer.portable.tree import Tree
+from transfer.store.chunk_memory import ChunkList, ChunkMemory
+
+_WINDOW = 512  # chunks that are matched at a time
+_MAX_BASIS_CHUNKS = 250_000
+
+
+def chunk_size_for(size: int) -> int:
+    """Larger files get larger chunks, so that no list passes about 150,000 entries."""
+    average, limit = 16 * KIB, 3 * GIB
+    while size > limit and average < 4 * MIB:
+        average, limit = average * 4, limit * 4
+    return average
+
+
+class ChunkedReading(Reading):
+    def __init__(self, catalog: Catalog, number: int, memory: ChunkMemory) -> None:
+        super().__init__(catalog, number)
+        self._memory = memory
+        average = chunk_size_for(catalog.tree.entries[number].size)
+        self._cutter = FastCDC(average, min_size=min(average // 2, MIB))  # the cutter skips that much of each chunk
+        self.chunks: ChunkList | None = ChunkList()  # None once the memory has them
+
+    def consume(self, block: bytes, is_last: bool) -> int:
+        pieces = [chunk.data for chunk in self._cutter.cut_buf(block)]
+        unfinished = 0 if is_last else len(pieces.pop())
+        hashes = [xxh3_64_intdigest(piece) for piece in pieces]
+        with self.changed:
+            assert self.chunks
+            self.chunks.lengths.extend(map(len, pieces))
+            self.chunks.hashes.extend(hashes)
+            self.changed.notify_all()
+        return unfinished
+
+    def conclude(self) -> None:
+        assert self.chunks
+        self._memory.remember(self.sha256, self.chunks)
+        self.chunks = None
+
+
+class ChunkingCatalog(Catalog):
+    def __init__(self, tree: Tree, index: ContentIndex, memory: ChunkMemory, cancel: Cancel) -> None:
+        super().__init__(tree, index, cancel)
+        self._memory = memory
+
+    def new_reading(self, number: int) -> Reading:
+        return ChunkedReading(self, number, self._memory)
+
+    def _unread(self, number: int) -> bool:
+        sha256 = self.tree.entries[number].sha256
+        return not sha256 or self._memory.size_of(sha256) is None
+
+    def look_ahead(self, number: int) -> None:
+        if self._unread(number):
+            self.reading(number)
+
+    def settle(self, number: int) -> str:
+        return self.reading(number).wait() if self._unread(number) else self.digest(number)
+
+    def forget(self, number: int) -> None:
+        self._memory.forget(self.tree.entries[number].sha256)
+        super().forget(number)
+
+    def remembers(self, need: Need) -> bool:
+        old_size = self._memory.size_of(need.old_sha256)
+        return old_size is not None and chunk_size_for(old_size) == chunk_size_for(self.tree.entries[need.file].size)
+
+    def spans(self, need: Need, held: Sequence[str]) -> Iterator[Span]:
+        bases = _Bases(self._memory, held)
+        if self.remembers(need):
+            bases.add(need.old_sha256, OLD_FILE)
+        left = self.tree.entries[need.file].size
+        if held or bases.places:
+            for chunks, start, end in self._windows(need.file):
+                for span in bases.match(chunks, start, end):
+                    left -= span.length
+                    yield span
+        if left:
+            yield Span(left)
+
+    def _windows(self, number: int) -> Iterator[tuple[ChunkList, int, int]]:
+        """The file's chunks in runs, as soon as each run is known."""
+        reading = self.reading(number) if self._unread(number) else None
+        chunks = reading.chunks if isinstance(reading, ChunkedReading) else None
+        chunks = chunks or self._memory.recall(self.tree.entries[number].sha256) or ChunkList()
+        start = 0
+        while True:
+            if reading:
+                with reading.changed:
+                    while not reading.finished and len(chunks.hashes) < start + _WINDOW:
+                        reading.changed.wait()
+                if reading.finished:
+                    reading.wait()  # raises what stopped it
+            end = min(len(chunks.hashes), start + _WINDOW)
+            if end == start:
+                return
+            yield chunks, start, end
+            start = end
+
+
+class _Bases:
+    """Where on one device each known chunk lies. A basis is loaded when the new file first resembles it."""
+
+    def __init__(self, memory: ChunkMemory, held: Sequence[str]) -> None:
+        self._memory = memory
+        self._unused = set(held)
+        self._names: list[str] = []
+        self.places: dict[int, int] = {}  # a chunk's hash: its offset and basis in one number, to save memory
+
+    def add(self, sha256: str, name: str) -> None:
+        self._unused.discard(sha256[:HELD_PREFIX])
+        chunks = self._memory.recall(sha256)
+        if not chunks or len(self._names) > 0xFF:
+            return
+        place = len(self._names)
+        self._names.append(name)
+        for length, value in zip(chunks.lengths, chunks.hashes, strict=True):
+            self.places.setdefault(value, place)
+            place += length << 8
+
+    def match(self, chunks: ChunkList, start: int, end: int) -> Iterator[Span]:
+        hashes = chunks.hashes[start:end]
+        if self._unused and len(self.places) < _MAX_BASIS_CHUNKS and not all(value in self.places for value in hashes):
+            for sha256 in self._memory.similar(chunks.hooks(start, end)):
+                if sha256[:HELD_PREFIX] in self._unused:
+                    self.add(sha256, sha256)
+                    break
+        for length, value in zip(chunks.lengths[start:end], hashes, strict=True):
+            place = self.places.get(value)
+            yield Span(length) if place is None else Span(length, self._names[place & 0xFF], place >> 8)

@@ -1,0 +1,157 @@
+"""SQLite for all of the daemon's threads, with numbered migrations."""
+
+import sqlite3
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+from transfer.base.errors import Conflict
+from transfer.portable.disk import sync_path
+from transfer.store.database_log import DatabaseLog
+from transfer.store.reserve import Reserve
+
+Result = TypeVar("Result")
+_UPKEEP_SECONDS = 1
+
+
+def is_out_of_space(error: BaseException) -> bool:
+    """SQLite reports a full disk as an I/O error too, as when a user's quota is reached."""
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
+
+
+def _damaged(path: Path, why: object) -> Conflict:
+    hint = "With the daemon stopped, restore it from a backup, or try `sqlite3 haul.db .recover`."
+    return Conflict("damaged_database", f"{path} is damaged: {why}", hint)
+
+
+def _cannot_open(path: Path, error: sqlite3.Error) -> Conflict:
+    if isinstance(error, sqlite3.OperationalError):
+        return Conflict("io_error", f"cannot open {path}: {error}", "Check its owner, and the free space.")
+    return _damaged(path, error)
+
+
+class Database:
+    """A commit survives a crash of the daemon at once, and a power cut after `sync`.
+
+    A commit does no fsync, so the event loop may make one. `sync`, `make_room` and `close` are for other threads.
+    """
+
+    def __init__(self, path: Path, migrations: Path) -> None:
+        self._path = path
+        self._lock = threading.RLock()
+        self._db = sqlite3.connect(path, check_same_thread=False, isolation_level=None)
+        self._db.row_factory = sqlite3.Row
+        self._reserve = Reserve(path.with_name("reserve"))
+        try:
+            scripts = sorted(migrations.glob("*.sql"))
+            self._retrying(lambda: self._migrate(scripts), lambda: self._reserve.give_some(to_start=True))
+        except BaseException as error:
+            self._db.close()
+            if isinstance(error, sqlite3.Error):
+                raise _cannot_open(path, error) from error
+            raise
+        self._log = DatabaseLog(path, self._db, self._lock)
+        sync_path(path.parent)  # the log may be a new file
+        self._reserve.fill()
+        self._closing = threading.Event()
+        self._upkeep = threading.Thread(target=self._keep_up, name="database", daemon=True)
+        self._upkeep.start()
+
+    def _migrate(self, scripts: list[Path]) -> None:
+        self._db.rollback()  # of a script that ran out of space
+        version = self.value("PRAGMA user_version")
+        if version > len(scripts):
+            raise Conflict(
+                "newer_format",
+                f"cannot open {self._path}: it has format {version}, and this haul knows formats up to {len(scripts)}",
+                "Upgrade haul. Nothing was changed.",
+            )
+        self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON")
+        for number, script in enumerate(scripts[version:], version + 1):
+            self._db.executescript(f"BEGIN;\n{script.read_text()}\nPRAGMA user_version = {number}; COMMIT")
+
+    def _keep_up(self) -> None:
+        while not self._closing.wait(_UPKEEP_SECONDS):
+            with suppress(OSError, sqlite3.Error):  # as on a full disk; nothing is lost, and the next round tries again
+                self._log.keep_short()
+            self._reserve.fill()
+
+    def close(self) -> None:
+        self._closing.set()
+        self._upkeep.join()
+        with self._lock:
+            self._db.execute("PRAGMA synchronous = NORMAL")  # closing copies the log into the database
+            self._db.close()
+
+    def sync(self) -> None:
+        self._log.sync()
+
+    def make_room(self) -> bool:
+        """On a full disk, free a little space for the next change. False once the reserve is spent."""
+        with suppress(OSError, sqlite3.Error):
+            self._log.empty(make_writers_wait=False)
+        return self._reserve.give_some()  # last, or copying the log could use it up
+
+    def even_if_full(self, change: Callable[[], Result]) -> Result:
+        """For a change that takes away access or frees space, and so may use up the reserve. Blocks on the disk."""
+        return self._retrying(change, self.make_room)
+
+    @staticmethod
+    def _retrying(change: Callable[[], Result], make_room: Callable[[], bool]) -> Result:
+        may_retry = True
+        while True:
+            try:
+                return change()
+            except sqlite3.Error as error:
+                if not (may_retry and is_out_of_space(error)):
+                    raise
+            may_retry = make_room()
+
+    def require_sound(self) -> None:
+        """Read on a connection of its own, since it takes long."""
+        try:
+            with closing(sqlite3.connect(self._path)) as db:
+                verdict = db.execute("PRAGMA quick_check(1)").fetchone()[0]
+        except sqlite3.DatabaseError as error:
+            verdict = error
+        if verdict != "ok":
+            raise _damaged(self._path, verdict)
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        with self._lock:
+            self._db.execute("BEGIN IMMEDIATE")
+            with self._db:
+                yield
+
+    def rows(self, query: str, *values: Any) -> list[sqlite3.Row]:
+        with self._lock:
+            return self._db.execute(query, values).fetchall()
+
+    def row(self, query: str, *values: Any) -> sqlite3.Row | None:
+        return next(iter(self.rows(query, *values)), None)
+
+    def value(self, query: str, *values: Any) -> Any:
+        row = self.row(query, *values)
+        return row[0] if row else None
+
+    def run(self, query: str, *values: Any) -> int:
+        """Returns the number of rows changed."""
+        with self._lock:
+            return self._db.execute(query, values).rowcount
+
+    def run_many(self, query: str, rows: Sequence[Sequence[Any]]) -> None:
+        with self._lock:
+            self._db.executemany(query, rows)
+
+    def insert(self, table: str, **columns: Any) -> None:
+        self.run(
+            f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})", *columns.values()
+        )
+
+    def update(self, table: str, id: str, **columns: Any) -> None:
+        self.run(
+            f"UPDATE {table} SET {', '.join(f'{name} = ?' for name in columns)} WHERE id = ?", *columns.values(), id
+        )

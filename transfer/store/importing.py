@@ -1,0 +1,36 @@
+"""Copies a file or folder of this machine into the store."""
+
+from collections.abc import Callable
+
+from transfer.base.errors import attempting
+from transfer.portable.catalog import Catalog
+from transfer.portable.disk import read_blocks
+from transfer.portable.listing import FILE
+from transfer.store.artifacts import Artifact, Artifacts
+from transfer.store.blobs import Store
+
+
+def import_tree(
+    catalog: Catalog, store: Store, artifacts: Artifacts, name: str, source: str, advance: Callable[[int], None]
+) -> Artifact:
+    """Files whose digest is remembered and whose content is stored are not read again."""
+    tree = catalog.tree
+    with attempting(f"store {tree.paths[0]}"), store.batch() as batch:
+        wanted = []
+        for number, entry in enumerate(catalog.page(0, len(tree.entries))):
+            if entry.sha256:
+                batch.pin(entry.sha256)
+            if entry.kind == FILE and not (entry.sha256 and store.size(entry.sha256) == entry.size):
+                wanted.append(number)
+            else:
+                advance(entry.size)
+        batch.claim(sum(tree.entries[number].size for number in wanted), f"store {tree.paths[0]}")
+        for number in wanted:
+            with open(tree.paths[number], "rb", buffering=0) as file:
+                for block in read_blocks(file.fileno(), 0, tree.entries[number].size):
+                    catalog.cancel.check()
+                    batch.write(block)
+                    advance(len(block))
+            catalog.learn(number, batch.end()[0])
+        batch.commit()
+        return artifacts.add(name, tree.entries, source)
