@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -28,6 +29,7 @@ class _Attempt:
     session: Session | None = None
     facts: Json = field(default_factory=dict)
     error: HaulError | None = None
+    outcome: Future[Session] = field(default_factory=Future)
 
     @property
     def over(self) -> bool:
@@ -58,6 +60,31 @@ class Pool:
     def facts(self, device: Device) -> Json:
         """As read when the device last connected."""
         return self._attempts[device.id].facts
+
+    def connected(self, device: Device) -> Session | None:
+        """The device's live session, if it has one. Never blocks."""
+        attempt = self._attempts.get(device.id)
+        return attempt.session if attempt and attempt.session and attempt.session.alive else None
+
+    def when_connected(self, device: Device) -> Future[Session]:
+        """The session, or the HaulError that says why there is none. Never blocks.
+
+        All who ask share one attempt, but each has a future of its own, and may cancel it.
+        """
+        own: Future[Session] = Future()
+
+        def pass_on(outcome: Future[Session]) -> None:
+            with suppress(InvalidStateError):
+                if error := outcome.exception():
+                    own.set_exception(error)
+                else:
+                    own.set_result(outcome.result())
+
+        try:
+            self.warm(device).outcome.add_done_callback(pass_on)
+        except HaulError as error:
+            own.set_exception(error)
+        return own
 
     def session(self, device: Device, cancel: Cancel, timeout: float | None = None) -> Session:
         attempt, started = self.warm(device), time.monotonic()
@@ -143,6 +170,8 @@ class Pool:
             self._problems[device.id] = error
         attempt.error = error
         attempt.settled.set()
+        if not attempt.outcome.done():
+            attempt.outcome.set_exception(error)
         self._threads.discard(threading.current_thread())
 
     def _stay_with(self, device: Device, attempt: _Attempt, session: Session) -> HaulError:
@@ -166,6 +195,7 @@ class Pool:
             self._problems.pop(device.id, None)
             attempt.session = session
             attempt.settled.set()
+            attempt.outcome.set_result(session)
             log.info("%s: connected", device.name)
             for command_id in self._inventory.abandoned(device):
                 session.discard(command_id, attempt.cancel)
