@@ -7,13 +7,13 @@ import heapq
 import os
 import stat
 from contextlib import suppress
-from typing import Any
 
+from devices.protocol.messages import FileWindow, FolderItem, FolderPage
 from transfer.base.errors import Invalid, attempting
 from transfer.portable.listing import FILE, FOLDER, LINK
 
 
-def _describe(path: str, name: str) -> dict[str, Any]:
+def _describe(path: str, name: str) -> FolderItem:
     status = os.lstat(path)
     kind = {stat.S_IFREG: FILE, stat.S_IFDIR: FOLDER, stat.S_IFLNK: LINK}.get(stat.S_IFMT(status.st_mode), "special")
     return {
@@ -26,7 +26,7 @@ def _describe(path: str, name: str) -> dict[str, Any]:
     }
 
 
-def list_folder(path: str, after: str, limit: int) -> dict[str, Any]:
+def list_folder(path: str, after: str, limit: int) -> FolderPage:
     """The first `limit` entries whose names sort after `after`. A file lists as itself."""
     with attempting(f"list {path}"):
         if not os.path.isdir(path):
@@ -40,7 +40,7 @@ def list_folder(path: str, after: str, limit: int) -> dict[str, Any]:
     return {"path": path, "items": items, "more": len(names) > limit}
 
 
-def read_window(path: str, offset: int, length: int) -> dict[str, Any]:
+def read_window(path: str, offset: int, length: int) -> FileWindow:
     """A negative offset counts from the end."""
     with attempting(f"read {path}"):
         status = os.stat(path)

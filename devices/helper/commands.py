@@ -5,20 +5,20 @@ from __future__ import annotations
 import threading
 import time
 from contextlib import closing, suppress
-from typing import Any
 
 from devices.helper.process import Process
 from devices.helper.spool import Spool
 from devices.protocol.channel import Channel
+from devices.protocol.messages import ExecRequest, ExitStatus, ResizeNote, Started, checked
 from devices.protocol.output import OutputReader, OutputWriter
 from devices.protocol.wire import OUTPUT, Kind
-from transfer.base.errors import Conflict, HaulError, Interrupted, pack_error, unpack_error
+from transfer.base.errors import Conflict, HaulError, Interrupted
 from transfer.base.units import KIB
 
 _POLL_SECONDS = 0.05
 
 
-def run_command(channel: Channel, request: dict[str, Any]) -> dict[str, Any]:
+def run_command(channel: Channel, request: ExecRequest) -> ExitStatus:
     if request["durable"]:
         return _run_durably(channel, request, Spool(request["id"]))
     process = _start(channel, request)
@@ -28,7 +28,7 @@ def run_command(channel: Channel, request: dict[str, Any]) -> dict[str, Any]:
     return _relay(channel, process, None)
 
 
-def _run_durably(channel: Channel, request: dict[str, Any], spool: Spool) -> dict[str, Any]:
+def _run_durably(channel: Channel, request: ExecRequest, spool: Spool) -> ExitStatus:
     try:
         claimed = not request["started"] and spool.claim()
     except OSError as error:
@@ -37,31 +37,31 @@ def _run_durably(channel: Channel, request: dict[str, Any], spool: Spool) -> dic
         return _collect(channel, spool, request["cursor"])
     try:
         process = _start(channel, request)
-        spool.write("started", {"pid": process.pid})
+        spool.record_start(process.pid)
         with closing(OutputWriter(spool.path)) as log:
             status = _relay(channel, process, log)
-        spool.finish(status)
+        spool.record_exit(status)
         return status
     except HaulError as error:
-        spool.write("status", {"error": pack_error(error)})
+        spool.record_failure(error)
         raise
     finally:
         spool.release()
 
 
-def _start(channel: Channel, request: dict[str, Any]) -> Process:
+def _start(channel: Channel, request: ExecRequest) -> Process:
     process = Process(request)
-    channel.on_note = lambda note: process.resize(note["size"])
+    channel.on_note = lambda note: process.resize(checked(ResizeNote, note)["size"])
     if request["stdin"] or request["streams_stdin"]:
         threading.Thread(target=_feed, args=[channel, process, request], name="stdin", daemon=True).start()
     else:
         process.close_input(end_of_file=False)
     with suppress(HaulError):
-        channel.send_json(started=True)
+        channel.send_message(Started(started=True))
     return process
 
 
-def _feed(channel: Channel, process: Process, request: dict[str, Any]) -> None:
+def _feed(channel: Channel, process: Process, request: ExecRequest) -> None:
     process.write_input(request["stdin"].encode("utf-8", "surrogateescape"))
     try:
         while request["streams_stdin"]:
@@ -75,7 +75,7 @@ def _feed(channel: Channel, process: Process, request: dict[str, Any]) -> None:
         process.close_input(end_of_file=True)
 
 
-def _relay(channel: Channel, process: Process, log: OutputWriter | None) -> dict[str, Any]:
+def _relay(channel: Channel, process: Process, log: OutputWriter | None) -> ExitStatus:
     cursor = 0
     for stream, data in process.output():
         if log:
@@ -88,19 +88,19 @@ def _relay(channel: Channel, process: Process, log: OutputWriter | None) -> dict
     return process.status()
 
 
-def _collect(channel: Channel, spool: Spool, cursor: int) -> dict[str, Any]:
+def _collect(channel: Channel, spool: Spool, cursor: int) -> ExitStatus:
     """Follow a command that an earlier connection started."""
-    channel.send_json(started=True)
+    channel.send_message(Started(started=True))
     reader = OutputReader(spool.path, cursor)
     while True:
-        supervised, status = spool.is_supervised(), spool.read("status")
-        for pieces in iter(lambda: reader.read(256 * KIB), []):
-            for piece in pieces:
-                channel.send(Kind.DATA, OUTPUT.pack(piece.stream, piece.cursor), piece.data)
-        if status and "error" in status:
-            raise unpack_error(status["error"])
-        if status:
-            return status
+        supervised, outcome = spool.is_supervised(), spool.outcome()
+        for parts in iter(lambda: reader.read(256 * KIB), []):
+            for part in parts:
+                channel.send(Kind.DATA, OUTPUT.pack(part.stream, part.cursor), part.data)
+        if isinstance(outcome, HaulError):
+            raise outcome
+        if outcome:
+            return outcome
         if not supervised:
             raise Interrupted(
                 "command_lost",

@@ -17,6 +17,8 @@ from types import ModuleType
 
 
 class BundleImporter:
+    """Imports the helper's modules from a bundle in memory."""
+
     def __init__(self, bundle: bytes) -> None:
         self._sources: dict[str, str] = json.loads(zlib.decompress(bundle))
 

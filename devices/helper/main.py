@@ -9,7 +9,7 @@ import threading
 import time
 import traceback
 from contextlib import closing, suppress
-from typing import Any, Callable
+from typing import Mapping, cast
 
 from devices.helper.browse import list_folder, read_window
 from devices.helper.commands import run_command
@@ -17,6 +17,7 @@ from devices.helper.paths import resolve, state_path
 from devices.helper.spool import Spool, expire_spools
 from devices.protocol.channel import Channel
 from devices.protocol.connection import Connection
+from devices.protocol.messages import Empty, Message, ProgressNote, PullRequest, PushRequest, Request, TransferSummary
 from devices.protocol.receiver import Receiver
 from devices.protocol.sender import Sender
 from transfer.base.cancel import Cancel
@@ -33,6 +34,7 @@ _OPEN_FILES = 4096  # a command takes five
 
 
 def _cancel_with(channel: Channel) -> Cancel:
+    """A flag that is set when the channel ends or a `CancelNote` comes, the only note that a transfer is sent."""
     cancel = Cancel()
     channel.on_end = cancel.set
     channel.on_note = lambda note: cancel.set()
@@ -42,28 +44,23 @@ def _cancel_with(channel: Channel) -> Cancel:
 
 
 class Helper:
+    """Answers the requests of one daemon, which it trusts: that can run any command here anyway."""
+
     def __init__(self) -> None:
         with suppress(OSError):
             os.makedirs(state_path(), 0o700, exist_ok=True)
         self._index = ContentIndex(state_path("index.db"))
-        self._handlers: dict[str, Callable[[Channel, dict[str, Any]], dict[str, Any] | None]] = {
-            "push": self._receive,
-            "pull": self._send,
-            "exec": run_command,
-            "discard": self._discard,
-            "list": lambda _, request: list_folder(resolve(request["path"]), request["after"], request["limit"]),
-            "read": lambda _, request: read_window(resolve(request["path"]), request["offset"], request["length"]),
-        }
 
-    def accept(self, channel: Channel, request: dict[str, Any]) -> None:
+    def accept(self, channel: Channel, opening: Mapping[str, object]) -> None:
+        request = cast(Request, opening)
         # Not a daemon thread: the process must outlive its link until durable commands have ended.
         threading.Thread(target=self._serve, args=[channel, request], name=request["op"], daemon=False).start()
 
-    def _serve(self, channel: Channel, request: dict[str, Any]) -> None:
+    def _serve(self, channel: Channel, request: Request) -> None:
         try:
-            reply = self._handlers[request["op"]](channel, request)
+            reply = self._answer(channel, request)
             if reply is not None:
-                channel.send_json(**reply)
+                channel.send_message(reply)
             channel.close()
         except HaulError as error:
             channel.close(error)
@@ -74,30 +71,48 @@ class Helper:
             message = f"the helper failed at {place.filename}:{place.lineno}: {error!r}"
             channel.close(HaulError("helper_error", message, "This is a fault in haul; please report it."))
 
-    def _receive(self, channel: Channel, request: dict[str, Any]) -> dict[str, Any]:
+    def _answer(self, channel: Channel, request: Request) -> Message | None:
+        """Returns the request's last reply. A pull has none, since the daemon has the last word there."""
+        if request["op"] == "push":
+            return self._receive(channel, request)
+        if request["op"] == "exec":
+            return run_command(channel, request)
+        if request["op"] == "list":
+            return list_folder(resolve(request["path"]), request["after"], request["limit"])
+        if request["op"] == "read":
+            return read_window(resolve(request["path"]), request["offset"], request["length"])
+        if request["op"] == "discard":
+            Spool(request["id"]).discard()
+            return Empty()
+        self._send(channel, request)
+        return None
+
+    def _receive(self, channel: Channel, request: PushRequest) -> TransferSummary:
         reported_at = 0.0
 
         def report(done: int, total: int) -> None:
             nonlocal reported_at
             if time.monotonic() - reported_at > _PROGRESS_SECONDS:
                 reported_at = time.monotonic()
-                channel.note(done=done)
+                channel.send_note(ProgressNote(done=done))
 
         destination = Destination(**request["destination"])
         destination.path = resolve(destination.path)
         name, cancel = request["name"], _cancel_with(channel)
         return Receiver(
-            channel, destination, name, self._index, cancel, report, lambda text: channel.note(note=text)
+            channel,
+            destination,
+            name,
+            self._index,
+            cancel,
+            report,
+            lambda text: channel.send_note(ProgressNote(note=text)),
         ).run()
 
-    def _send(self, channel: Channel, request: dict[str, Any]) -> None:
+    def _send(self, channel: Channel, request: PullRequest) -> None:
         tree = read_tree(resolve(request["path"]), request["exclude"], request["copy_links"], request["complete"])
         with closing(Catalog(tree, self._index, _cancel_with(channel))) as catalog:
             Sender(channel, catalog, request["dry_run"], request["limit_rate"]).run()
-
-    def _discard(self, channel: Channel, request: dict[str, Any]) -> dict[str, Any]:
-        Spool(request["id"]).discard()
-        return {}
 
     def sweep(self) -> None:
         while True:

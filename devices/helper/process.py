@@ -13,9 +13,10 @@ import termios
 import threading
 import time
 from contextlib import suppress
-from typing import Any, Iterator, Sequence
+from typing import Iterator, Sequence
 
 from devices.helper.paths import command_folder
+from devices.protocol.messages import ExecRequest, ExitStatus
 from devices.protocol.output import STDERR, STDOUT
 from transfer.base.errors import Invalid, NotFound, explain
 from transfer.base.units import KIB, MIB
@@ -49,7 +50,9 @@ def _take_terminal() -> None:
 
 
 class Process:
-    def __init__(self, request: dict[str, Any]) -> None:
+    """A command, started at once in a session of its own. Read `output` to its end, then ask for `status`."""
+
+    def __init__(self, request: ExecRequest) -> None:
         command = request["command"]
         arguments = ["/bin/sh", "-c", command] if isinstance(command, str) else command
         cwd = command_folder(request["cwd"])
@@ -60,7 +63,7 @@ class Process:
         self._group_ended = threading.Event()
         self._line_is_open = False
         self._terminal = request["tty"] is not None
-        theirs = self._open_terminal(request["tty"]) if self._terminal else self._open_pipes()
+        theirs = self._open_terminal(request["tty"]) if request["tty"] is not None else self._open_pipes()
         try:
             self._child = subprocess.Popen(
                 arguments,
@@ -170,7 +173,7 @@ class Process:
                 subprocess.run(["/bin/sh", "-c", script], stdin=fd, start_new_session=True, check=False)
             os.close(fd)
 
-    def status(self) -> dict[str, Any]:
+    def status(self) -> ExitStatus:
         code = self._child.wait()
         return {
             "exit_code": 128 - code if code < 0 else code,

@@ -2,7 +2,8 @@
 
 Creating its `claim` file is the right to run the command, so it never runs twice. The claim is synced before
 the command starts, so that holds through a power cut too.
-The helper that started it holds the folder's lock; any later helper reads it.
+The helper that started it holds the folder's lock; any later helper reads it, even one of a newer version.
+So these records keep their form: `started` is {"pid": N}; `status` is an `ExitStatus`, or {"error": a `PackedError`}.
 """
 
 from __future__ import annotations
@@ -14,11 +15,13 @@ import re
 import shutil
 import time
 from contextlib import suppress
-from typing import Any
+from typing import Any, Mapping
 
 from devices.helper.paths import home, state_path
 from devices.helper.process import GRACE_SECONDS, end_group
+from devices.protocol.messages import ExitStatus, checked
 from devices.protocol.wire import protocol_error
+from transfer.base.errors import HaulError, pack_error, unpack_error
 from transfer.portable.disk import sync_path
 from transfer.portable.staging import EXPIRY_SECONDS
 
@@ -56,13 +59,26 @@ class Spool:
             path = os.path.dirname(path)
         sync_path(home())
 
-    def finish(self, status: dict[str, Any]) -> None:
+    def record_start(self, pid: int) -> None:
+        self._write("started", {"pid": pid})
+
+    def record_failure(self, error: HaulError) -> None:
+        self._write("status", {"error": pack_error(error)})
+
+    def record_exit(self, status: ExitStatus) -> None:
         """The output is synced first, or a power cut could leave a status beside output that is cut short."""
         with suppress(OSError), os.scandir(self.path) as entries:
             for entry in entries:
                 if entry.is_file(follow_symlinks=False) and entry.stat().st_size:
                     sync_path(entry.path)
-        self.write("status", status)
+        self._write("status", status)
+
+    def outcome(self) -> ExitStatus | HaulError | None:
+        """How the command ended, or why it could not run. None while neither is recorded."""
+        record = self._read("status")
+        if not record:
+            return None
+        return unpack_error(record["error"]) if "error" in record else checked(ExitStatus, record)
 
     def release(self) -> None:
         os.close(self._lock)
@@ -80,12 +96,12 @@ class Spool:
             os.close(fd)
         return False
 
-    def write(self, name: str, value: dict[str, Any]) -> None:
+    def _write(self, name: str, value: Mapping[str, object]) -> None:
         """A link's target needs no disk block and appears atomically."""
         with suppress(OSError):
             os.symlink(json.dumps(value), f"{self.path}/{name}")
 
-    def read(self, name: str) -> dict[str, Any] | None:
+    def _read(self, name: str) -> dict[str, Any] | None:
         try:
             value: dict[str, Any] = json.loads(os.readlink(f"{self.path}/{name}"))
         except (OSError, ValueError):
@@ -96,8 +112,8 @@ class Spool:
         """End the command if it still runs, and remove its record."""
         deadline = time.monotonic() + GRACE_SECONDS
         # Only while its supervisor lives is the recorded pid sure to be the command's.
-        while self.is_supervised() and not self.read("status") and time.monotonic() < deadline:
-            started = self.read("started")
+        while self.is_supervised() and not self._read("status") and time.monotonic() < deadline:
+            started = self._read("started")
             if started:
                 end_group(started["pid"])
                 break

@@ -8,6 +8,7 @@ import time
 from devices.protocol.channel import Channel, FileSlice, OpenFile, Part
 from devices.protocol.wire import LITERAL, Kind, encode_batch_head, encode_step
 from transfer.base.cancel import Cancel
+from transfer.base.timing import Pacer
 from transfer.base.units import KIB, MIB
 from transfer.portable import codec
 
@@ -44,12 +45,14 @@ class Governor:
 
 
 class Batcher:
+    """Gathers steps and their literal bytes, and sends them on a channel when a batch is full or flushed."""
+
     def __init__(self, channel: Channel, cancel: Cancel, limit_rate: int | None) -> None:
         self._channel = channel
         self._cancel = cancel
         self._limit_rate = limit_rate
         self._governor = Governor()
-        self._next_at = time.monotonic()
+        self._pacer = Pacer(limit_rate) if limit_rate else None
         self._steps: list[bytes] = []
         self._literals: list[bytes] = []
         self._size = 0
@@ -101,11 +104,9 @@ class Batcher:
     def _send(self, data: Part, coding: codec.Coding, literal_size: int) -> None:
         head = encode_batch_head(self._steps, coding, literal_size)
         self._steps, self._literals, self._size = [], [], 0
-        if self._limit_rate:
+        if self._pacer:
             size = len(head) + (data.length if isinstance(data, FileSlice) else len(data))
-            now = time.monotonic()
-            self._next_at = max(self._next_at, now - 0.1) + size / self._limit_rate
-            delay = max(self._next_at - now, 0)
+            delay = self._pacer.delay_before(size)
             self._cancel.sleep(delay)
             self._governor.waited(delay)
         self._governor.waited(self._channel.send(Kind.BATCH, head, data))

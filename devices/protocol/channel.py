@@ -8,6 +8,7 @@ import time
 from collections import deque
 from typing import Any, Callable, NamedTuple, Sequence, Union
 
+from devices.protocol.messages import Message, Note, Shape, checked
 from devices.protocol.wire import HEADER, Kind, decode_json, encode_json, protocol_error
 from transfer.base.errors import Cancelled, HaulError, pack_error
 from transfer.base.units import KIB, MIB
@@ -44,6 +45,11 @@ Part = Union[bytes, bytearray, memoryview, FileSlice]
 
 
 class Channel:
+    """One request's stream. Any thread may send, and one may receive; both block, and raise once it has ended.
+
+    `on_note` is given unchecked JSON in the connection's reading thread, so it must not block. `on_end` is called once.
+    """
+
     def __init__(
         self, id: int, enqueue: Callable[[int, Kind, Sequence[Part]], int], forget: Callable[[int], object]
     ) -> None:
@@ -87,6 +93,14 @@ class Channel:
             self.bytes_sent += size
         return now - started
 
+    def send_message(self, message: Message) -> None:
+        self.send(Kind.JSON, encode_json(message))
+
+    def send_note(self, note: Note) -> None:
+        """Never blocks, and does nothing once the channel has ended."""
+        if not self.error:
+            self._enqueue(self.id, Kind.NOTE, [encode_json(note)])
+
     def send_json(self, **message: Any) -> None:
         self.send(Kind.JSON, encode_json(message))
 
@@ -107,7 +121,12 @@ class Channel:
                 self._enqueue(self.id, Kind.CREDIT, [bytes([len(self._inbox) > 1])])
         return kind, payload
 
+    def receive_message(self, shape: type[Shape]) -> Shape:
+        """Raises a protocol error if the next message is of another shape."""
+        return checked(shape, self.receive_json())
+
     def receive_json(self) -> dict[str, Any]:
+        """Unchecked, for where more than one shape may come."""
         kind, payload = self.receive()
         if kind != Kind.JSON:
             raise protocol_error(f"{kind.name} came instead of JSON")

@@ -20,7 +20,9 @@ _SEGMENT = MIB
 _HEADER = struct.Struct("<BI")
 
 
-class Piece(NamedTuple):
+class OutputPart(NamedTuple):
+    """Bytes that a command wrote to one stream, and the cursor at which they start."""
+
     cursor: int
     stream: int
     data: bytes
@@ -81,7 +83,7 @@ class OutputWriter:
 
 
 class OutputReader:
-    """Reads on from a cursor. Where output was dropped, a piece starts later than the one before ended."""
+    """Reads on from a cursor. Where output was dropped, a part starts later than the one before ended."""
 
     def __init__(self, folder: str, cursor: int = 0) -> None:
         self._folder = folder
@@ -89,30 +91,30 @@ class OutputReader:
         # The record that the cursor is in: its segment, its place there, and its own cursor.
         self._segment = self._place = self._record = -1
 
-    def read(self, limit: int) -> list[Piece]:
+    def read(self, limit: int) -> list[OutputPart]:
         """Up to `limit` bytes; nothing if the cursor is at the end."""
-        pieces = self._read_segment(limit) if self._segment >= 0 else []
-        if pieces:
-            return pieces
+        parts = self._read_segment(limit) if self._segment >= 0 else []
+        if parts:
+            return parts
         starts = _segments(self._folder)
         first = max((start for start in starts if start <= self.cursor), default=0)
         for start in starts:
             if start >= max(first, self._segment):
                 if start != self._segment:
                     self._segment, self._place, self._record = start, 0, start
-                pieces = self._read_segment(limit)
-                if pieces:
+                parts = self._read_segment(limit)
+                if parts:
                     break
-        return pieces
+        return parts
 
-    def _read_segment(self, limit: int) -> list[Piece]:
+    def _read_segment(self, limit: int) -> list[OutputPart]:
         try:
             with open(f"{self._folder}/{self._segment}", "rb") as file:
                 file.seek(self._place)
                 data = file.read()
         except FileNotFoundError:
             return []
-        pieces: list[Piece] = []
+        parts: list[OutputPart] = []
         place = 0
         while limit and place + _HEADER.size <= len(data):
             stream, length = _HEADER.unpack_from(data, place)
@@ -121,13 +123,13 @@ class OutputReader:
                 break
             skip = max(self.cursor - self._record, 0)
             if skip < length:
-                part = data[start + skip : start + min(length, skip + limit)]
-                pieces.append(Piece(self._record + skip, stream, part))
-                self.cursor = self._record + skip + len(part)
-                limit -= len(part)
-                if skip + len(part) < length:
+                content = data[start + skip : start + min(length, skip + limit)]
+                parts.append(OutputPart(self._record + skip, stream, content))
+                self.cursor = self._record + skip + len(content)
+                limit -= len(content)
+                if skip + len(content) < length:
                     break
             place = start + length
             self._record += length
         self._place += place
-        return pieces
+        return parts

@@ -5,9 +5,20 @@ from __future__ import annotations
 import os
 from contextlib import suppress
 from itertools import islice
-from typing import Any, Callable, Iterator
+from typing import Callable, Iterator
 
 from devices.protocol.channel import Channel, OpenFile
+from devices.protocol.messages import (
+    Empty,
+    FilesSent,
+    KeepFiles,
+    ListingPage,
+    NeedsPage,
+    SendAgain,
+    SignatureWanted,
+    TransferSummary,
+    checked,
+)
 from devices.protocol.sender import PAGE
 from devices.protocol.wire import (
     BEGIN,
@@ -34,7 +45,10 @@ _MAX_HELD = 2000
 
 
 class Receiver:
-    """`name` is what a single file is called inside a destination folder; the sender has no say in it."""
+    """Takes the listing from a channel when it is made; `run` then delivers the files.
+
+    `name` is what a single file is called inside a destination folder; the sender has no say in it.
+    """
 
     def __init__(
         self,
@@ -60,27 +74,27 @@ class Receiver:
         self._file = 0
         self._basis = ""
 
-    def run(self) -> dict[str, Any]:
+    def run(self) -> TransferSummary:
         delivery = self.delivery
         with delivery.opened():
             self._send_plan()
-            for number in self._channel.receive_json()["keep"]:
+            for number in self._channel.receive_message(KeepFiles)["keep"]:
                 delivery.keep(number)
             delivery.reserve()
             new_bytes = self._receive_files()
             while not (self._dry_run or delivery.commit()):
-                self._channel.send_json(again=sorted(delivery.needs))
+                self._channel.send_message(SendAgain(again=sorted(delivery.needs)))
                 new_bytes = self._receive_files()
         summary = delivery.summary()
         summary["warnings"] += self.warnings
         return {**summary, "bytes_new": new_bytes, "bytes_reused": max(self._size - new_bytes, 0)}
 
-    def _listing(self) -> Iterator[Any]:
+    def _listing(self) -> Iterator[object]:
         while True:
-            page = self._channel.receive_json()
+            page = self._channel.receive_message(ListingPage)
             yield from page["entries"]
             if not page["more"]:
-                self.warnings = [str(warning) for warning in page["warnings"]]
+                self.warnings = page["warnings"]
                 return
 
     def _send_plan(self) -> None:
@@ -93,7 +107,7 @@ class Receiver:
         for start in range(0, len(rows) or 1, PAGE * 10):
             more = start + PAGE * 10 < len(rows)
             held = [] if more else [sha256[:HELD_PREFIX] for sha256 in self._held]
-            self._channel.send_json(needs=rows[start : start + PAGE * 10], more=more, held=held)
+            self._channel.send_message(NeedsPage(needs=rows[start : start + PAGE * 10], more=more, held=held))
 
     def _receive_files(self) -> int:
         """Returns how many bytes the sender found to be new."""
@@ -104,8 +118,8 @@ class Receiver:
                 continue
             message = decode_json(payload)
             if "signature" not in message:
-                return int(message["new_bytes"])
-            self._send_signature(message["signature"])
+                return checked(FilesSent, message)["new_bytes"]
+            self._send_signature(checked(SignatureWanted, message)["signature"])
 
     def _apply(self, payload: bytearray) -> None:
         self._cancel.check()
@@ -137,4 +151,4 @@ class Receiver:
             records = islice(signature(read_blocks(file.fd, 0, size), size), MAX_CHUNKS)
             for page in iter(lambda: b"".join(islice(records, 2048)), b""):
                 self._channel.send(Kind.DATA, page)
-        self._channel.send_json()
+        self._channel.send_message(Empty())

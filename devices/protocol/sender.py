@@ -1,12 +1,12 @@
 """The sending half of a transfer: the daemon's in a push, the helper's in a pull.
 
-sender                          receiver
-the listing, in pages     ->
-                          <-    the files it needs, and contents it holds
-files that need not go    ->
-batches of steps          ->    (a signature of an old file, when asked)
-end                       ->
-                          <-    files that failed their digest, or the summary
+sender                    receiver
+ListingPage ...     ->
+                    <-    NeedsPage ...
+KeepFiles           ->
+batches of steps    ->    (and SignatureWanted, which the receiver answers at once)
+FilesSent           ->
+                    <-    SendAgain, after which batches follow again; or its last word
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ from typing import Any, Iterable, Iterator, Sequence
 
 from devices.protocol.batcher import Batcher
 from devices.protocol.channel import Channel, OpenFile
+from devices.protocol.messages import FilesSent, KeepFiles, ListingPage, NeedsPage, SendAgain, SignatureWanted, checked
 from devices.protocol.wire import BEGIN, COPY, END, END_AS_LISTED, USE_HELD, USE_OLD, Kind, protocol_error
 from transfer.base.errors import Conflict
 from transfer.base.units import MIB
@@ -22,6 +23,7 @@ from transfer.portable.anchors import MAX_CHUNKS, SIGNATURE_RECORD, match_signat
 from transfer.portable.catalog import LARGE, OLD_FILE, Catalog, Span
 from transfer.portable.delivery import Need
 from transfer.portable.disk import read_blocks
+from transfer.portable.listing import FILE
 
 PAGE = 500
 # Below this size, asking for an old file's signature costs more in waiting than it saves.
@@ -48,6 +50,8 @@ def _joined(spans: Iterable[Span], start: int) -> Iterator[Span]:
 
 
 class Sender:
+    """Offers a catalog's tree on a channel, and sends what the receiver asks for."""
+
     def __init__(
         self, channel: Channel, catalog: Catalog, dry_run: bool = False, limit_rate: int | None = None
     ) -> None:
@@ -61,43 +65,51 @@ class Sender:
         self.has_sent_all = False  # from then on, the receiver may be committing
 
     def run(self) -> dict[str, Any]:
-        """Returns the receiver's summary."""
+        """Returns the receiver's last word, unchecked: `TransferSummary` from a helper, `Empty` from the daemon."""
         with self._catalog.tree.reading():
             self._offer()
             needs, held = self._receive_plan()
             kept = {need.file for need in needs if self._is_there(need)}
-            self._channel.send_json(keep=sorted(kept))
+            self._channel.send_message(KeepFiles(keep=sorted(kept)))
             reply = self._send_files([need for need in needs if need.file not in kept], held)
             # A basis or a kept file changed under the receiver, or the source under us: send each plainly, once.
             sent_again: set[int] = set()
             while "again" in reply:
-                for number in reply["again"]:
+                again = [self._need([number]) for number in checked(SendAgain, reply)["again"]]
+                for number in (need.file for need in again):
                     if number in sent_again:
                         raise self._mismatch(number)
                     self._catalog.tree.require_unchanged(number)
-                if not reply["again"]:
+                if not again:
                     raise protocol_error("it asks again for nothing")
-                sent_again.update(reply["again"])
-                reply = self._send_files([Need(number) for number in reply["again"]], (), plain=True)
+                sent_again.update(need.file for need in again)
+                reply = self._send_files(again, (), plain=True)
         return reply
 
     def _offer(self) -> None:
         for start in range(0, len(self._entries), PAGE):
             page = self._catalog.page(start, PAGE)
             self._listed.update(number for number, entry in enumerate(page, start) if entry.sha256)
-            self._channel.send_json(
-                entries=page, more=start + PAGE < len(self._entries), warnings=self._catalog.tree.warnings
-            )
+            more = start + PAGE < len(self._entries)
+            self._channel.send_message(ListingPage(entries=page, more=more, warnings=self._catalog.tree.warnings))
 
     def _receive_plan(self) -> tuple[list[Need], list[str]]:
         needs: list[Need] = []
         while True:
-            page = self._channel.receive_json()
-            needs += [Need(*row) for row in page["needs"]]
+            page = self._channel.receive_message(NeedsPage)
+            needs += [self._need(row) for row in page["needs"]]
             if len(needs) > len(self._entries):
                 raise protocol_error("it needs more files than were offered")
             if not page["more"]:
                 return needs, page["held"]
+
+    def _need(self, row: Sequence[Any]) -> Need:
+        """Refuses a row that is malformed, or names anything but a file that was offered."""
+        if tuple(map(type, row)) not in ((int,), (int, int, str, int, str)):
+            raise protocol_error("a needed file is malformed")
+        if not 0 <= row[0] < len(self._entries) or self._entries[row[0]].kind != FILE:
+            raise protocol_error("it needs a file that was not offered")
+        return Need(*row)
 
     def _is_there(self, need: Need) -> bool:
         same_size = need.old_sha256 and need.old_size == self._entries[need.file].size
@@ -109,7 +121,7 @@ class Sender:
             self._send_file(need, held, plain)
         self._batcher.flush()
         self.has_sent_all = True
-        self._channel.send_json(end=True, new_bytes=self._new_bytes)
+        self._channel.send_message(FilesSent(new_bytes=self._new_bytes))
         self._catalog.save()  # while the receiver syncs
         reply = self._channel.receive_json()
         self.has_sent_all = "again" not in reply
@@ -129,14 +141,12 @@ class Sender:
             self._new_bytes += sum(span.length for span in _joined(spans, position) if not span.basis)
             return
         batcher.step(BEGIN, number, resume)
-        current = ""
+        current_basis = ""
         for length, basis, offset in _joined(spans, position):
             if basis:
-                if basis == OLD_FILE != current:
-                    batcher.step(USE_OLD)
-                elif basis != current:
-                    batcher.step(USE_HELD, sha256=basis)
-                current = basis
+                if basis != current_basis:
+                    self._switch_basis(basis)
+                    current_basis = basis
                 batcher.step(COPY, length, offset)
                 if length >= MIB:
                     batcher.flush()  # the receiver can be copying while more is worked out
@@ -150,12 +160,18 @@ class Sender:
         else:
             batcher.step(END, sha256=sha256)
 
+    def _switch_basis(self, basis: str) -> None:
+        if basis == OLD_FILE:
+            self._batcher.step(USE_OLD)
+        else:
+            self._batcher.step(USE_HELD, sha256=basis)
+
     def _spans(self, need: Need, held: Sequence[str], fd: int) -> Iterable[Span]:
         size = self._entries[need.file].size
         if min(size, need.old_size) < _SIGNATURE_FROM or self._catalog.remembers(need):
             return self._catalog.spans(need, held)
         self._batcher.flush()
-        self._channel.send_json(signature=need.file)
+        self._channel.send_message(SignatureWanted(signature=need.file))
         records = bytearray()
         while True:
             kind, payload = self._channel.receive()

@@ -10,7 +10,7 @@ import json
 import struct
 import zlib
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import Any, Mapping, NamedTuple
 
 from transfer.base.errors import Conflict
 from transfer.base.units import KIB, MIB
@@ -25,6 +25,8 @@ _COMPRESS_JSON_FROM = KIB
 
 
 class Kind(IntEnum):
+    """What a frame carries."""
+
     PING = 0
     OPEN = 1  # JSON: the request that a new channel is for
     CLOSE = 2  # JSON: the error, if there was one
@@ -51,12 +53,13 @@ def decode_header(header: Bytes) -> tuple[int, Kind, int]:
     return channel, Kind(kind), length
 
 
-def encode_json(value: dict[str, Any]) -> bytes:
+def encode_json(value: Mapping[str, object]) -> bytes:
     text = json.dumps(value, separators=(",", ":")).encode()
     return text if len(text) < _COMPRESS_JSON_FROM else zlib.compress(text, 1)
 
 
 def decode_json(payload: Bytes) -> dict[str, Any]:
+    """Any JSON object; `messages.checked` gives it a shape."""
     try:
         value = json.loads(
             bytes(payload) if payload[:1] == b"{" else zlib.decompressobj().decompress(payload, MAX_JSON)
@@ -82,7 +85,9 @@ _BATCH = struct.Struct("<BII")
 _DIGEST_SIZE = 32
 
 
-class Step(NamedTuple):
+class BatchStep(NamedTuple):
+    """One instruction for building a file. The codes above say what its fields mean."""
+
     code: int
     number: int = 0
     offset: int = 0
@@ -99,7 +104,7 @@ def encode_batch_head(steps: list[bytes], coding: Coding, literal_size: int) -> 
     return _BATCH.pack(coding.to_byte(), len(joined), literal_size) + joined
 
 
-def decode_batch(payload: Bytes) -> tuple[list[Step], memoryview]:
+def decode_batch(payload: Bytes) -> tuple[list[BatchStep], memoryview]:
     view, steps = memoryview(payload), []
     try:
         coding, steps_size, literal_size = _BATCH.unpack_from(view)
@@ -110,7 +115,7 @@ def decode_batch(payload: Bytes) -> tuple[list[Step], memoryview]:
             place = start + (_DIGEST_SIZE if code in (USE_HELD, END) else 0)
             if code > END_AS_LISTED or offset >> 62 or place > min(end, len(view)):
                 raise ValueError("a step is malformed")
-            steps.append(Step(code, count, offset, view[start:place].hex()))
+            steps.append(BatchStep(code, count, offset, view[start:place].hex()))
         if literal_size > MAX_LITERALS or literal_size != sum(step.number for step in steps if step.code == LITERAL):
             raise ValueError("the steps do not add up to the literals")
         return steps, memoryview(decode(view[end:], Coding.from_byte(coding), literal_size))

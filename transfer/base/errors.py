@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import errno
 from contextlib import contextmanager
-from typing import Any, Iterator, Sequence
+from typing import Any, Iterator, Mapping, Sequence, TypedDict, cast
 
 
 class HaulError(Exception):
@@ -60,11 +60,21 @@ class Cancelled(HaulError):
 _KINDS = {kind.__name__: kind for kind in HaulError.__subclasses__()}
 
 
-def pack_error(error: HaulError) -> dict[str, Any]:
-    return {"kind": type(error).__name__, **error.describe()}
+class PackedError(TypedDict):
+    """An error as it crosses a link or is stored on a device. Its details are further keys beside these."""
+
+    kind: str  # the name of its class
+    code: str
+    message: str
+    hint: str
 
 
-def unpack_error(packed: dict[str, Any]) -> HaulError:
+def pack_error(error: HaulError) -> PackedError:
+    return cast(PackedError, {"kind": type(error).__name__, **error.describe()})
+
+
+def unpack_error(packed: Mapping[str, object]) -> HaulError:
+    """Makes an error of anything, since a device may send anything."""
     kind = _KINDS.get(str(packed.get("kind")), HaulError)
     error = kind(str(packed.get("code")), str(packed.get("message")), str(packed.get("hint")))
     error.details = {key: value for key, value in packed.items() if key not in ("kind", "code", "message", "hint")}

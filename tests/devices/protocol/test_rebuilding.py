@@ -33,9 +33,9 @@ def push(source, target, memory, index):
     asked_again = []
 
     def receive(channel):
-        send_json = channel.send_json
-        channel.send_json = lambda **message: (asked_again.append("again" in message), send_json(**message))
-        channel.send_json(**Receiver(channel, Destination(str(target)), "", index, Cancel(), lambda *_: None).run())
+        send = channel.send_message
+        channel.send_message = lambda message: (asked_again.append("again" in message), send(message))
+        send(Receiver(channel, Destination(str(target)), "", index, Cancel(), lambda *_: None).run())
 
     with served_by(receive) as (channel, outcome):
         Sender(channel, ChunkingCatalog(read_tree(str(source)), ContentIndex(), memory, Cancel())).run()

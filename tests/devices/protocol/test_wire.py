@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from devices.helper import wire
+from devices.protocol import wire
 from devices.protocol.connection import Connection
 from devices.protocol.receiver import Receiver
 from tests.support.files import MIB
@@ -99,7 +99,10 @@ def test_compression_bombs_are_refused():
 def test_a_listing_that_could_leave_the_destination_writes_nothing(tmp_path, entries):
     destination = Destination(str(tmp_path / "in" / "side"))
     with (
-        served_by(lambda channel: channel.send_json(entries=entries, more=False, warnings=[])) as (channel, _),
+        served_by(lambda channel: channel.send_message({"entries": entries, "more": False, "warnings": []})) as (
+            channel,
+            _,
+        ),
         pytest.raises(HaulError) as refusal,
     ):
         Receiver(channel, destination, "name", ContentIndex(), Cancel(), lambda *_: None).run()

@@ -1,0 +1,271 @@
+"""Every JSON message between the daemon and the helper, and the check that what arrived has the expected shape.
+
+The daemon opens a channel with a request. Replies and pages follow in order; notes overtake them. A channel that
+fails closes with a `transfer.base.errors.PackedError`. `sender.py` shows the order within a transfer.
+"""
+
+# `checked` evaluates these annotations, and Python 3.8 cannot evaluate `list[int]` or `int | None`.
+# ruff: noqa: UP006, UP007, UP045
+
+from __future__ import annotations
+
+import math
+from functools import lru_cache
+from typing import Any, Dict, List, Literal, Optional, Sequence, TypedDict, TypeVar, Union, cast, get_type_hints
+
+from devices.protocol.wire import protocol_error
+from transfer.portable.planner import DeliverySummary
+
+# Requests, from the daemon.
+
+
+class DestinationFields(TypedDict):
+    """The fields of a `Destination`, which says what each means."""
+
+    path: str
+    delete: bool
+    exclude: Sequence[str]
+    overwrite: bool
+    dry_run: bool
+    metadata: bool
+    keep_mode: bool
+    copy_links: bool
+    stall_seconds: float
+
+
+class PushRequest(TypedDict):
+    """Receive a listing's files. The reply is a `TransferSummary`."""
+
+    op: Literal["push"]
+    destination: DestinationFields
+    name: str  # what a single file is called inside a destination folder
+
+
+class PullRequest(TypedDict):
+    """Send a file or folder. The daemon ends the exchange with `Empty`."""
+
+    op: Literal["pull"]
+    path: str
+    exclude: Sequence[str]
+    copy_links: bool
+    complete: bool  # fail, rather than leave out what cannot be read
+    dry_run: bool
+    limit_rate: Optional[int]
+
+
+class ExecRequest(TypedDict):
+    """Run a command. The replies are `Started`, its output as DATA frames, and `ExitStatus`."""
+
+    op: Literal["exec"]
+    id: str
+    command: Union[str, List[str]]  # a script for `sh`, or exact arguments
+    cwd: str
+    env: Dict[str, str]
+    stdin: str
+    timeout: Optional[float]
+    tty: Optional[Sequence[int]]  # rows and columns
+    streams_stdin: bool  # DATA frames follow `stdin`, until `Empty`
+    durable: bool  # it outlives the link, and is recorded on the device
+    started: bool  # it is known to have started: only collect its output, from `cursor` on
+    cursor: int
+
+
+class DiscardRequest(TypedDict):
+    """End a durable command and remove its record. The reply is `Empty`."""
+
+    op: Literal["discard"]
+    id: str
+
+
+class ListRequest(TypedDict):
+    """List the first `limit` names that sort after `after`. The reply is a `FolderPage`."""
+
+    op: Literal["list"]
+    path: str
+    after: str
+    limit: int
+
+
+class ReadRequest(TypedDict):
+    """Read part of a file; a negative offset counts from the end. The reply is a `FileWindow`."""
+
+    op: Literal["read"]
+    path: str
+    offset: int
+    length: int
+
+
+Request = Union[PushRequest, PullRequest, ExecRequest, DiscardRequest, ListRequest, ReadRequest]
+
+# Replies.
+
+
+class Empty(TypedDict):
+    """Says only that something is done, or that a run of DATA frames has ended."""
+
+
+class Started(TypedDict):
+    """The command runs, or has run."""
+
+    started: bool
+
+
+class ExitStatus(TypedDict):
+    """How a command ended. It is stored on devices too, so records of earlier versions must still fit it."""
+
+    exit_code: int  # 128 plus the signal, if one ended it
+    signal: Optional[int]
+    timed_out: bool
+
+
+class FolderItem(TypedDict):
+    """One entry of a folder on the device."""
+
+    name: str
+    kind: str  # file, folder, link or special
+    size: Optional[int]  # of a file
+    mode: int
+    mtime: float
+    target: Optional[str]  # of a link
+
+
+class FolderPage(TypedDict):
+    """Some of a folder's entries, in the order of their names."""
+
+    path: str
+    items: List[FolderItem]
+    more: bool
+
+
+class FileWindow(TypedDict):
+    """Part of a file."""
+
+    data: str  # Base64
+    offset: int
+    size: int  # of the whole file
+
+
+class TransferSummary(DeliverySummary):
+    """What a push or pull did. Only the daemon checks it."""
+
+    bytes_new: int
+    bytes_reused: int
+
+
+# A transfer, in the order of sending.
+
+
+class ListingPage(TypedDict):
+    """Part of what the sender offers."""
+
+    entries: Sequence[object]  # each an `Entry` as an array, for `check_listing`
+    more: bool
+    warnings: List[str]
+
+
+class NeedsPage(TypedDict):
+    """Some of the files that the receiver lacks. The last page also names the large contents that it holds."""
+
+    needs: Sequence[Sequence[Union[int, str]]]  # each a `Need` as an array, or only its file's number in one
+    more: bool
+    held: List[str]  # the first digits of each SHA-256
+
+
+class KeepFiles(TypedDict):
+    """Needed files that the sender has hashed since, and found to be what the receiver has."""
+
+    keep: List[int]
+
+
+class SignatureWanted(TypedDict):
+    """Asks for the signature of the old file that this one replaces. DATA frames answer it, then `Empty`."""
+
+    signature: int
+
+
+class FilesSent(TypedDict):
+    """The sender has sent all that was asked for."""
+
+    new_bytes: int  # what could not be built from the receiver's own files
+
+
+class SendAgain(TypedDict):
+    """Files that failed their digest, or have changed at the destination."""
+
+    again: List[int]
+
+
+Message = Union[
+    Empty,
+    Started,
+    ExitStatus,
+    FolderPage,
+    FileWindow,
+    TransferSummary,
+    ListingPage,
+    NeedsPage,
+    KeepFiles,
+    SignatureWanted,
+    FilesSent,
+    SendAgain,
+]
+
+# Notes.
+
+
+class ProgressNote(TypedDict, total=False):
+    """From the helper during a push."""
+
+    done: int  # bytes
+    note: str  # what the push waits for; empty once it goes on
+
+
+class ResizeNote(TypedDict):
+    """The terminal of a command has a new size."""
+
+    size: List[int]  # rows and columns
+
+
+class CancelNote(TypedDict):
+    """Stop the push unless it is too late, and say which it was."""
+
+    cancel: bool
+
+
+Note = Union[ProgressNote, ResizeNote, CancelNote]
+
+
+Shape = TypeVar("Shape")
+
+
+def checked(shape: type[Shape], value: object) -> Shape:
+    """`value` as a message of this shape, without any other keys. Raises a protocol error if it does not fit."""
+    try:
+        return cast(Shape, _fitted(shape, value))
+    except ValueError as error:
+        raise protocol_error(f"a malformed {shape.__name__} ({error})") from error
+
+
+@lru_cache(maxsize=None)
+def _fields(shape: type) -> Dict[str, Any]:
+    return get_type_hints(shape)
+
+
+def _fitted(shape: Any, value: object) -> object:
+    """Knows the kinds of annotation that replies, pages and notes use."""
+    if shape is float:
+        if isinstance(value, (int, float)) and abs(value) < math.inf:
+            return value
+    elif shape is object or type(value) is shape:
+        return value
+    if hasattr(shape, "__total__") and isinstance(value, dict):
+        fields = _fields(shape)
+        if shape.__total__ and not fields.keys() <= value.keys():
+            raise ValueError(f"it lacks {min(fields.keys() - value.keys())}")
+        return {name: _fitted(field, value[name]) for name, field in fields.items() if name in value}
+    inner: Sequence[object] = getattr(shape, "__args__", ())
+    if len(inner) == 1 and isinstance(value, list):
+        return [_fitted(inner[0], item) for item in value]
+    if len(inner) > 1 and type(value) in inner:  # a union of plain types
+        return value
+    raise ValueError(f"{str(value)[:80]} is of the wrong type")
