@@ -3,7 +3,7 @@
 import logging
 import sqlite3
 import time
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from transfer.store.database import Database
 from transfer.store.records import storable, timestamp
@@ -25,8 +25,17 @@ class Event(NamedTuple):
     outcome: str
 
 
+class RecordedEvent(NamedTuple):
+    """An entry of the trail: an event, when it first happened, and how often."""
+
+    position: int
+    at: str
+    event: Event
+    times: int
+
+
 class Audit:
-    """Equal events within a minute, such as polls and chunks, are one entry with a count."""
+    """The audit table. Equal events within a minute, such as polls and chunks, are one entry with a count."""
 
     def __init__(self, db: Database) -> None:
         self._db = db
@@ -47,8 +56,11 @@ class Audit:
         except sqlite3.Error as error:  # on a full disk, the owner must still be able to delete things
             log.warning("cannot add to the audit trail (%s): %r", error, event)
 
-    def newest_first(self, before: int, limit: int, who: str | None, failed_only: bool) -> list[dict[str, Any]]:
+    def newest_first(self, before: int, limit: int, who: str | None, failed_only: bool) -> list[RecordedEvent]:
         query = """SELECT * FROM audit WHERE position < ? AND (? OR ? IN (who, who_id)) AND (? OR outcome != 'ok')
             ORDER BY position DESC LIMIT ?"""
         rows = self._db.rows(query, before or 1 << 62, not who, storable(who or ""), not failed_only, limit)
-        return [dict(row) for row in rows]
+        return [
+            RecordedEvent(row["position"], row["at"], Event(*(row[name] for name in Event._fields)), row["count"])
+            for row in rows
+        ]

@@ -60,7 +60,7 @@ def _digest(secret: str) -> str:
     return hashlib.sha256(storable(secret).encode()).hexdigest()
 
 
-class Keys:
+class ApiKeys:
     def __init__(self, db: Database) -> None:
         self._db = db
         self._hang_ups: dict[Callable[[], None], str] = {}  # of the requests under way, with their callers' ids

@@ -9,6 +9,7 @@ import socket
 import ssl
 import struct
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -24,7 +25,7 @@ log = logging.getLogger(__name__)
 
 
 def _own_address() -> str:
-    """That of the interface with the default route, since boards seldom resolve a workstation's name."""
+    """The address of the interface with the default route. Boards can seldom resolve a workstation's name."""
     with suppress(OSError, StopIteration), socket.socket() as probe:
         routes = (line.split() for line in Path("/proc/net/route").read_text().splitlines())
         interface = next(route[0] for route in routes if route[1] == "00000000")
@@ -44,8 +45,21 @@ def _listen_setting(settings: DoorSettings) -> tuple[str, int] | None:
         raise Invalid("bad_config", f"HAUL_LISTEN: {error}", "Correct or unset that variable.") from error
 
 
+@dataclass(frozen=True)
+class DoorStatus:
+    """What the network door is like just now. While it is closed, `problem` says why, and the other texts are None."""
+
+    is_wanted: bool  # false if the settings turn it off
+    problem: str | None
+    address: str | None
+    base_url: str | None  # as another machine reaches it
+    loopback_only: bool  # with `public_url`, a proxy or tunnel may still bring other machines to it
+    certificate_file: str | None
+    fingerprint: str | None
+
+
 class Door:
-    """While it is closed, `problem` says why, and the other attributes are None."""
+    """The daemon's TCP port, through which callers with a key and agents come. The owner also has a Unix socket."""
 
     def __init__(self, settings: DoorSettings, home: Home) -> None:
         self._settings = settings
@@ -62,24 +76,24 @@ class Door:
         self.certificate_pem: str | None = None  # the door's own certificate, without the rest of its chain
 
     @property
-    def is_open(self) -> bool:
-        return not self.problem
-
-    @property
     def address(self) -> str | None:
         return _with_port(self.host, self.port) if self.host and self.port else None
 
     @property
-    def loopback_only(self) -> bool:
-        """With `public_url`, a proxy or tunnel may still bring other machines to it."""
-        return not self.host or ipaddress.ip_address(self.host).is_loopback
-
-    @property
-    def fingerprint(self) -> str | None:
-        return fingerprint_of(ssl.PEM_cert_to_DER_cert(self.certificate_pem)) if self.certificate_pem else None
+    def status(self) -> DoorStatus:
+        pem = self.certificate_pem
+        return DoorStatus(
+            is_wanted=bool(self._wanted),
+            problem=self.problem,
+            address=self.address,
+            base_url=self.base_url,
+            loopback_only=not self.host or ipaddress.ip_address(self.host).is_loopback,
+            certificate_file=self.certificate_file,
+            fingerprint=fingerprint_of(ssl.PEM_cert_to_DER_cert(pem)) if pem else None,
+        )
 
     def answers_to(self, host: str) -> bool:
-        """Any address will do, since DNS rebinding needs a name."""
+        """Whether a request may have this Host. Any IP address may: the check is against DNS rebinding, by name."""
         with suppress(ValueError):
             return bool(ipaddress.ip_address(host))
         return host.rstrip(".") in self._names

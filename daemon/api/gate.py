@@ -119,4 +119,6 @@ class Gate:
             message = f"more than {MAX_FAILURES} failed sign-ins within {FAILURE_SECONDS} s; this one: {error.message}"
             raise TooManyFailures("too_many_failures", message, error.hint)
         as_tool = request.path.startswith("/api/mcp")
-        Call(self._daemon, ANONYMOUS, None if as_tool else request, peer).record("sign_in", error.message, error.code)
+        Call(self._daemon, ANONYMOUS, None if as_tool else request, peer).audit.record(
+            "sign_in", error.message, error.code
+        )

@@ -16,7 +16,7 @@ from daemon.config.validation import describe_problems
 from transfer.base.errors import Conflict, Invalid, attempting
 from transfer.base.units import KIB
 from transfer.store.artifacts import Artifact, file_entry
-from transfer.store.blobs import Batch, Store
+from transfer.store.blobs import Batch
 from transfer.store.upload_file import require_allowed_size
 
 _MAX_PARTS = 16
@@ -48,11 +48,11 @@ async def _read_field(part: BodyPartReader) -> str:
 
 
 @asynccontextmanager
-async def _new_batch(store: Store) -> AsyncIterator[Batch]:
+async def _new_batch(call: Call) -> AsyncIterator[Batch]:
     """Ending a batch closes and removes files, so a thread does it."""
     stack = ExitStack()
     try:
-        yield stack.enter_context(store.batch())
+        yield stack.enter_context(call.artifacts.new_batch())
     finally:
         await asyncio.to_thread(stack.close)
 
@@ -88,13 +88,13 @@ async def _read_parts(call: Call, batch: Batch, fields: dict[str, object]) -> tu
 
 async def store_multipart(call: Call, query: dict[str, object], needs_path: bool = False) -> tuple[Artifact, Form]:
     """The form's fields may come before or after the file, or in the query."""
-    store, request = call.daemon.store, call.request
+    request = call.request
     if request.content_type != "multipart/form-data":
         raise _bad_form(f"its type is {request.content_type}")
     require_allowed_size(request.content_length or 0)
     fields = {name: value for name, value in query.items() if value is not None}
     with attempting("store the upload"):
-        async with _new_batch(store) as batch:
+        async with _new_batch(call) as batch:
             await asyncio.to_thread(batch.claim, request.content_length or 0, "store the upload")
             try:
                 sha256, size = await _read_parts(call, batch, fields)
@@ -110,4 +110,4 @@ async def store_multipart(call: Call, query: dict[str, object], needs_path: bool
                 raise Conflict("digest_mismatch", message, "Check the digest and send it again.")
             await asyncio.to_thread(batch.commit)
             entries = [file_entry(sha256, size)]
-            return await asyncio.to_thread(call.daemon.artifacts.add, form.name, entries, "upload"), form
+            return await asyncio.to_thread(call.artifacts.add, form.name, entries), form

@@ -50,7 +50,7 @@ def _unsent(transport: asyncio.Transport) -> tuple[int, bytes]:
     return transport.get_write_buffer_size(), in_kernel
 
 
-class Download:
+class ContentReply:
     """A reply with stored content. A failure breaks the connection, so that it cannot pass for the end.
 
     So does a reader that takes nothing for long, or for a moment once `is_deleted` says that the space is wanted back.

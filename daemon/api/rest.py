@@ -59,12 +59,27 @@ def _path_values(operation: Operation, request: web.Request) -> dict[str, str]:
     return {name[1:-1]: unquote(value, errors="surrogateescape") for name, value in pairs if name.startswith("{")}
 
 
+def _query_values(request: web.Request) -> dict[str, str]:
+    """A parameter may be repeated only with the same value, since picking one of two would be a guess."""
+    values: dict[str, str] = {}
+    for name, value in parse_qsl(request.rel_url.raw_query_string, errors="surrogateescape"):
+        if values.setdefault(name, value) != value:
+            message = f"the query gives {name[:100]!r} more than once, with different values"
+            raise errors.Invalid("invalid_arguments", message, "Give it once. Commas separate a selector's devices.")
+    return values
+
+
 def _route(gate: Gate, operation: Operation) -> Handler:
     async def handle(request: web.Request) -> web.StreamResponse:
         call = await gate.admit(request, operation.public)
-        query = parse_qsl(request.rel_url.raw_query_string, errors="surrogateescape")
+        try:
+            query = _query_values(request)
+        except errors.Invalid as error:
+            if operation.audited:
+                call.audit.record(operation.name, "", error.code)
+            raise
         with gate.revocable(call, request):
-            reply = await operation.invoke(call, {**dict(query), **_path_values(operation, request)})
+            reply = await operation.invoke(call, {**query, **_path_values(operation, request)})
         return web.json_response(reply) if isinstance(reply, dict) else reply
 
     return handle

@@ -7,9 +7,9 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from daemon.benchmarks.definitions import types_for
+from daemon.benchmarks.definitions import Definitions
 from daemon.benchmarks.engines import common_arch
-from daemon.benchmarks.plan import DEVICE_FOLDER, Cargo, Engine, Plan
+from daemon.benchmarks.plan import DEVICE_FOLDER, BenchmarkFiles, BenchmarkPlan, Engine
 from daemon.benchmarks.scripts import run_script
 from daemon.service.state import Daemon
 from devices.sessions.probe import read_health
@@ -35,11 +35,11 @@ class Check(BaseModel):
         return self
 
 
-def check_format(daemon: Daemon, plan: Plan) -> Check:
+def check_format(definitions: Definitions, plan: BenchmarkPlan) -> Check:
     model, definition = plan.model, plan.definition
     if model.format in definition.formats:
         return Check(name="format", ok=True, reason=f"{definition.name} runs {model.format}")
-    suited = types_for(daemon.db, model.format)
+    suited = definitions.types_for(model.format)
     return Check(
         name="format",
         ok=False,
@@ -53,7 +53,7 @@ def check_format(daemon: Daemon, plan: Plan) -> Check:
 @dataclass
 class Inspection:
     daemon: Daemon
-    cargo: Cargo
+    files: BenchmarkFiles
     session: Session
     facts: Json
     cancel: Cancel
@@ -62,7 +62,7 @@ class Inspection:
     def run(self) -> list[Check]:
         health = read_health(self.session, self.cancel)
         return [
-            check_format(self.daemon, self.cargo.plan),
+            check_format(self.daemon.definitions, self.files.plan),
             self._architecture(),
             self._engine(),
             self._memory(health),
@@ -70,33 +70,33 @@ class Inspection:
         ]
 
     def _architecture(self) -> Check:
-        arch, allowed = self.facts["arch"] or "unknown", self.cargo.plan.definition.requirements.arch
+        arch, allowed = self.facts["arch"] or "unknown", self.files.plan.definition.requirements.arch
         reason = f"the device is {arch}"
         if allowed and common_arch(arch) not in map(common_arch, allowed):
             reason += f", and the type needs {' or '.join(allowed)}"
             return Check(name="architecture", ok=False, reason=reason, remedy="Choose another device or type.")
-        if self.cargo.engines and not self.cargo.engine_for(self.facts):
-            reason += "".join(f", {one.artifact.name} is for {one.build.arch}" for one in self.cargo.engines)
+        if self.files.engines and not self.files.engine_for(self.facts):
+            reason += "".join(f", {one.artifact.name} is for {one.build.arch}" for one in self.files.engines)
             remedy = f"Add a build for {arch} to `engine`, which takes one artifact for each architecture."
             return Check(name="architecture", ok=False, reason=reason, remedy=remedy)
         return Check(name="architecture", ok=True, reason=reason)
 
     def _engine(self) -> Check:
-        requirements = self.cargo.plan.definition.requirements
-        if self.cargo.engines:
-            ok, reason = self._engine_artifact(self.cargo.engine_for(self.facts) or self.cargo.engines[0])
+        requirements = self.files.plan.definition.requirements
+        if self.files.engines:
+            ok, reason = self._engine_artifact(self.files.engine_for(self.facts) or self.files.engines[0])
         elif not requirements.engine_check:
             ok, reason = True, "the type names no engine"
         elif self.busy:
             ok, reason = True, "not checked until the running benchmark has ended"
         else:
-            ok, said = run_script(self.session, requirements.engine_check, self.cargo.settings(self.facts), self.cancel)
+            ok, said = run_script(self.session, requirements.engine_check, self.files.settings(self.facts), self.cancel)
             reason = said or ("the engine is on the device" if ok else "the type's engine check failed")
         remedy = requirements.engine_remedy or "Install the engine on the device, or pass an artifact as `engine`."
         return Check(name="engine", ok=ok, reason=reason).unless_ok(remedy)
 
     def _engine_artifact(self, engine: Engine) -> tuple[bool, str]:
-        name, needed = engine.artifact.name, self.cargo.plan.definition.requirements.engine_files
+        name, needed = engine.artifact.name, self.files.plan.definition.requirements.engine_files
         tree = engine.tree
         held = {posixpath.basename(entry.path or tree.name) for entry in tree.entries if entry.kind != FOLDER}
         if needed and not any(fnmatch.filter(held, glob) for glob in needed):
@@ -108,7 +108,7 @@ class Inspection:
         return True, f"haul pushes the artifact {name}"
 
     def _memory(self, health: Json) -> Check:
-        plan = self.cargo.plan
+        plan = self.files.plan
         requirements = plan.definition.requirements
         needed = plan.model.size * requirements.memory_factor + requirements.memory_bytes
         free = health["memory"]["total_bytes" if self.busy else "available_bytes"]
@@ -121,11 +121,11 @@ class Inspection:
         )
 
     def _disk(self, health: Json) -> Check:
-        pieces, extra = self.cargo.pieces_for(self.facts), self.cargo.plan.definition.requirements.disk_bytes
-        needed = extra + sum(piece.size for piece in pieces)
+        items, extra = self.files.items_for(self.facts), self.files.plan.definition.requirements.disk_bytes
+        needed = extra + sum(item.size for item in items)
         free = health["disks"][0]["free_bytes"] if health["disks"] else 0
         if needed > free:  # some of it may be there already
-            trials = [piece.push(self.daemon, self.session, self.facts, Meter(), self.cancel, True) for piece in pieces]
+            trials = [item.push(self.daemon, self.session, self.facts, Meter(), self.cancel, True) for item in items]
             needed, free = extra + sum(trial["space_needed"] for trial in trials), trials[0]["space_free"]
             if free is None:
                 return Check(name="disk", ok=True, reason="its file system states no size")

@@ -12,11 +12,10 @@ from pydantic import BaseModel
 from daemon.benchmarks.formats import HEAD_SIZE, Format, detect_format
 from daemon.benchmarks.parts import missing_part, parts_of
 from daemon.benchmarks.variants import Variant, choose_variant, find_variants, other_parts
-from daemon.service.state import Daemon
 from transfer.base.errors import Invalid
 from transfer.portable.listing import FILE, LINK
 from transfer.portable.tree import Tree
-from transfer.store.artifacts import Artifact
+from transfer.store.artifacts import Artifact, Artifacts
 from transfer.store.database import Database
 from transfer.store.records import find_by_prefix, new_id, storable, timestamp
 
@@ -48,7 +47,7 @@ def _variants_in(tree: Tree) -> list[Variant]:
 
 
 def _whole_size(tree: Tree, chosen: Variant, path: str, format: Format) -> int:
-    """Refuses a model that lacks a part. The variant knows only those that are named after its file."""
+    """The size of the chosen variant with every file that it needs. Refuses it if one of those is missing."""
     sizes = {entry.path or tree.name: entry.size for entry in tree.entries if entry.kind == FILE}
     links = {entry.path for entry in tree.entries if entry.kind == LINK}
     parts = parts_of(chosen.file, path, format)
@@ -63,84 +62,86 @@ def variant_name(name: str, variants: Sequence[Variant], chosen: Variant) -> str
     return name if chosen == variants[0] else f"{name}:{posixpath.splitext(chosen.file)[0]}"
 
 
-def register_model(
-    daemon: Daemon,
-    artifact: Artifact,
-    file: str | None,
-    name: str | None,
-    offered: Sequence[Variant] = (),
-    id: str = "",
-) -> Model:
-    """`offered` is all that the artifact's source has, if only a part of that was fetched."""
-    with daemon.artifacts.opened(artifact) as tree:
-        variants = _variants_in(tree)
-        if not variants and find_variants({entry.path: 0 for entry in tree.entries if entry.kind == LINK}):
-            hint = "Upload a copy that was made with `cp -rL`."
-            raise Invalid("not_a_model", f"the model files in {artifact.name} are only symbolic links", hint)
-        chosen = choose_variant(variants, file, artifact.name)
-        number = [entry.path for entry in tree.entries].index(chosen.parts[0])
-        with open(tree.paths[number], "rb") as content:
-            format = detect_format(content.read(HEAD_SIZE), chosen.file)
-        size = _whole_size(tree, chosen, tree.paths[number], format)
-    others = [variant for variant in offered or variants if variant.file != chosen.file]
-    model = Model(
-        id=id or new_id(),
-        name=storable((name or "").strip() or variant_name(artifact.name, variants, chosen)).strip(),
-        artifact_id=artifact.id,
-        source=artifact.source,
-        file=chosen.file,
-        format=format,
-        size=size,
-        sha256=tree.entries[number].sha256,
-        variants={variant.file: variant.size for variant in others[:_MAX_VARIANTS]},
-        created_at=timestamp(),
-    )
-    return _save(daemon.db, model)
+class Models:
+    """The table of registered models."""
 
+    def __init__(self, db: Database, artifacts: Artifacts) -> None:
+        self._db = db
+        self._artifacts = artifacts
 
-def _save(db: Database, model: Model) -> Model:
-    """The same model again keeps its id, and becomes the newest of its name."""
-    file = json.dumps(model.file)
-    with db.transaction():
-        query = "SELECT id FROM models WHERE name = ? AND artifact_id = ? AND file = ?"
-        model.id = db.value(query, model.name, model.artifact_id, file) or model.id
-        db.run("DELETE FROM models WHERE id = ?", model.id)
-        db.insert("models", **{**dict(model), "file": file, "variants": json.dumps(model.variants)})
-    db.sync()
-    return model
+    def register(
+        self,
+        artifact: Artifact,
+        file: str | None,
+        name: str | None,
+        offered: Sequence[Variant] = (),
+        id: str = "",
+    ) -> Model:
+        """`offered` is all that the artifact's source has, if only a part of that was fetched."""
+        with self._artifacts.opened(artifact) as tree:
+            variants = _variants_in(tree)
+            if not variants and find_variants({entry.path: 0 for entry in tree.entries if entry.kind == LINK}):
+                hint = "Upload a copy that was made with `cp -rL`."
+                raise Invalid("not_a_model", f"the model files in {artifact.name} are only symbolic links", hint)
+            chosen = choose_variant(variants, file, artifact.name)
+            number = [entry.path for entry in tree.entries].index(chosen.parts[0])
+            with open(tree.paths[number], "rb") as content:
+                format = detect_format(content.read(HEAD_SIZE), chosen.file)
+            size = _whole_size(tree, chosen, tree.paths[number], format)
+        others = [variant for variant in offered or variants if variant.file != chosen.file]
+        model = Model(
+            id=id or new_id(),
+            name=storable((name or "").strip() or variant_name(artifact.name, variants, chosen)).strip(),
+            artifact_id=artifact.id,
+            source=artifact.source,
+            file=chosen.file,
+            format=format,
+            size=size,
+            sha256=tree.entries[number].sha256,
+            variants={variant.file: variant.size for variant in others[:_MAX_VARIANTS]},
+            created_at=timestamp(),
+        )
+        return self._save(model)
 
+    def _save(self, model: Model) -> Model:
+        """The same model again keeps its id, and becomes the newest of its name."""
+        file = json.dumps(model.file)
+        with self._db.transaction():
+            query = "SELECT id FROM models WHERE name = ? AND artifact_id = ? AND file = ?"
+            model.id = self._db.value(query, model.name, model.artifact_id, file) or model.id
+            self._db.run("DELETE FROM models WHERE id = ?", model.id)
+            self._db.insert("models", **{**dict(model), "file": file, "variants": json.dumps(model.variants)})
+        self._db.sync()
+        return model
 
-def find_model(db: Database, reference: str) -> Model:
-    """By name, where the newest counts, or by id."""
-    query = "SELECT * FROM models WHERE ?1 IN (id, name) ORDER BY id = ?1 DESC, position DESC LIMIT 1"
-    row = db.row(query, storable(reference).strip())
-    hint = "`haul benchmarks models` (get_models) lists them. A path or hf:// URL (post_models) adds one."
-    return Model.from_row(row or find_by_prefix(db, "models", reference, hint))
+    def find(self, reference: str) -> Model:
+        """By name, where the newest counts, or by id."""
+        query = "SELECT * FROM models WHERE ?1 IN (id, name) ORDER BY id = ?1 DESC, position DESC LIMIT 1"
+        row = self._db.row(query, storable(reference).strip())
+        hint = "`haul benchmarks models` (get_models) lists them. A path or hf:// URL (post_models) adds one."
+        return Model.from_row(row or find_by_prefix(self._db, "models", reference, hint))
 
+    def page(self, before: int, limit: int) -> tuple[list[Model], str | None]:
+        query = "SELECT * FROM models WHERE position < ? ORDER BY position DESC LIMIT ?"
+        rows = self._db.rows(query, before or 1 << 62, limit + 1)
+        return [Model.from_row(row) for row in rows[:limit]], str(rows[limit - 1]["position"]) if rows[limit:] else None
 
-def page_of_models(db: Database, before: int, limit: int) -> tuple[list[Model], str | None]:
-    query = "SELECT * FROM models WHERE position < ? ORDER BY position DESC LIMIT ?"
-    rows = db.rows(query, before or 1 << 62, limit + 1)
-    return [Model.from_row(row) for row in rows[:limit]], str(rows[limit - 1]["position"]) if rows[limit:] else None
+    def delete(self, model: Model) -> None:
+        self._db.run("DELETE FROM models WHERE id = ?", model.id)
+        self._db.sync()
 
-
-def delete_model(db: Database, model: Model) -> None:
-    db.run("DELETE FROM models WHERE id = ?", model.id)
-    db.sync()
-
-
-@contextmanager
-def opened_model(daemon: Daemon, model: Model) -> Iterator[Tree]:
-    """The model's artifact, without its other variants."""
-    with daemon.artifacts.opened(daemon.artifacts.find(model.artifact_id)) as whole:
-        variants = _variants_in(whole)
-        chosen = next(variant for variant in variants if variant.file == model.file)
-        unwanted = other_parts(variants, chosen)
-        if unwanted:  # variants may share their data
-            path = whole.paths[[entry.path for entry in whole.entries].index(chosen.parts[0])]
-            unwanted -= set(parts_of(model.file, path, model.format))
-        tree = Tree(whole.name)
-        for entry, path in zip(whole.entries, whole.paths, strict=True):
-            if entry.path not in unwanted:
-                tree.add(entry, path)
-        yield tree
+    @contextmanager
+    def opened(self, model: Model) -> Iterator[Tree]:
+        """The model's artifact, without its other variants."""
+        with self._artifacts.opened(self._artifacts.find(model.artifact_id)) as whole:
+            variants = _variants_in(whole)
+            chosen = next(variant for variant in variants if variant.file == model.file)
+            unwanted = other_parts(variants, chosen)
+            if unwanted:  # variants may share their data
+                path = whole.paths[[entry.path for entry in whole.entries].index(chosen.parts[0])]
+                unwanted -= set(parts_of(model.file, path, model.format))
+            tree = Tree(whole.name)
+            for entry, path in zip(whole.entries, whole.paths, strict=True):
+                if entry.path not in unwanted:
+                    tree.add(entry, path)
+            yield tree

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from daemon.benchmarks.definition import Definition, Value
 from daemon.benchmarks.engines import Build, common_arch, read_build
-from daemon.benchmarks.models import Model, opened_model
+from daemon.benchmarks.models import Model
 from daemon.service.state import Daemon
 from devices.sessions.session import Json, Meter, Session
 from transfer.base.cancel import Cancel
@@ -28,8 +28,8 @@ _SCRIPT_MODE = 0o755
 _SCRIPT_TIME_NS = 10**18  # fixed, so that the same scripts have the same digest
 
 
-class Plan(BaseModel):
-    """Stored with the job, so that it is safe from later changes to the definition."""
+class BenchmarkPlan(BaseModel):
+    """What to measure and how. It is stored with the job, so later changes to the definition do not touch it."""
 
     definition: Definition
     model: Model
@@ -38,7 +38,7 @@ class Plan(BaseModel):
 
 
 @dataclass(frozen=True)
-class Piece:
+class StagedItem:
     """A file or folder to stage, and the variable that tells the command where it is."""
 
     variable: str
@@ -71,21 +71,21 @@ class Engine:
 
 
 @dataclass(frozen=True)
-class Cargo:
-    """A plan with its artifacts opened."""
+class BenchmarkFiles:
+    """A plan with its artifacts opened: the engines to choose from, and what every device gets."""
 
-    plan: Plan
+    plan: BenchmarkPlan
     engines: list[Engine]
-    common: list[Piece]
+    common: list[StagedItem]
 
     def engine_for(self, facts: Json) -> Engine | None:
         arch = common_arch(facts["arch"] or "")
         by_arch = {engine.build.arch: engine for engine in reversed(self.engines)}
         return by_arch.get(arch) or by_arch.get(None)
 
-    def pieces_for(self, facts: Json) -> list[Piece]:
+    def items_for(self, facts: Json) -> list[StagedItem]:
         engine = self.engine_for(facts)
-        return [*self.common, *([Piece("HAUL_ENGINE", engine.tree)] if engine else [])]
+        return [*self.common, *([StagedItem("HAUL_ENGINE", engine.tree)] if engine else [])]
 
     def settings(self, facts: Json) -> dict[str, str]:
         """The variables that do not depend on staging."""
@@ -99,26 +99,26 @@ def device_path(facts: Json, path: str) -> str:
 
 
 @contextmanager
-def opened_cargo(daemon: Daemon, plan: Plan) -> Iterator[Cargo]:
+def opened_files(daemon: Daemon, plan: BenchmarkPlan) -> Iterator[BenchmarkFiles]:
     with ExitStack() as stack:
 
         def opened(id: str) -> tuple[Artifact, Tree]:
             artifact = daemon.artifacts.find(id)
             return artifact, stack.enter_context(daemon.artifacts.opened(artifact))
 
-        model = stack.enter_context(opened_model(daemon, plan.model))
-        common = [Piece("HAUL_MODEL", model, plan.model.file if model.entries[0].kind == FOLDER else "")]
+        model = stack.enter_context(daemon.models.opened(plan.model))
+        common = [StagedItem("HAUL_MODEL", model, plan.model.file if model.entries[0].kind == FOLDER else "")]
         for key, id in plan.definition.artifacts.items():
-            common.append(Piece(f"HAUL_ARTIFACT_{key.upper()}", opened(id)[1]))
+            common.append(StagedItem(f"HAUL_ARTIFACT_{key.upper()}", opened(id)[1]))
         engines = [Engine(artifact, tree, read_build(tree)) for artifact, tree in map(opened, plan.definition.engine)]
         unknown = [engine.artifact.name for engine in engines if not engine.build.arch]
         if len(unknown) > 1:
             message = f"cannot tell which architecture each of these engines is for: {', '.join(unknown)}"
             raise Invalid("ambiguous_engine", message, "Unpack the archives and give the folders, or give only one.")
-        yield Cargo(plan, engines, common)
+        yield BenchmarkFiles(plan, engines, common)
 
 
-def scripts_piece(definition: Definition, folder: Path) -> Piece:
+def staged_scripts(definition: Definition, folder: Path) -> StagedItem:
     """Writes the definition's `files` into a folder, from which they can be pushed."""
     folder.mkdir(parents=True, exist_ok=True)
     tree = Tree(folder.name)
@@ -128,4 +128,4 @@ def scripts_piece(definition: Definition, folder: Path) -> Piece:
         (folder / name).write_bytes(data)
         entry = Entry(name, FILE, len(data), _SCRIPT_MODE, _SCRIPT_TIME_NS, hashlib.sha256(data).hexdigest())
         tree.add(entry, str(folder / name))
-    return Piece("HAUL_FILES", tree)
+    return StagedItem("HAUL_FILES", tree)

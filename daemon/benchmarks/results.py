@@ -1,13 +1,12 @@
 """The result file that a benchmark's command writes, and where its samples and texts are kept."""
 
 import json
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 from daemon.api.fields import Request, Sha256
 from daemon.config.validation import describe_problems
-from devices.sessions.session import Json
 from transfer.base.errors import Invalid
 from transfer.base.units import KIB, MIB
 from transfer.store.database import Database
@@ -18,6 +17,7 @@ MAX_TEXTS = 10_000
 _MAX_DEPTH = 8
 _PAGE_BYTES = 10 * KIB
 
+Item = TypeVar("Item", bound=BaseModel)
 ListName = Literal["samples", "io"]
 Number = Annotated[int, Field(strict=True, ge=-(1 << 63), le=1 << 63)] | Annotated[float, Field(strict=True)]
 Label = Annotated[str, Field(min_length=1, max_length=100)]
@@ -84,25 +84,31 @@ def read_report(data: bytes) -> Report:
         raise malformed(f"it is not JSON ({error})") from error
 
 
-def save_items(db: Database, job_id: str, report: Report) -> None:
-    lists: dict[ListName, list[Sample] | list[Exchange]] = {"samples": report.samples, "io": report.io}
-    rows = [
-        (job_id, name, number, json.dumps({**dict(item), "index": number if item.index is None else item.index}))
-        for name, items in lists.items()
-        for number, item in enumerate[Sample | Exchange](items)
-    ]
-    with db.transaction():
-        db.run_many("INSERT OR REPLACE INTO benchmark_items VALUES (?, ?, ?, ?)", rows)
+class Measurements:
+    """The table of the samples and texts that benchmark jobs have reported."""
 
+    def __init__(self, db: Database) -> None:
+        self._db = db
 
-def page_of_items(db: Database, job_id: str, name: ListName, start: int, limit: int) -> tuple[list[Json], str | None]:
-    """A page of texts also ends once it is large."""
-    query = "SELECT item FROM benchmark_items WHERE job_id = ? AND list = ? AND number = ?"
-    items: list[Json] = []
-    size = 0
-    while item := db.value(query, job_id, name, start + len(items)):
-        size += len(item)
-        if len(items) == limit or (items and name == "io" and size > _PAGE_BYTES):
-            return items, str(start + len(items))
-        items.append(json.loads(item))
-    return items, None
+    def save(self, job_id: str, report: Report) -> None:
+        lists: dict[ListName, list[Sample] | list[Exchange]] = {"samples": report.samples, "io": report.io}
+        rows = [
+            (job_id, name, number, json.dumps({**dict(item), "index": number if item.index is None else item.index}))
+            for name, items in lists.items()
+            for number, item in enumerate[Sample | Exchange](items)
+        ]
+        self._db.run_in_batches("INSERT OR REPLACE INTO benchmark_items VALUES (?, ?, ?, ?)", rows)
+
+    def page(
+        self, job_id: str, name: ListName, shape: type[Item], start: int, limit: int
+    ) -> tuple[list[Item], str | None]:
+        """The items, each read as `shape`, and the next cursor. A page of texts also ends once it is large."""
+        query = "SELECT item FROM benchmark_items WHERE job_id = ? AND list = ? AND number = ?"
+        items: list[Item] = []
+        size = 0
+        while item := self._db.value(query, job_id, name, start + len(items)):
+            size += len(item)
+            if len(items) == limit or (items and name == "io" and size > _PAGE_BYTES):
+                return items, str(start + len(items))
+            items.append(shape.model_validate(json.loads(item)))
+        return items, None

@@ -1,7 +1,6 @@
 """Listing a workstation path for a job, within what its starter may read."""
 
-from daemon.access.callers import ANONYMOUS, OWNER
-from daemon.api.call import Call
+from daemon.access.callers import OWNER
 from daemon.jobs.job import Job
 from daemon.service.state import Daemon
 from transfer.portable.tree import Tree, read_tree
@@ -9,7 +8,7 @@ from transfer.portable.tree import Tree, read_tree
 
 def read_local_source(daemon: Daemon, job: Job, path: str) -> Tree:
     """For a key, each link that is followed must lead to a place that the key could have named."""
-    roots = None if job.started_by == OWNER.id else Call(daemon, ANONYMOUS).file_roots
+    roots = None if job.started_by == OWNER.id else daemon.file_roots()
 
     def require_allowed(target: str) -> None:
         if roots and (refusal := roots.refusal(target)):

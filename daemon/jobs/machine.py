@@ -123,6 +123,22 @@ class Jobs:
                 position = row["position"]
                 yield position, self._current(row)
 
+    def exists(self, id: str, kind: str) -> bool:
+        return bool(self._db.value("SELECT 1 FROM jobs WHERE id = ? AND kind = ?", storable(id), kind))
+
+    def ended_before(self, moment: str) -> Iterator[dict[str, str]]:
+        """The kinds by id of the jobs that had ended by then, oldest first, a few hundred at a time."""
+        position = 0
+        query = "SELECT position, id, kind FROM jobs WHERE position > ? AND ended_at < ? ORDER BY position LIMIT 500"
+        while rows := self._db.rows(query, position, moment):
+            position = rows[-1]["position"]
+            yield {row["id"]: row["kind"] for row in rows}
+
+    def forget(self, ids: list[str]) -> None:
+        """Removes the records of ended jobs, even on a full disk."""
+        query = f"DELETE FROM jobs WHERE id IN ({', '.join('?' * len(ids))})"
+        self._db.even_if_full(lambda: self._db.run(query, *ids))
+
     def cancel(self, job: Job) -> None:
         if job in self._queue:
             self._queue.remove(job)

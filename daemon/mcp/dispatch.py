@@ -37,7 +37,7 @@ async def _run(call: Call, toolset: str, name: str, arguments: dict[str, Any]) -
         tool = _admitted_tool(call, toolset, name)
         require_shallow(arguments)
     except HaulError as error:
-        call.record(name if name in all_operations() else "unknown", "", error.code)
+        call.audit.record(name if name in all_operations() else "unknown", "", error.code)
         return Outcome.failure(error)
     operation = next(operation for operation in TABLE if (operation.method, operation.path) == (tool.method, tool.path))
     try:
@@ -65,6 +65,6 @@ async def call_tool(call: Call, toolset: str, name: str, arguments: dict[str, An
     running.add_done_callback(_under_way.discard)
     reported = 0
     while not (await asyncio.wait([running], timeout=_PROGRESS_SECONDS))[0]:
-        if call.watched:
-            reported = await _report(call.watched, report, reported)
+        if call.jobs.watched:
+            reported = await _report(call.jobs.watched, report, reported)
     return running.result()

@@ -62,8 +62,7 @@ async def answer(call: Call, toolset: str) -> web.StreamResponse:
     async def list_tools() -> list[Tool]:
         return tools_of(toolset, call.caller.capabilities)
 
-    tool_call = Call(call.daemon, call.caller, peer=call.peer)
-    server = build_server(list_tools, partial(call_tool, tool_call, toolset))
+    server = build_server(list_tools, partial(call_tool, call.as_tool_call(), toolset))
     manager = StreamableHTTPSessionManager(server, stateless=True, max_request_body_size=MAX_BODY)
     bridge = _Bridge(call.request, await read_body(call.request))
     async with manager.run():

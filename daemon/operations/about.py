@@ -1,6 +1,5 @@
 """The daemon about itself."""
 
-import asyncio
 import os
 from functools import cache
 from typing import Any
@@ -15,7 +14,7 @@ from daemon.api.table import TABLE, operation
 
 
 class ApiDescription(RootModel[dict[str, Any]]):
-    pass
+    """An OpenAPI document."""
 
 
 class Status(BaseModel):
@@ -68,37 +67,36 @@ async def describe(call: Call) -> ApiDescription:
 async def whoami(call: Call) -> Identity:
     """Show your capabilities, and the devices and workstation folders that you may use. Call it after a refusal."""
     caller = call.caller
-    roots = await asyncio.to_thread(lambda: call.file_roots.folders) if "local:files" in caller.capabilities else []
-    return Identity(
-        **{**vars(caller), "capabilities": sorted(caller.capabilities)}, local_roots=None if caller.is_owner else roots
-    )
+    roots = await call.files.allowed_folders()
+    return Identity(**{**vars(caller), "capabilities": sorted(caller.capabilities)}, local_roots=roots)
 
 
 @operation("GET", "/api/admin/status", None)
 async def status(call: Call) -> Status:
     """The daemon's process, version and paths."""
-    daemon, door = call.daemon, call.daemon.door
+    service, door = call.service, call.service.door
+    quota = service.config.store.quota
     return Status(
         pid=os.getpid(),
         version=__version__,
         listen=door.address,
         listen_problem=door.problem,
-        listen_wanted=door.is_open or "turned off" not in (door.problem or ""),
+        listen_wanted=door.is_wanted,
         url=door.base_url,
         tls_certificate=door.certificate_file,
         tls_fingerprint=door.fingerprint,
-        socket=daemon.home.socket,
-        home=daemon.home.state_folder,
-        log=daemon.home.log,
-        started_at=daemon.started_at,
-        jobs_running=sum(not job.ended for job in daemon.jobs.live),
-        store_quota=daemon.store.quota,
-        store_bytes=await asyncio.to_thread(daemon.store.used) if daemon.store.quota else None,
+        socket=service.home.socket,
+        home=service.home.state_folder,
+        log=service.home.log,
+        started_at=service.started_at,
+        jobs_running=len(call.jobs.live),
+        store_quota=quota,
+        store_bytes=await service.stored_bytes() if quota else None,
     )
 
 
 @operation("POST", "/api/admin/shutdown", None, destructive=True)
 async def shutdown(call: Call) -> Status:
     """Stop the daemon. Transfers and detached commands go on when it next starts."""
-    call.daemon.stop_requested.set()
+    call.service.request_stop()
     return await status(call)

@@ -30,7 +30,6 @@ from daemon.api.table import operation
 from daemon.api.views import ArtifactView, JobView
 from daemon.jobs.job import Job
 from transfer.base.errors import Conflict
-from transfer.store.folder_upload import store_folder
 
 MAX_DIGESTS = 100_000
 
@@ -59,7 +58,7 @@ async def list_artifacts(
     limit: Annotated[int, page_limit(25)] = 25,
 ) -> Page[ArtifactView]:
     """List the stored files and folders, newest first. A name means the newest artifact that has it."""
-    found, position = call.daemon.artifacts.page(q, cursor_number(cursor), limit)
+    found, position = call.artifacts.page(q, cursor_number(cursor), limit)
     return Page(
         items=[ArtifactView.of(artifact) for artifact in found], next_cursor=str(position) if position else None
     )
@@ -68,18 +67,18 @@ async def list_artifacts(
 @operation("GET", "/api/artifacts/{id}", "artifacts:read", toolsets=DEVICE_OPS)
 async def get_artifact(call: Call, id: ArtifactId) -> ArtifactView:
     """Show one artifact's size, SHA-256 and source. get_artifacts_id_read gives its content."""
-    return ArtifactView.of(call.daemon.artifacts.find(id))
+    return ArtifactView.of(call.artifacts.find(id))
 
 
 @operation("DELETE", "/api/artifacts/{id}", "artifacts:write", toolsets=DEVICE_OPS, destructive=True)
 async def delete_artifact(call: Call, id: ArtifactId) -> Deleted:
     """Delete one artifact from the workstation's store. Copies on devices stay."""
-    artifact = call.daemon.artifacts.find(id)
-    twins = [other for other in call.daemon.artifacts.using(artifact.sha256) if other.sha256 == artifact.sha256]
+    artifact = call.artifacts.find(id)
+    twins = call.artifacts.with_digest(artifact.sha256)
     if len(twins) > 1 and id.strip().lower().endswith(artifact.sha256):
         matches = ", ".join(f"{twin.id} ({twin.name})" for twin in twins[:10])
         raise Conflict("ambiguous", f"several artifacts have that SHA-256: {matches}", "Give the id of one.")
-    freed = await asyncio.to_thread(call.daemon.artifacts.delete, artifact)
+    freed = await asyncio.to_thread(call.artifacts.delete, artifact)
     return Deleted(**dict(ArtifactView.of(artifact)), bytes_freed=freed)
 
 
@@ -87,11 +86,11 @@ async def delete_artifact(call: Call, id: ArtifactId) -> Deleted:
 async def import_local(call: Call, body: LocalImport) -> JobView:
     """Copy a file or folder of the workstation into the store; the job's result holds the artifact. To put it on a
     device, this is not needed: post_devices_id_push takes `local_path`."""
-    path = await call.local_path(body.path)
+    path = await call.files.checked_path(body.path)
     if body.copy_links and call.caller.is_owner:
         call.use_owners_rights()  # its links may lead anywhere
     job = Job("import", path, {"path": path, "name": body.name, "exclude": body.exclude, "copy_links": body.copy_links})
-    return await JobView.after(call.start(job), body.wait)
+    return await JobView.after(call.jobs.start(job), body.wait)
 
 
 @operation(
@@ -112,19 +111,16 @@ async def upload_multipart(call: Call, name: Name | None = None, sha256: Sha256 
 async def missing_contents(call: Call, body: Digests) -> Digests:
     """Say which of these contents the store lacks, so that a folder upload can leave out the others. Those are
     then kept for it, for up to an hour."""
-    return Digests(sha256=await asyncio.to_thread(call.daemon.store.lease, body.sha256))
+    return Digests(sha256=await asyncio.to_thread(call.artifacts.lacking, body.sha256))
 
 
 @operation("POST", "/api/artifacts/folders", "artifacts:write", form="raw-request", instead="post_artifacts_local")
 async def upload_folder(call: Call, name: Name) -> ArtifactView:
     """Store a folder. The body is its manifest, an empty line, and for each content that the store lacks a line with
     its SHA-256 and then its bytes."""
-    daemon = call.daemon
 
     def store(blocks: Iterable[bytes]) -> ArtifactView:
-        return ArtifactView.of(
-            store_folder(io.BufferedReader(BlockReader(iter(blocks))), name, daemon.store, daemon.artifacts)
-        )
+        return ArtifactView.of(call.artifacts.add_folder(name, io.BufferedReader(BlockReader(iter(blocks)))))
 
     async with body_of(call.request) as body:
         return await asyncio.to_thread(store, body)

@@ -11,7 +11,6 @@ from daemon.api.table import operation
 from daemon.api.views import JobState
 from daemon.benchmarks.definition import Value
 from daemon.benchmarks.groups import KIND
-from daemon.benchmarks.results import page_of_items
 from daemon.jobs.job import SUCCEEDED, Job
 from transfer.base.errors import Invalid
 
@@ -82,7 +81,7 @@ class ExchangeView(BaseModel):
 
 
 def _benchmark_job(call: Call, id: str) -> Job:
-    job = call.job(id)
+    job = call.jobs.find(id)
     if job.kind != KIND:
         hint = "get_benchmark_groups_id (`haul benchmarks results GROUP`) lists a benchmark's jobs."
         raise Invalid("not_a_benchmark", f"job {job.id} is of the kind {job.kind}, not a benchmark", hint)
@@ -123,8 +122,10 @@ async def list_samples(
     call: Call, id: BenchmarkJobId, cursor: Cursor = None, limit: Annotated[int, page_limit(100)] = 100
 ) -> Page[SampleView]:
     """List an ended benchmark job's single measurements in order, to look for outliers or drift."""
-    items, after = page_of_items(call.daemon.db, _benchmark_job(call, id).id, "samples", cursor_number(cursor), limit)
-    return Page(items=[SampleView(**item) for item in items], next_cursor=after)
+    items, after = call.benchmarks.measurements(
+        _benchmark_job(call, id), "samples", SampleView, cursor_number(cursor), limit
+    )
+    return Page(items=items, next_cursor=after)
 
 
 @operation(
@@ -139,5 +140,7 @@ async def list_texts(
 ) -> Page[ExchangeView]:
     """List the text that went into and came out of the model in an ended benchmark job, to see whether it made
     sense. The list is empty for a type without text."""
-    items, after = page_of_items(call.daemon.db, _benchmark_job(call, id).id, "io", cursor_number(cursor), limit)
-    return Page(items=[ExchangeView(**item) for item in items], next_cursor=after)
+    items, after = call.benchmarks.measurements(
+        _benchmark_job(call, id), "io", ExchangeView, cursor_number(cursor), limit
+    )
+    return Page(items=items, next_cursor=after)

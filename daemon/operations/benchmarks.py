@@ -2,7 +2,6 @@
 
 import asyncio
 from collections import Counter
-from contextlib import ExitStack
 from itertools import islice
 from typing import Annotated, Any, Self
 
@@ -27,19 +26,14 @@ from daemon.api.paging import cursor_number, page_of
 from daemon.api.table import operation
 from daemon.api.views import JobState
 from daemon.benchmarks.built_in import BUILT_IN
-from daemon.benchmarks.compatibility import Check, Inspection, check_format
+from daemon.benchmarks.compatibility import Check
 from daemon.benchmarks.definition import Engines, Timeout, Values
-from daemon.benchmarks.definitions import find_definition, types_for
-from daemon.benchmarks.groups import Group, find_group, is_benchmarking, newest_groups, start_group
-from daemon.benchmarks.plan import Cargo, Plan, opened_cargo
+from daemon.benchmarks.groups import BenchmarkGroup
+from daemon.benchmarks.plan import BenchmarkPlan
 from daemon.jobs.job import Job
 from daemon.operations.definitions import TypeName, pinned
-from daemon.operations.inspection import ask
-from daemon.operations.models import ModelId, ready_model
-from devices.inventory.devices import Device
-from devices.sessions.session import Session
-from transfer.base.cancel import Cancel
-from transfer.base.errors import HaulError, Invalid
+from daemon.operations.models import ModelId
+from transfer.base.errors import Invalid
 
 GroupId = Annotated[Reference, Field(description="Benchmark group id.")]
 _DEVICES_A_PAGE = 12
@@ -118,7 +112,7 @@ class GroupSummary(BaseModel):
     created_at: str
 
     @classmethod
-    def of(cls, group: Group) -> "GroupSummary":
+    def of(cls, group: BenchmarkGroup) -> "GroupSummary":
         first = group.jobs[0]
         return cls(
             id=group.id,
@@ -136,7 +130,7 @@ class GroupView(GroupSummary):
 
     @classmethod
     async def after(
-        cls, group: Group, seconds: float, cursor: str | None = None, limit: int = _DEVICES_A_PAGE
+        cls, group: BenchmarkGroup, seconds: float, cursor: str | None = None, limit: int = _DEVICES_A_PAGE
     ) -> "GroupView":
         jobs, next_cursor = page_of(group.jobs, cursor, limit)
         await group.wait(seconds)
@@ -145,7 +139,7 @@ class GroupView(GroupSummary):
 
 def _default_type(call: Call, format: str) -> str:
     """Never a user's type: nobody's script should run unless it was named."""
-    suited = types_for(call.daemon.db, format)
+    suited = call.definitions.types_for(format)
     if not (suited and suited[0] in BUILT_IN):
         hint = "Register an ONNX or GGUF export of the model, or add a type with post_job_definitions."
         hint = f"Give `type`: {', '.join(suited[:10])}." if suited else hint
@@ -153,32 +147,19 @@ def _default_type(call: Call, format: str) -> str:
     return suited[0]
 
 
-def _plan(call: Call, choice: Choice, timeout: float | None = None) -> Plan:
-    model = ready_model(call, choice.model)
-    definition = find_definition(call.daemon.db, choice.type or _default_type(call, model.format))
-    changes: dict[str, Any] = {"timeout": timeout or definition.timeout}
+def _plan(call: Call, choice: Choice, timeout: float | None = None) -> BenchmarkPlan:
+    model = call.models.find_ready(choice.model)
+    definition = call.definitions.find(choice.type or _default_type(call, model.format))
+    changes: dict[str, object] = {"timeout": timeout or definition.timeout}
     if choice.engine or choice.engine_path:
         call.require("devices:exec")  # whoever chooses the engine chooses the program that runs
         changes["engine"] = pinned(call, choice.engine)
-    return Plan(
+    return BenchmarkPlan(
         definition=definition.model_copy(update=changes),
         model=model.model_copy(update={"variants": {}}),
         parameters=definition.read_parameters(choice.parameters),
         engine_path=choice.engine_path,
     )
-
-
-async def _verdict(call: Call, cargo: Cargo, device: Device) -> Verdict:
-    daemon, busy = call.daemon, is_benchmarking(call, device)
-
-    def inspect(session: Session, cancel: Cancel) -> list[Check]:
-        return Inspection(daemon, cargo, session, daemon.pool.facts(device), cancel, busy).run()
-
-    try:
-        checks = await ask(call, device.id, inspect)
-    except HaulError as error:
-        checks = [Check(name="connection", ok=False, reason=error.message, remedy=error.hint)]
-    return Verdict(device=device.name, compatible=all(check.ok for check in checks), checks=checks)
 
 
 @operation("POST", "/api/compatibility", "benchmarks:run", toolsets=BENCHMARK_OPS)
@@ -187,10 +168,11 @@ async def check_compatibility(call: Call, body: Question) -> Compatibility:
     engine, memory and disk. A failed check has its remedy. Next, give post_benchmark_groups the same arguments and
     the devices that are compatible."""
     plan = _plan(call, body)
-    devices, next_cursor = page_of(call.devices(body.devices), body.cursor, body.limit)
-    with ExitStack() as stack:
-        cargo = await asyncio.to_thread(stack.enter_context, opened_cargo(call.daemon, plan))
-        verdicts = await asyncio.gather(*(_verdict(call, cargo, device) for device in devices))
+    devices, next_cursor = page_of(call.devices.select(body.devices), body.cursor, body.limit)
+    verdicts = [
+        Verdict(device=device.name, compatible=all(check.ok for check in checks), checks=checks)
+        for device, checks in zip(devices, await call.benchmarks.check(plan, devices), strict=True)
+    ]
     return Compatibility(type=plan.definition.name, model=plan.model.name, devices=verdicts, next_cursor=next_cursor)
 
 
@@ -200,10 +182,10 @@ async def run_benchmark(call: Call, body: NewGroup) -> GroupView:
     queued behind any other benchmark on it. Each job that succeeded has its figures in `summary`. While the state
     is queued or running, call get_benchmark_groups_id with `wait`, and do not start it again."""
     plan = _plan(call, body, body.timeout)
-    format = check_format(call.daemon, plan)
+    format = call.benchmarks.check_format(plan)
     if not (format.ok or body.force):
         raise Invalid("incompatible", format.reason, format.remedy or "")
-    group = start_group(call, plan, call.devices(body.devices), body.force, body.idempotency_key)
+    group = call.benchmarks.start(plan, call.devices.select(body.devices), body.force, body.idempotency_key)
     return await GroupView.after(group, body.wait)
 
 
@@ -212,7 +194,7 @@ async def list_groups(
     call: Call, cursor: Cursor = None, limit: Annotated[int, page_limit(20)] = 20
 ) -> Page[GroupSummary]:
     """List earlier and running benchmarks, newest first. get_benchmark_groups_id gives one's figures."""
-    groups = newest_groups(call, cursor_number(cursor))
+    groups = call.benchmarks.newest_first(cursor_number(cursor))
     found = await asyncio.to_thread(lambda: list(islice(groups, limit + 1)))
     return Page(
         items=[GroupSummary.of(group) for _, group in found[:limit]],
@@ -230,14 +212,14 @@ async def get_group(
 ) -> GroupView:
     """Show a benchmark's job on each device, with its figures or its error. Pass `wait` to wait until all have ended,
     and call again while it is queued or running. get_jobs_id_benchmark_results has the rest of one job's results."""
-    return await GroupView.after(find_group(call, id), wait, cursor, limit)
+    return await GroupView.after(call.benchmarks.find(id), wait, cursor, limit)
 
 
 @operation("POST", "/api/benchmark-groups/{id}/cancel", "benchmarks:run", toolsets=BENCHMARK_OPS, destructive=True)
 async def cancel_group(call: Call, id: GroupId) -> GroupView:
     """Stop a benchmark on all its devices. Jobs that have ended keep their results. For one device, use
     post_jobs_id_cancel."""
-    group = find_group(call, id)
+    group = call.benchmarks.find(id)
     for job in group.jobs:
-        call.daemon.jobs.cancel(job)
+        call.jobs.cancel(job)
     return await GroupView.after(group, _CANCEL_WAIT)

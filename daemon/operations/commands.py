@@ -109,7 +109,7 @@ async def _start(call: Call, devices: list[Device], body: Exec) -> JobView:
     job = Job(
         "exec", _summary(body.command), params, private=private, idempotency_key=body.idempotency_key, read_to=read_to
     )
-    job = call.start(job, devices)
+    job = call.jobs.start(job, devices)
     if body.attach:
         asyncio.get_running_loop().call_later(_ATTACH_SECONDS, _cancel_if_unread, call, job)
     return await JobView.after(job, body.wait)
@@ -117,7 +117,7 @@ async def _start(call: Call, devices: list[Device], body: Exec) -> JobView:
 
 def _cancel_if_unread(call: Call, job: Job) -> None:
     if not job.attached:
-        call.daemon.jobs.cancel(job)
+        call.jobs.cancel(job)
 
 
 @operation("POST", "/api/devices/{id}/exec", "devices:exec", toolsets=DEVICE_OPS, destructive=True)
@@ -125,13 +125,13 @@ async def execute(call: Call, id: DeviceId, body: Exec) -> JobView:
     """Run a command on a device. The result has `exit_code` and the start and end of its output; `succeeded` only
     means that it ran to its end. A longer command comes back running and goes on, even through a lost link: follow
     it with get_jobs_id or get_jobs_id_output, and do not start it again."""
-    return await _start(call, [call.device(id)], body)
+    return await _start(call, [call.devices.find(id)], body)
 
 
 @operation("POST", "/api/fleet/exec", "devices:exec", toolsets=DEVICE_OPS, destructive=True)
 async def execute_on_fleet(call: Call, body: FleetExec) -> JobView:
     """As post_devices_id_exec, on many devices at once, with a result for each."""
-    return await _start(call, call.devices(body.devices), body)
+    return await _start(call, call.devices.select(body.devices), body)
 
 
 async def _input_of(call: Call, job: Job, option: str) -> CommandInput | None:
@@ -149,7 +149,7 @@ async def _input_of(call: Call, job: Job, option: str) -> CommandInput | None:
 @operation("PUT", "/api/jobs/{id}/stdin", "devices:exec", form="raw-request", instead="`stdin` of post_devices_id_exec")
 async def feed(call: Call, id: JobId) -> JobView:
     """Stream the body to the input of a command that you started with `stream_stdin`. The body's end closes it."""
-    job = call.job(id)
+    job = call.jobs.find(id)
     command_input = await _input_of(call, job, "stream_stdin")
     if command_input:
         with suppress(HaulError, OSError):  # the command, or the client, may end first
@@ -162,7 +162,7 @@ async def feed(call: Call, id: JobId) -> JobView:
 @operation("POST", "/api/jobs/{id}/resize", "devices:exec")
 async def resize(call: Call, id: JobId, body: Terminal) -> JobView:
     """Change the terminal size of a command that you started with `tty`."""
-    job = call.job(id)
+    job = call.jobs.find(id)
     command_input = await _input_of(call, job, "tty")
     if command_input:
         command_input.resize(body.rows, body.columns)

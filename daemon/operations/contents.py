@@ -2,26 +2,20 @@
 
 import asyncio
 import tarfile
-from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from collections.abc import Generator
 from typing import Annotated, Literal
 
-import aiofiles
 from aiohttp import web
 from pydantic import BaseModel, Field
 
 from daemon.api.call import Call
 from daemon.api.fields import BOTH_TOOLSETS, DEVICE_OPS, ArtifactId, Cursor, Page, Path, Request, Size, page_limit
 from daemon.api.paging import DEFAULT_WINDOW, Length, Offset, Window, page_of
-from daemon.api.replies import SMALLEST_BLOCK, Download
+from daemon.api.replies import SMALLEST_BLOCK, ContentReply
 from daemon.api.table import operation
-from daemon.service.state import Daemon
 from transfer.base.errors import Invalid, NotFound
-from transfer.portable.disk import read_blocks
 from transfer.portable.listing import FILE, FOLDER, LINK, MAX_ENTRIES, Entry, encode_manifest
-from transfer.portable.tree import Tree
 from transfer.store.artifacts import Artifact
-from transfer.store.integrity import checked_blocks, require_intact
 
 _BYTES = "application/octet-stream"
 _TAR_TYPES = {FILE: tarfile.REGTYPE, FOLDER: tarfile.DIRTYPE, LINK: tarfile.SYMTYPE}
@@ -44,7 +38,7 @@ class Wanted(Request):
 
 
 async def _one_file(call: Call, artifact: Artifact, path: str | None) -> Entry:
-    entries = await asyncio.to_thread(call.daemon.artifacts.entries, artifact)
+    entries = await asyncio.to_thread(call.artifacts.entries, artifact)
     entry = next((entry for entry in entries if entry.kind == FILE and entry.path == (path or "").strip("/")), None)
     if not entry:
         problem = f"has no file {path!r}" if path else "is a folder"
@@ -52,42 +46,9 @@ async def _one_file(call: Call, artifact: Artifact, path: str | None) -> Entry:
     return entry
 
 
-async def _intact_blob(daemon: Daemon, artifact: Artifact, entry: Entry) -> str:
-    await asyncio.to_thread(require_intact, daemon.store, daemon.index, entry.sha256, artifact.name)
-    return daemon.store.path(entry.sha256)
-
-
-def _is_deleted(daemon: Daemon, artifact: Artifact) -> bool:
-    return not daemon.db.value("SELECT 1 FROM artifacts WHERE id = ?", artifact.id)
-
-
-def _download(call: Call, artifact: Artifact, headers: dict[str, str], status: int = 200) -> Download:
+def _download(call: Call, artifact: Artifact, headers: dict[str, str], status: int = 200) -> ContentReply:
     response = web.StreamResponse(status=status, headers=headers)
-    return Download(call, response, lambda: _is_deleted(call.daemon, artifact))
-
-
-@contextmanager
-def _opened(daemon: Daemon, artifact: Artifact) -> Iterator[Tree]:
-    """A deletion meanwhile has to leave the content in place, so it is removed afterwards."""
-    entries = []
-    try:
-        with daemon.artifacts.opened(artifact) as tree:
-            entries = tree.entries
-            yield tree
-    finally:
-        if _is_deleted(daemon, artifact):
-            for sha256 in {artifact.sha256, *(entry.sha256 for entry in entries if entry.kind == FILE)}:
-                daemon.store.remove_unless(sha256, daemon.artifacts.references)
-
-
-def _whole(daemon: Daemon, artifact: Artifact, sha256: str, start: int = 0) -> Generator[bytes, None, None]:
-    return checked_blocks(daemon.store, sha256, artifact.name, start, SMALLEST_BLOCK)
-
-
-def _part(path: str, start: int, end: int) -> Generator[bytes, None, None]:
-    with open(path, "rb", buffering=0) as file:
-        for offset in range(start, end, SMALLEST_BLOCK):
-            yield from read_blocks(file.fileno(), offset, min(offset + SMALLEST_BLOCK, end))
+    return ContentReply(call, response, lambda: call.artifacts.is_deleted(artifact))
 
 
 async def _send_range(call: Call, artifact: Artifact, entry: Entry, headers: dict[str, str]) -> web.StreamResponse:
@@ -97,20 +58,20 @@ async def _send_range(call: Call, artifact: Artifact, entry: Entry, headers: dic
         start = end = 0
     if start >= end:
         return web.Response(status=416, headers={"Content-Range": f"bytes */{entry.size}"})
-    blob = await _intact_blob(call.daemon, artifact, entry)
     extent = {"Content-Range": f"bytes {start}-{end - 1}/{entry.size}", "Content-Length": str(end - start)}
-    return await _download(call, artifact, headers | extent, 206).send(_part(blob, start, end))
+    blocks = call.artifacts.read_part(artifact, entry, SMALLEST_BLOCK, start, end)
+    return await _download(call, artifact, headers | extent, 206).send(blocks)
 
 
-def _as_tar(daemon: Daemon, artifact: Artifact) -> Generator[bytes, None, None]:
-    with _opened(daemon, artifact) as tree:
-        for entry in tree.entries[1:]:
+def _as_tar(call: Call, artifact: Artifact) -> Generator[bytes, None, None]:
+    with call.artifacts.held(artifact) as entries:
+        for entry in entries[1:]:
             member = tarfile.TarInfo(entry.path)
             member.type, member.size, member.mode = _TAR_TYPES[entry.kind], entry.size, entry.mode
             member.mtime, member.linkname = entry.mtime_ns // 10**9, entry.target
             yield member.tobuf()
             if entry.kind == FILE:
-                yield from _whole(daemon, artifact, entry.sha256)
+                yield from call.artifacts.read(artifact, entry, SMALLEST_BLOCK)
                 yield bytes(-entry.size % tarfile.BLOCKSIZE)
     yield bytes(2 * tarfile.BLOCKSIZE)
 
@@ -118,11 +79,9 @@ def _as_tar(daemon: Daemon, artifact: Artifact) -> Generator[bytes, None, None]:
 @operation("GET", "/api/artifacts/{id}/content", "artifacts:read", form="raw-reply", instead="get_artifacts_id_read")
 async def get_content(call: Call, id: ArtifactId, path: InnerPath = None) -> web.StreamResponse:
     """A file's bytes, honouring `Range`, or a whole folder as a tar archive."""
-    artifact = call.daemon.artifacts.find(id)
+    artifact = call.artifacts.find(id)
     if artifact.kind == FOLDER and not path:
-        return await _download(call, artifact, {"Content-Type": "application/x-tar"}).send(
-            _as_tar(call.daemon, artifact)
-        )
+        return await _download(call, artifact, {"Content-Type": "application/x-tar"}).send(_as_tar(call, artifact))
     entry = await _one_file(call, artifact, path)
     request, tag = call.request, f'"{entry.sha256}"'
     headers = {"Content-Type": _BYTES, "Accept-Ranges": "bytes", "ETag": tag, "X-Haul-Sha256": entry.sha256}
@@ -131,7 +90,7 @@ async def get_content(call: Call, id: ArtifactId, path: InnerPath = None) -> web
     if "Range" in request.headers and request.headers.get("If-Range", tag) == tag:
         return await _send_range(call, artifact, entry, headers)
     download = _download(call, artifact, {**headers, "Content-Length": str(entry.size)})
-    return await download.send(_whole(call.daemon, artifact, entry.sha256))
+    return await download.send(call.artifacts.read(artifact, entry, SMALLEST_BLOCK))
 
 
 @operation("GET", "/api/artifacts/{id}/read", "artifacts:read", toolsets=BOTH_TOOLSETS)
@@ -139,13 +98,11 @@ async def read_artifact(
     call: Call, id: ArtifactId, offset: Offset = 0, length: Length = DEFAULT_WINDOW, path: InnerPath = None
 ) -> Window:
     """Read part of an artifact, as text or else base64. Go on from `next_offset` until it is null."""
-    artifact = call.daemon.artifacts.find(id)
+    artifact = call.artifacts.find(id)
     entry = await _one_file(call, artifact, path)
-    blob = await _intact_blob(call.daemon, artifact, entry)
     start = max(entry.size + offset, 0) if offset < 0 else offset
-    async with aiofiles.open(blob, "rb") as file:
-        await file.seek(min(start, entry.size))
-        return Window.of(await file.read(length), start, entry.size)
+    blocks = call.artifacts.read_part(artifact, entry, length, start, min(start + length, entry.size))
+    return Window.of(await asyncio.to_thread(b"".join, blocks), start, entry.size)
 
 
 @operation("GET", "/api/artifacts/{id}/files", "artifacts:read", toolsets=DEVICE_OPS)
@@ -153,7 +110,7 @@ async def list_artifact_files(
     call: Call, id: ArtifactId, cursor: Cursor = None, limit: Annotated[int, page_limit(50)] = 50
 ) -> Page[FileView]:
     """List what a folder artifact holds."""
-    entries = await asyncio.to_thread(call.daemon.artifacts.entries, call.daemon.artifacts.find(id))
+    entries = await asyncio.to_thread(call.artifacts.entries, call.artifacts.find(id))
     listed, next_cursor = page_of(entries[entries[0].kind == FOLDER :], cursor, limit)
     views = [{**entry._asdict(), "sha256": entry.sha256 or None, "target": entry.target or None} for entry in listed]
     return Page(items=[FileView.model_validate(view) for view in views], next_cursor=next_cursor)
@@ -162,11 +119,11 @@ async def list_artifact_files(
 @operation("GET", "/api/artifacts/{id}/manifest", "artifacts:read", form="raw-reply", instead="get_artifacts_id_files")
 async def get_manifest(call: Call, id: ArtifactId) -> web.StreamResponse:
     """An artifact's entries, a JSON array on each line: path, kind, size, mode, mtime_ns, SHA-256 and link target."""
-    artifact, content_type = call.daemon.artifacts.find(id), "application/x-ndjson"
+    artifact, content_type = call.artifacts.find(id), "application/x-ndjson"
     if artifact.kind == FILE:
-        return web.Response(body=encode_manifest(call.daemon.artifacts.entries(artifact)), content_type=content_type)
+        return web.Response(body=encode_manifest(call.artifacts.entries(artifact)), content_type=content_type)
     download = _download(call, artifact, {"Content-Type": content_type})
-    return await download.send(_whole(call.daemon, artifact, artifact.sha256))
+    return await download.send(call.artifacts.read_manifest(artifact, SMALLEST_BLOCK))
 
 
 @operation(
@@ -179,16 +136,15 @@ async def get_manifest(call: Call, id: ArtifactId) -> web.StreamResponse:
 )
 async def get_contents(call: Call, id: ArtifactId, body: Wanted) -> web.StreamResponse:
     """The bytes of many of an artifact's files, one after another, in a single reply."""
-    daemon, artifact = call.daemon, call.daemon.artifacts.find(id)
+    artifact = call.artifacts.find(id)
 
     def blocks() -> Generator[bytes, None, None]:
-        with _opened(daemon, artifact) as tree:
-            if any(number >= len(tree.entries) or tree.entries[number].kind != FILE for number in body.entries):
+        with call.artifacts.held(artifact) as entries:
+            if any(number >= len(entries) or entries[number].kind != FILE for number in body.entries):
                 raise Invalid(
                     "invalid_arguments", "an entry is not a file of this artifact", "Read its manifest again."
                 )
             for number in body.entries:
-                sha256 = tree.entries[number].sha256
-                yield from _whole(daemon, artifact, sha256, body.offsets.get(number, 0))
+                yield from call.artifacts.read(artifact, entries[number], SMALLEST_BLOCK, body.offsets.get(number, 0))
 
     return await _download(call, artifact, {"Content-Type": _BYTES}).send(blocks())

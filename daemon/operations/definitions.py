@@ -1,6 +1,5 @@
 """Benchmark types, and the job definitions behind them."""
 
-import asyncio
 from typing import Annotated
 
 from pydantic import BaseModel, Field, ValidationError
@@ -11,8 +10,6 @@ from daemon.api.paging import page_of
 from daemon.api.table import operation
 from daemon.benchmarks.built_in import BUILT_IN
 from daemon.benchmarks.definition import Definition, Value
-from daemon.benchmarks.definitions import all_definitions, delete_definition, find_definition, save_definition
-from daemon.benchmarks.models import find_model
 from daemon.config.validation import describe_problems
 from transfer.base.errors import Invalid
 
@@ -41,10 +38,10 @@ class NewDefinition(Definition):
 
 
 def pinned(call: Call, references: list[str]) -> list[str]:
-    """Ids, since whoever can store an artifact can take over its name, and these are run as programs."""
+    """The artifacts' ids. A name would not do: anyone who can store an artifact can take it over, and these are run."""
     if references:
         call.require("artifacts:read")
-    return [call.daemon.artifacts.find(reference).id for reference in references]
+    return [call.artifacts.find(reference).id for reference in references]
 
 
 def _page(definitions: list[Definition], cursor: str | None, limit: int) -> Page[BenchmarkType]:
@@ -61,9 +58,8 @@ async def list_types(
 ) -> Page[BenchmarkType]:
     """List what can be measured: each benchmark type with its model formats and parameters. Next, register a model
     with post_models, check devices with post_compatibility, and run with post_benchmark_groups."""
-    db = call.daemon.db
-    format = find_model(db, model).format if model else None
-    return _page([one for one in all_definitions(db) if format in (None, *one.formats)], cursor, limit)
+    format = call.models.find(model).format if model else None
+    return _page([one for one in call.definitions.all() if format in (None, *one.formats)], cursor, limit)
 
 
 @operation("GET", "/api/job-definitions", "benchmarks:run", toolsets=BENCHMARK_OPS)
@@ -71,13 +67,13 @@ async def list_definitions(
     call: Call, cursor: Cursor = None, limit: Annotated[int, page_limit(12)] = 12
 ) -> Page[BenchmarkType]:
     """List the job definitions, each of which is a benchmark type. get_job_definitions_id shows one's scripts."""
-    return _page(all_definitions(call.daemon.db), cursor, limit)
+    return _page(call.definitions.all(), cursor, limit)
 
 
 @operation("GET", "/api/job-definitions/{id}", "benchmarks:run", toolsets=BENCHMARK_OPS)
 async def get_definition(call: Call, id: TypeName) -> Definition:
     """Show a job definition whole, to learn just what it runs or to write one like it."""
-    return find_definition(call.daemon.db, id)
+    return call.definitions.find(id)
 
 
 @operation("POST", "/api/job-definitions", "devices:exec", toolsets=BENCHMARK_OPS, destructive=True)
@@ -89,7 +85,7 @@ async def add_definition(call: Call, body: NewDefinition) -> BenchmarkType:
     call.require("benchmarks:run")
     fields = body.model_dump(exclude_unset=True, exclude={"based_on"})
     if body.based_on:
-        base = find_definition(call.daemon.db, body.based_on).model_dump()
+        base = call.definitions.find(body.based_on).model_dump()
         for name in {"files", "artifacts", "parameters", "requirements"} & set(fields):
             fields[name] = {**base[name], **fields[name]}
         fields = {**base, **fields}
@@ -102,7 +98,7 @@ async def add_definition(call: Call, body: NewDefinition) -> BenchmarkType:
     definition.read_parameters({})
     definition.engine = pinned(call, definition.engine)
     definition.artifacts = {key: pinned(call, [reference])[0] for key, reference in definition.artifacts.items()}
-    await asyncio.to_thread(save_definition, call.daemon.db, definition, call.caller)
+    await call.definitions.save(definition)
     return BenchmarkType.of(definition)
 
 
@@ -110,6 +106,6 @@ async def add_definition(call: Call, body: NewDefinition) -> BenchmarkType:
 async def remove_definition(call: Call, id: TypeName) -> BenchmarkType:
     """Delete a job definition that you added. Its results stay, and runs that were started go on."""
     call.require("benchmarks:run")
-    definition = find_definition(call.daemon.db, id)
-    await asyncio.to_thread(delete_definition, call.daemon.db, definition, call.caller)
+    definition = call.definitions.find(id)
+    await call.definitions.delete(definition)
     return BenchmarkType.of(definition)

@@ -1,10 +1,9 @@
 """Adding, listing, changing and removing devices."""
 
-import asyncio
 import os
 import re
 from dataclasses import replace
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 import aiofiles.os
 from pydantic import AfterValidator, BaseModel, Field
@@ -13,14 +12,11 @@ from daemon.api.call import Call
 from daemon.api.fields import BOTH_TOOLSETS, Cursor, DeviceId, Page, Path, Request, Selector, page_limit
 from daemon.api.paging import page_of
 from daemon.api.table import operation
-from daemon.service.state import Daemon
 from devices.inventory.devices import Device
-from devices.inventory.selector import ALL, Selection, Term
+from devices.inventory.selector import ALL
 from devices.links import agent, local
-from devices.sessions.admission import admit
 from devices.sessions.pool import ONLINE
-from transfer.base.cancel import Cancel
-from transfer.base.errors import Conflict, NotFound
+from transfer.base.errors import NotFound
 from transfer.store.records import timestamp
 
 _WORD = re.compile(r"\w[\w.-]{0,62}")
@@ -74,16 +70,21 @@ class DeviceView(DeviceSummary):
     created_at: str
 
 
-def _fields(daemon: Daemon, device: Device) -> dict[str, Any]:
-    status, problem = daemon.pool.status(device), daemon.pool.problem(device)
-    live = (
-        {"last_seen": timestamp(), "problem": None} if status == ONLINE else {"problem": problem and problem.describe()}
+View = TypeVar("View", bound=DeviceSummary)
+
+
+def _view(call: Call, device: Device, shape: type[View]) -> View:
+    status, problem = call.devices.status(device), call.devices.problem(device)
+    is_online = status == ONLINE
+    return shape.model_validate(
+        {
+            **device.facts,
+            **vars(device),
+            "status": status,
+            "last_seen": timestamp() if is_online else device.last_seen,
+            "problem": problem.describe() if problem and not is_online else None,
+        }
     )
-    return {**device.facts, **vars(device), "status": status, **live}
-
-
-def view(daemon: Daemon, device: Device) -> DeviceView:
-    return DeviceView.model_validate(_fields(daemon, device))
 
 
 class LinkSettings(Request):
@@ -114,40 +115,21 @@ async def _workstation_file(path: str) -> str:
     return path
 
 
-def _require_renamable(daemon: Daemon, device: Device) -> None:
-    """Under another name, it would come within reach of a key that was made to leave it out."""
-    scopes = (Selection.parse(key.devices) for key in daemon.keys.all() if key.devices and key.state == "active")
-    if any(Term(device.name, leaves_out=True) in scope.terms for scope in scopes):
-        hint = "Revoke that key first (`haul keys list` shows it), and make it again with the new name."
-        raise Conflict("name_in_use", f"a key leaves {device.name} out by that name, so it cannot be renamed", hint)
-
-
 async def _save(
     call: Call, device: Device, body: NewDevice | DeviceChange, earlier: Device | None = None
 ) -> DeviceView:
-    daemon = call.daemon
     files = {name: path for name in ("ssh_config", "identity") if (path := getattr(body, name))}
     # Each of these can run code on the workstation, and a new target would inherit the owner's options.
     if files or (body.target and (device.target.startswith(local.PREFIX) or device.ssh_config or device.identity)):
         call.caller.require_owner("adding a local: device or setting SSH options")
-    found: dict[str, Any] = {name: await _workstation_file(path) for name, path in files.items()}
-    device = replace(device, **found)
-    daemon.inventory.require_room(device)
+    found = {name: await _workstation_file(path) for name, path in files.items()}
+    device = replace(
+        device, ssh_config=found.get("ssh_config", device.ssh_config), identity=found.get("identity", device.identity)
+    )
     stays_agent = earlier and earlier.target == device.target == agent.TARGET
-    is_known, new_link = earlier is not None, files or body.host_key or (body.target and not stays_agent)
-    if new_link:
-        device = await asyncio.to_thread(admit, daemon.pool, device, body.host_key, body.check, is_known)
-    try:
-        device = await asyncio.to_thread(daemon.inventory.save, device, earlier)
-    except BaseException:
-        if not is_known:
-            daemon.pool.drop(device.id)
-        raise
-    if is_known and new_link:
-        daemon.pool.drop(device.id)
-        if body.check:
-            await asyncio.to_thread(daemon.pool.session, device, Cancel())
-    return view(daemon, device)
+    new_link = bool(files or body.host_key or (body.target and not stays_agent))
+    device = await call.devices.save(device, earlier, new_link=new_link, host_key=body.host_key, check=body.check)
+    return _view(call, device, DeviceView)
 
 
 @operation("GET", "/api/devices", "devices:read", toolsets=BOTH_TOOLSETS)
@@ -159,11 +141,10 @@ async def list_devices(
     limit: Annotated[int, page_limit(40)] = 40,
 ) -> Page[DeviceSummary]:
     """List the devices with their status, labels and architecture, at once from known state. Start here."""
-    devices = [device for device in call.devices(selector) if status in (None, call.daemon.pool.status(device))]
+    chosen = call.devices.all() if selector is None else call.devices.select(selector)
+    devices = [device for device in chosen if status in (None, call.devices.status(device))]
     listed, next_cursor = page_of(devices, cursor, limit)
-    return Page(
-        items=[DeviceSummary.model_validate(_fields(call.daemon, device)) for device in listed], next_cursor=next_cursor
-    )
+    return Page(items=[_view(call, device, DeviceSummary) for device in listed], next_cursor=next_cursor)
 
 
 @operation("POST", "/api/devices", "devices:write")
@@ -176,16 +157,16 @@ async def add_device(call: Call, body: NewDevice) -> DeviceView:
 @operation("GET", "/api/devices/{id}", "devices:read", toolsets=BOTH_TOOLSETS)
 async def get_device(call: Call, id: DeviceId) -> DeviceView:
     """Show a device's system, cores and memory, and why it is offline. For live load, use get_devices_id_health."""
-    return view(call.daemon, call.device(id))
+    return _view(call, call.devices.find(id), DeviceView)
 
 
 @operation("PUT", "/api/devices/{id}", "devices:write", destructive=True)
 async def change_device(call: Call, id: DeviceId, body: DeviceChange) -> DeviceView:
     """Change a device's name, target or labels. What is left out stays; `labels` replaces all of them. Its present
     `target` makes it connect anew, which gives an unknown host key's fingerprint; `host_key` confirms that."""
-    device = call.device(id)
+    device = call.devices.find(id)
     if body.name not in (None, device.name):
-        _require_renamable(call.daemon, device)
+        call.devices.require_renamable(device)
     labels = device.labels if body.labels is None else body.labels
     return await _save(
         call,
@@ -198,12 +179,7 @@ async def change_device(call: Call, id: DeviceId, body: DeviceChange) -> DeviceV
 @operation("DELETE", "/api/devices/{id}", "devices:write", destructive=True)
 async def remove_device(call: Call, id: DeviceId) -> DeviceView:
     """Forget a device, and cancel the jobs that run on it alone. Its files stay; an agent's credential is revoked."""
-    daemon, device = call.daemon, call.device(id)
-    removed = view(daemon, device)
-    jobs = [job for job in daemon.jobs.live if list(job.devices) == [device.id]]
-    for job in jobs:
-        daemon.jobs.cancel(job)
-    await asyncio.gather(*(job.wait(5) for job in jobs))
-    await asyncio.to_thread(daemon.inventory.remove, device)
-    daemon.pool.retire(device.id)
+    device = call.devices.find(id)
+    removed = _view(call, device, DeviceView)
+    await call.devices.remove(device)
     return removed

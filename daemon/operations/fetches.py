@@ -26,4 +26,4 @@ async def fetch(call: Call, body: NewFetch) -> JobView:
     job = Job(
         "fetch", params["url"], {"fetch": params}, private={"fetch": secrets}, idempotency_key=body.idempotency_key
     )
-    return await JobView.after(call.start(job), body.wait)
+    return await JobView.after(call.jobs.start(job), body.wait)

@@ -1,24 +1,17 @@
 """Looking at a device: its health and its files."""
 
-import asyncio
 import stat
-from collections.abc import Callable
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
 from daemon.api.call import Call
-from daemon.api.fields import BOTH_TOOLSETS, DEVICE_OPS, MAX_WAIT, Cursor, DeviceId, DevicePath, Page, page_limit
+from daemon.api.fields import BOTH_TOOLSETS, DEVICE_OPS, Cursor, DeviceId, DevicePath, Page, page_limit
 from daemon.api.paging import DEFAULT_WINDOW, Length, Offset, Window
 from daemon.api.table import operation
 from devices.sessions.probe import read_health
-from devices.sessions.retry import persist
-from devices.sessions.session import Meter, Session
-from transfer.base.cancel import Cancel
-from transfer.base.errors import Unreachable
 from transfer.store.records import timestamp
 
-T = TypeVar("T")
 _LAST_TIME = 253402300799  # the end of the year 9999
 
 
@@ -69,25 +62,11 @@ class Listing(Page[DeviceFile]):
     path: str
 
 
-async def ask(call: Call, id: str, question: Callable[[Session, Cancel], T]) -> T:
-    device, cancel = call.device(id), Cancel()
-    work = asyncio.to_thread(
-        persist, call.daemon.pool, device, lambda session: question(session, cancel), Meter(), cancel, 0
-    )
-    try:
-        return await asyncio.wait_for(work, MAX_WAIT)
-    except TimeoutError as error:
-        raise Unreachable(
-            "timeout", f"{device.name} gave no answer within {MAX_WAIT} s", "Check the device, then try again."
-        ) from error
-    finally:
-        cancel.set()
-
-
 @operation("GET", "/api/devices/{id}/health", "devices:read", toolsets=BOTH_TOOLSETS)
 async def get_health(call: Call, id: DeviceId) -> Health:
     """Read a device's load, free memory and disk, temperatures, throttling and GPU now. Unknown values are null."""
-    return Health.model_validate(await ask(call, id, read_health))
+    device = call.devices.find(id)
+    return Health.model_validate(await call.devices.ask(device, read_health))
 
 
 @operation("GET", "/api/devices/{id}/files", "devices:files", toolsets=DEVICE_OPS)
@@ -95,7 +74,10 @@ async def list_files(
     call: Call, id: DeviceId, path: DevicePath = "~", cursor: Cursor = None, limit: Annotated[int, page_limit(60)] = 60
 ) -> Listing:
     """List a folder on a device, by name; the default is its home."""
-    found = await ask(call, id, lambda session, cancel: session.list_folder(path, cursor or "", limit, cancel))
+    device = call.devices.find(id)
+    found = await call.devices.ask(
+        device, lambda session, cancel: session.list_folder(path, cursor or "", limit, cancel)
+    )
     items = [
         DeviceFile.model_validate(
             {
@@ -115,4 +97,7 @@ async def read_file(
 ) -> Window:
     """Read part of a file on a device, as text or else base64; a negative offset gives the end of a log. For a whole
     large file, use post_devices_id_pull."""
-    return Window.of(*await ask(call, id, lambda session, cancel: session.read_window(path, offset, length, cancel)))
+    device = call.devices.find(id)
+    return Window.of(
+        *await call.devices.ask(device, lambda session, cancel: session.read_window(path, offset, length, cancel))
+    )

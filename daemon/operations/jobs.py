@@ -3,9 +3,10 @@
 import asyncio
 import json
 import math
+from collections.abc import Mapping
 from contextlib import suppress
 from itertools import islice
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import aiofiles.os
 from aiohttp import web
@@ -49,12 +50,7 @@ async def list_jobs(
     wait: PollWait = 0,
 ) -> Page[JobView]:
     """List jobs, newest first, without their results. `wait` waits for the listed ones to end."""
-    jobs = call.daemon.jobs.newest_first(cursor_number(cursor))
-    matching = (
-        (position, job)
-        for position, job in jobs
-        if state in (None, job.state) and kind in (None, job.kind) and call.may_see(job)
-    )
+    matching = call.jobs.newest_first(cursor_number(cursor), state, kind)
     found = await asyncio.to_thread(lambda: list(islice(matching, limit + 1)))
     await asyncio.gather(*(job.wait(wait) for _, job in found[:limit]))
     return Page(
@@ -66,15 +62,15 @@ async def list_jobs(
 @operation("GET", "/api/jobs/{id}", None, toolsets=BOTH_TOOLSETS)
 async def get_job(call: Call, id: JobId, wait: PollWait = 0) -> JobView:
     """Show a job's state, progress and result. Pass `wait` to wait for its end, and call again while it is running."""
-    return await JobView.after(call.job(id), wait)
+    return await JobView.after(call.jobs.find(id), wait)
 
 
 @operation("POST", "/api/jobs/{id}/cancel", None, toolsets=BOTH_TOOLSETS, destructive=True)
 async def cancel_job(call: Call, id: JobId) -> JobView:
     """Stop a job. A command's whole process group is ended; a transfer leaves its destination as it was, except
     on devices that it has finished."""
-    job = call.job(id)
-    call.daemon.jobs.cancel(job)
+    job = call.jobs.find(id)
+    call.jobs.cancel(job)
     return await JobView.after(job, _CANCEL_WAIT)
 
 
@@ -100,7 +96,7 @@ async def get_output(
 ) -> OutputPage:
     """Read a command's output, also while it runs. Go on from `next_cursor`, which is null once the job has ended
     and all is read. `wait` waits for new output."""
-    job = call.job(id)
+    job = call.jobs.find(id)
     place = OutputCursor(job, cursor)
     chunks, finished = await _next_output(job, place, length, wait)
     last_of = {chunk.number: chunk for chunk in chunks}
@@ -121,7 +117,7 @@ class _EventStream:
         content_type = "application/octet-stream" if as_frames else "text/event-stream"
         self.response = web.StreamResponse(headers={"Content-Type": content_type, "Cache-Control": "no-store"})
 
-    async def send(self, event: str, fields: dict[str, Any]) -> None:
+    async def send(self, event: str, fields: Mapping[str, object]) -> None:
         text = (
             json.dumps({"event": event, **fields}) + "\n"
             if self._as_frames
@@ -156,7 +152,7 @@ async def follow_events(
     wait: Annotated[PollWait | None, Field(description="Follow for at most this many seconds.")] = None,
 ) -> web.StreamResponse:
     """A job live: `output` and `progress` events, and at the end a `job` event."""
-    job, request, clock = call.job(id), call.request, asyncio.get_running_loop().time
+    job, request, clock = call.jobs.find(id), call.request, asyncio.get_running_loop().time
     place, stream = OutputCursor(job, cursor), _EventStream(format == "frames")
     holds_job = bool(job.read_to) and follow and not job.attached
     job.attached |= holds_job
@@ -180,5 +176,5 @@ async def follow_events(
                     await stream.send("progress", progress)
     finally:
         if holds_job and not job.ended:
-            call.daemon.jobs.cancel(job)
+            call.jobs.cancel(job)
     return stream.response

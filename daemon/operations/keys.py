@@ -1,6 +1,5 @@
 """The owner's operations on keys, session tokens and the audit trail."""
 
-import asyncio
 from typing import Annotated
 
 from pydantic import BaseModel, Field
@@ -48,11 +47,11 @@ class NewKey(Request):
     days: float = Field(DEFAULT_DAYS, ge=0, le=36_500, description=f"Default {DEFAULT_DAYS}; 0 never expires.")
 
 
-class NewToken(Request):
+class NewSessionToken(Request):
     minutes: float = Field(60, gt=0, le=24 * 60, description="Default 60, at most a day.")
 
 
-class Token(BaseModel):
+class SessionToken(BaseModel):
     id: str
     token: str
     expires_at: str | None
@@ -72,7 +71,7 @@ class AuditEntry(BaseModel):
 
 def _scope(call: Call, selector: str | None, capabilities: set[Capability]) -> str | None:
     """The selector with each device by its present name; None if it limits nothing."""
-    terms = call.daemon.inventory.resolve(selector or ALL).terms
+    terms = call.devices.resolve(selector or ALL).terms
     if Term(ALL) in terms:
         terms = tuple(term for term in terms if not term.adds)
     if terms and "devices:write" in capabilities:
@@ -87,7 +86,7 @@ def _warnings(call: Call, key: Key) -> list[str]:
     return [
         f"{device.name} is this workstation, so through it the key can do all that you can;"
         " limit the key to other devices if that is too much"
-        for device in call.daemon.inventory.all(Selection.parse(key.devices or ALL))
+        for device in filter(Selection.parse(key.devices or ALL).includes, call.devices.all())
         if device.target.startswith(local.PREFIX)
     ]
 
@@ -98,14 +97,14 @@ async def create_key(call: Call, body: NewKey) -> CreatedKey:
     template = body.template or (None if body.capabilities else "worker")
     capabilities = {*(TEMPLATES[template] if template else ()), *body.capabilities}
     scope = _scope(call, body.devices, capabilities)
-    key, secret = await asyncio.to_thread(call.daemon.keys.create, body.name, capabilities, scope, body.days * _DAY)
+    key, secret = await call.keys.create(body.name, capabilities, scope, body.days * _DAY)
     return CreatedKey(**dict(KeyView.of(key)), key=secret, warnings=_warnings(call, key))
 
 
 @operation("GET", "/api/admin/keys", None)
 async def list_keys(call: Call, cursor: Cursor = None, limit: Annotated[int, page_limit(100)] = 100) -> Page[KeyView]:
     """List the keys, and the session tokens that are still active, newest first."""
-    keys = [key for key in call.daemon.keys.all() if key.kind == "key" or key.state == "active"]
+    keys = [key for key in call.keys.all() if key.kind == "key" or key.state == "active"]
     listed, next_cursor = page_of(keys, cursor, limit)
     return Page(items=[KeyView.of(key) for key in listed], next_cursor=next_cursor)
 
@@ -113,18 +112,14 @@ async def list_keys(call: Call, cursor: Cursor = None, limit: Annotated[int, pag
 @operation("DELETE", "/api/admin/keys/{id}", None, destructive=True)
 async def revoke_key(call: Call, id: Reference) -> KeyView:
     """Revoke a key or a session token at once. Jobs that it started go on."""
-    keys = call.daemon.keys
-    key = await asyncio.to_thread(keys.revoke, keys.find(id))
-    if key.id != call.caller.id:
-        keys.hang_up(key)
-    return KeyView.of(key)
+    return KeyView.of(await call.keys.revoke(id))
 
 
 @operation("POST", "/api/admin/tokens", None)
-async def create_token(call: Call, body: NewToken) -> Token:
+async def create_token(call: Call, body: NewSessionToken) -> SessionToken:
     """Make a short-lived session token, which carries the owner's rights through the network door."""
-    key, secret = await asyncio.to_thread(call.daemon.keys.create_session, body.minutes * 60)
-    return Token(id=key.id, token=secret, expires_at=key.expires_at)
+    key, secret = await call.keys.create_session(body.minutes * 60)
+    return SessionToken(id=key.id, token=secret, expires_at=key.expires_at)
 
 
 @operation("GET", "/api/admin/audit", None)
@@ -136,8 +131,8 @@ async def read_audit(
     limit: Annotated[int, page_limit(50)] = 50,
 ) -> Page[AuditEntry]:
     """Read the audit trail, newest first."""
-    rows = await asyncio.to_thread(call.daemon.audit.newest_first, cursor_number(cursor), limit + 1, who, failed)
+    rows = await call.audit.newest_first(cursor_number(cursor), limit + 1, who, failed)
     return Page(
-        items=[AuditEntry.model_validate(row) for row in rows[:limit]],
-        next_cursor=str(rows[limit - 1]["position"]) if len(rows) > limit else None,
+        items=[AuditEntry(at=row.at, count=row.times, **row.event._asdict()) for row in rows[:limit]],
+        next_cursor=str(rows[limit - 1].position) if len(rows) > limit else None,
     )

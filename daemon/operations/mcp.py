@@ -70,9 +70,9 @@ async def list_toolsets(call: Call) -> Page[Toolset]:
 )
 async def describe_server(call: Call) -> web.StreamResponse:
     """The MCP endpoints, in the server.json format of the MCP registry."""
-    request, daemon = call.request, call.daemon
-    as_reached = daemon.door.base_url if call.peer == SOCKET else f"{request.scheme}://{request.host}"
-    base_url = daemon.config.public_url or as_reached
+    request, service = call.request, call.service
+    as_reached = service.door.base_url if call.peer == SOCKET else f"{request.scheme}://{request.host}"
+    base_url = service.config.public_url or as_reached
     remotes = [
         {"type": "streamable-http", "url": f"{base_url}{endpoint_of(name)}", "headers": [_AUTHORIZATION]}
         for name in servable()

@@ -1,6 +1,5 @@
 """Registering and listing models."""
 
-import asyncio
 import os
 import re
 from dataclasses import replace
@@ -28,15 +27,13 @@ from daemon.api.fields import (
 )
 from daemon.api.paging import cursor_number
 from daemon.api.table import operation
-from daemon.benchmarks.definitions import types_for
-from daemon.benchmarks.models import KIND, Model, delete_model, find_model, page_of_models, register_model
+from daemon.benchmarks.models import KIND, Model
 from daemon.benchmarks.variants import find_variants
-from daemon.jobs.job import SUCCEEDED, Job
-from transfer.base.errors import Conflict, Invalid, NotFound
+from daemon.jobs.job import Job
+from transfer.base.errors import Invalid
 from transfer.sources.environment import overlaid, relevant
 from transfer.sources.fetching import parse_source
 from transfer.sources.hub import Repository
-from transfer.store.records import storable
 
 ModelId = Annotated[Reference, Field(description="Model name or id, from post_models or get_models.")]
 
@@ -75,7 +72,7 @@ class ModelView(BaseModel):
     @classmethod
     def of(cls, call: Call, found: Model | Job) -> "ModelView":
         if isinstance(found, Model):
-            return cls(**dict(found), state="ready", benchmark_types=types_for(call.daemon.db, found.format))
+            return cls(**dict(found), state="ready", benchmark_types=call.definitions.types_for(found.format))
         return cls(
             id=found.id,
             name=found.params["name"] or found.params["fetch"]["name"],
@@ -85,30 +82,6 @@ class ModelView(BaseModel):
             error=found.error,
             created_at=found.created_at,
         )
-
-
-def _outcome(call: Call, job: Job) -> Model | Job:
-    return find_model(call.daemon.db, job.result["model_id"]) if job.state == SUCCEEDED and job.result else job
-
-
-def _find(call: Call, reference: str) -> Model | Job:
-    """Until its fetch has succeeded, a model is only a job, whose id it shares."""
-    try:
-        return find_model(call.daemon.db, reference)
-    except NotFound:
-        if not call.daemon.db.value("SELECT 1 FROM jobs WHERE id = ? AND kind = ?", storable(reference), KIND):
-            raise
-    return _outcome(call, call.job(reference))
-
-
-def ready_model(call: Call, reference: str) -> Model:
-    found = _find(call, reference)
-    if isinstance(found, Model):
-        return found
-    if found.error:
-        raise Conflict("model_not_ready", f"the model was not fetched: {found.error['message']}", found.error["hint"])
-    hint = "Call get_models_id with `wait` until it is ready."
-    raise Conflict("model_not_ready", f"the model {found.id} is still being fetched", hint)
 
 
 def _start_fetch(call: Call, url: str, body: NewModel) -> Job:
@@ -123,7 +96,7 @@ def _start_fetch(call: Call, url: str, body: NewModel) -> Job:
     options = FetchOptions.model_validate(body.model_dump(include={"headers", "environment"}))
     fetch, secrets = plan_fetch(call, repository.shown, options, f"{repository.id}/{repository.path}".rstrip("/"))
     params = {"fetch": fetch, "file": file, "name": body.name}
-    return call.start(Job(KIND, fetch["url"], params, private={"fetch": secrets}))
+    return call.jobs.start(Job(KIND, fetch["url"], params, private={"fetch": secrets}))
 
 
 @operation("POST", "/api/models", "benchmarks:run", toolsets=BENCHMARK_OPS)
@@ -136,15 +109,15 @@ async def add_model(call: Call, body: NewModel) -> ModelView:
     if body.huggingface_url:
         job = _start_fetch(call, body.huggingface_url, body)
         await job.wait(body.wait)
-        return ModelView.of(call, _outcome(call, job))
-    artifact = call.daemon.artifacts.find(body.artifact_id or "")
-    return ModelView.of(call, await asyncio.to_thread(register_model, call.daemon, artifact, body.file, body.name))
+        return ModelView.of(call, call.models.outcome_of(job))
+    artifact = call.artifacts.find(body.artifact_id or "")
+    return ModelView.of(call, await call.models.register(artifact, body.file, body.name))
 
 
 @operation("GET", "/api/models", "artifacts:read", toolsets=BENCHMARK_OPS)
 async def list_models(call: Call, cursor: Cursor = None, limit: Annotated[int, page_limit(20)] = 20) -> Page[ModelView]:
     """List the registered models, newest first, without their other variants. post_models registers one."""
-    models, next_cursor = page_of_models(call.daemon.db, cursor_number(cursor), limit)
+    models, next_cursor = call.models.page(cursor_number(cursor), limit)
     views = [ModelView.of(call, model.model_copy(update={"variants": {}})) for model in models]
     return Page(items=views, next_cursor=next_cursor)
 
@@ -153,16 +126,16 @@ async def list_models(call: Call, cursor: Cursor = None, limit: Annotated[int, p
 async def get_model(call: Call, id: ModelId, wait: PollWait = 0) -> ModelView:
     """Show a model, the benchmark types that suit it, and its source's other variants. Pass `wait` to wait while it
     is fetching; post_jobs_id_cancel with the same id stops that."""
-    found = _find(call, id)
+    found = call.models.find_or_fetching(id)
     if isinstance(found, Job):
         await found.wait(wait)
-        found = _outcome(call, found)
+        found = call.models.outcome_of(found)
     return ModelView.of(call, found)
 
 
 @operation("DELETE", "/api/models/{id}", "artifacts:write", destructive=True)
 async def remove_model(call: Call, id: ModelId) -> ModelView:
     """Forget a model. Its artifact and its results stay."""
-    model = ready_model(call, id)
-    await asyncio.to_thread(delete_model, call.daemon.db, model)
+    model = call.models.find_ready(id)
+    await call.models.delete(model)
     return ModelView.of(call, model)

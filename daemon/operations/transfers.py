@@ -57,7 +57,7 @@ class Transfer(Request):
         return options | ({"copy_links": True} if self.copy_links else {})
 
 
-class Push(Transfer, FetchOptions):
+class NewPush(Transfer, FetchOptions):
     artifact_id: ArtifactId | None = None
     url: Url | None = None
     local_path: LocalPath | None = None
@@ -75,11 +75,11 @@ class Push(Transfer, FetchOptions):
         return self
 
 
-class FleetPush(Push):
+class FleetPush(NewPush):
     devices: Selector
 
 
-class Pull(Transfer):
+class NewPull(Transfer):
     local_path: LocalPath | None = None
     overwrite: bool | None = Field(None, description="Replace files at local_path. Default false for an API key.")
     name: Name | None = Field(None, description="Of the artifact.")
@@ -95,12 +95,12 @@ def _require_apart(source: str, destination: str, delete: bool) -> None:
         raise Invalid("overlapping_paths", message, "Choose a destination beside the source.")
 
 
-async def _start_push(call: Call, devices: list[Device], body: Push) -> JobView:
+async def _start_push(call: Call, devices: list[Device], body: NewPush) -> JobView:
     params = {**body.options(), "mode": body.mode, "name": body.name, "fleet": isinstance(body, FleetPush)}
     private: dict[str, Any] = {}
     source = "text"
     if body.local_path:
-        source = params["local_path"] = await call.local_path(body.local_path)
+        source = params["local_path"] = await call.files.checked_path(body.local_path)
         if body.copy_links and call.caller.is_owner:
             call.use_owners_rights()  # its links may lead anywhere
         for device in devices:
@@ -108,7 +108,7 @@ async def _start_push(call: Call, devices: list[Device], body: Push) -> JobView:
                 await asyncio.to_thread(_require_apart, source, there, body.delete)
     elif body.artifact_id:
         call.require("artifacts:read")
-        artifact = call.daemon.artifacts.find(body.artifact_id)
+        artifact = call.artifacts.find(body.artifact_id)
         source, params["artifact_id"] = artifact.name, artifact.id
     elif body.url:
         if body.delete and body.include:
@@ -121,21 +121,21 @@ async def _start_push(call: Call, devices: list[Device], body: Push) -> JobView:
     else:
         private["text"] = body.text
     job = Job("push", f"{source} to {body.path}", params, private=private, idempotency_key=body.idempotency_key)
-    return await JobView.after(call.start(job, devices), body.wait)
+    return await JobView.after(call.jobs.start(job, devices), body.wait)
 
 
 @operation("POST", "/api/devices/{id}/push", "devices:files", toolsets=DEVICE_OPS, destructive=True)
-async def push(call: Call, id: DeviceId, body: Push) -> JobView:
+async def push(call: Call, id: DeviceId, body: NewPush) -> JobView:
     """Put a file or folder at `path` on a device: verified, atomic, and sending only what it lacks. Give one source:
     `url`, `local_path` or `artifact_id` for anything large, `text` for a small file. A file goes into `path` if that
     is a folder or ends in /; a folder's content becomes its content. If still running, follow with get_jobs_id."""
-    return await _start_push(call, [call.device(id)], body)
+    return await _start_push(call, [call.devices.find(id)], body)
 
 
 @operation("POST", "/api/fleet/push", "devices:files", toolsets=DEVICE_OPS, destructive=True)
 async def push_to_fleet(call: Call, body: FleetPush) -> JobView:
     """As post_devices_id_push, to many devices at once, with a result for each."""
-    return await _start_push(call, call.devices(body.devices), body)
+    return await _start_push(call, call.devices.select(body.devices), body)
 
 
 @operation(
@@ -150,20 +150,20 @@ async def push_multipart(
     call: Call, id: DeviceId, path: DevicePath | None = None, sha256: Sha256 | None = None, wait: Wait | None = None
 ) -> JobView:
     """Store the form's `file` as an artifact and push it to `path`. The parameters may be form fields too."""
-    device = call.device(id)
+    device = call.devices.find(id)
     call.require("artifacts:write")
     artifact, form = await store_multipart(call, {"path": path, "sha256": sha256, "wait": wait}, needs_path=True)
     return await _start_push(
-        call, [device], Push.model_validate({"path": form.path, "artifact_id": artifact.id, "wait": form.wait})
+        call, [device], NewPush.model_validate({"path": form.path, "artifact_id": artifact.id, "wait": form.wait})
     )
 
 
 @operation("POST", "/api/devices/{id}/pull", "devices:files", toolsets=DEVICE_OPS, destructive=True)
-async def pull(call: Call, id: DeviceId, body: Pull) -> JobView:
+async def pull(call: Call, id: DeviceId, body: NewPull) -> JobView:
     """Bring a file or folder from a device to `local_path` on the workstation, or without that into an artifact that
     get_artifacts_id_read can read. To look at a log, get_devices_id_files_read is quicker."""
-    device = call.device(id)
-    local_path = await call.local_path(body.local_path) if body.local_path else None
+    device = call.devices.find(id)
+    local_path = await call.files.checked_path(body.local_path) if body.local_path else None
     if not local_path:
         call.require("artifacts:write")
     elif there := workstation_path(device, body.path):
@@ -174,4 +174,4 @@ async def pull(call: Call, id: DeviceId, body: Pull) -> JobView:
     params = {**body.options(), "local_path": local_path, "overwrite": overwrite, "name": body.name}
     params |= {"store_listing": True} if body.store_listing and not local_path else {}
     job = Job("pull", f"{body.path} to {local_path or 'the store'}", params, idempotency_key=body.idempotency_key)
-    return await JobView.after(call.start(job, [device]), body.wait)
+    return await JobView.after(call.jobs.start(job, [device]), body.wait)

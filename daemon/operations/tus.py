@@ -2,7 +2,6 @@
 
 import asyncio
 import hashlib
-import tempfile
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from email.utils import format_datetime
 
@@ -17,15 +16,13 @@ from daemon.api.streams import BLOCK, Body, body_of
 from daemon.api.table import operation
 from daemon.api.tus_headers import ALGORITHMS, VERSION, Checksum, TusError
 from daemon.config.validation import describe_problems
-from daemon.operations.uploads import UploadId, find_upload, uploader_of, write_stream
-from daemon.service.state import Daemon
+from daemon.operations.uploads import UploadId
 from transfer.base.errors import Conflict, HaulError, Invalid
 from transfer.portable.listing import MAX_SIZE
 from transfer.store.upload_file import require_allowed_size
 from transfer.store.uploads import COMPLETE, Upload
 
 _INSTEAD = "post_artifacts_uploads"
-_IN_MEMORY = 8 * BLOCK
 # By upload id: the request that is sending its bytes, and an event for when all that it brought is saved.
 _senders: dict[str, tuple[Body, asyncio.Event]] = {}
 
@@ -57,30 +54,30 @@ def _standing(status: int, upload: Upload) -> web.Response:
 
 async def _take_over(call: Call, id: str) -> Upload:
     """A client that comes back has given up on its earlier request, though that may look alive from here."""
-    id = find_upload(call, id).id
+    id = call.uploads.find(id).id
     while id in _senders:
         body, saved = _senders[id]
         body.close()
         await saved.wait()
-    return find_upload(call, id)
+    return call.uploads.find(id)
 
 
-async def _completed(daemon: Daemon, upload: Upload) -> Upload:
+async def _completed(call: Call, upload: Upload) -> Upload:
     """tus has no step for completion: the last byte is it."""
     if upload.missing:
         return upload
     try:
-        return await asyncio.to_thread(daemon.uploads.complete, upload)
+        return await asyncio.to_thread(call.uploads.complete, upload)
     except Conflict as error:
         if error.code != "digest_mismatch":
             raise
         raise TusError(460, error.code, error.message, "The upload was discarded. Check the digest.") from error
 
 
-def _checked(daemon: Daemon, blocks: Iterable[bytes], checksum: Checksum, room: int) -> Iterator[bytes]:
+def _checked(call: Call, blocks: Iterable[bytes], checksum: Checksum, room: int) -> Iterator[bytes]:
     """Nothing is let through before all has come and matches."""
     digest = hashlib.new(checksum.algorithm)
-    with tempfile.SpooledTemporaryFile(_IN_MEMORY, dir=str(daemon.store.scratch)) as spool:
+    with call.uploads.spool() as spool:
         for block in blocks:
             if spool.tell() + len(block) > room:
                 raise Invalid("past_the_end", f"the upload has room for only {room} more bytes", "Check its length.")
@@ -93,17 +90,17 @@ def _checked(daemon: Daemon, blocks: Iterable[bytes], checksum: Checksum, room: 
 
 
 async def _receive(call: Call, upload: Upload, checksum: Checksum | None) -> Upload:
-    daemon, offset, saved = call.daemon, upload.next_offset, asyncio.Event()
+    offset, saved = upload.next_offset, asyncio.Event()
     async with body_of(call.request) as body:
         _senders[upload.id] = body, saved
         try:
-            blocks = _checked(daemon, body, checksum, upload.size - offset) if checksum else body.with_lulls()
+            blocks = _checked(call, body, checksum, upload.size - offset) if checksum else body.with_lulls()
             length = call.request.content_length
-            upload = await asyncio.to_thread(write_stream, daemon.uploads, upload, offset, length, blocks)
+            upload = await asyncio.to_thread(call.uploads.write_stream, upload, offset, length, blocks)
         finally:
             del _senders[upload.id]
             saved.set()
-    return await _completed(daemon, upload)
+    return await _completed(call, upload)
 
 
 async def _create(call: Call) -> web.Response:
@@ -121,15 +118,14 @@ async def _create(call: Call) -> web.Response:
     with_body = request.content_type == tus_headers.CONTENT_TYPE
     if with_body or request.content_length:
         tus_headers.require_content_type(request)
-    uploads = call.daemon.uploads
     upload = await asyncio.to_thread(
-        lambda: uploads.create(uploader_of(call), about.name, size, about.sha256 or "", tus_metadata=text)
+        lambda: call.uploads.create(about.name, size, about.sha256 or "", tus_metadata=text)
     )
     if with_body:
         try:
             upload = await _receive(call, upload, checksum)
         except HaulError:
-            await asyncio.to_thread(uploads.delete, upload)  # the client never learns its URL
+            await asyncio.to_thread(call.uploads.delete, upload)  # the client never learns its URL
             raise
     response = _standing(201, upload)
     response.headers["Location"] = f"/api/tus/{upload.id}"
@@ -137,7 +133,7 @@ async def _create(call: Call) -> web.Response:
 
 
 async def _show(call: Call, id: str) -> web.Response:
-    upload = await _completed(call.daemon, await _take_over(call, id))
+    upload = await _completed(call, await _take_over(call, id))
     response = _standing(200, upload)
     response.headers["Upload-Length"] = str(upload.size)
     if upload.tus_metadata:
@@ -156,7 +152,7 @@ async def _append(call: Call, id: str) -> web.Response:
 
 
 async def _terminate(call: Call, id: str) -> web.Response:
-    await asyncio.to_thread(call.daemon.uploads.delete, await _take_over(call, id))
+    await asyncio.to_thread(call.uploads.delete, await _take_over(call, id))
     return web.Response(status=204)
 
 

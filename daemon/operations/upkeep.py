@@ -1,8 +1,5 @@
 """Starting housekeeping."""
 
-import asyncio
-import sqlite3
-
 from pydantic import Field
 
 from daemon.api.call import Call
@@ -11,37 +8,27 @@ from daemon.api.table import operation
 from daemon.api.views import JobView
 from daemon.config.store import MAX_DAYS
 from daemon.jobs.job import Job
-from transfer.store.database import is_out_of_space
 
 
 class Verification(Request):
     wait: Wait = DEFAULT_WAIT
 
 
-class Collection(Verification):
+class NewCollection(Verification):
     older_than_days: float | None = Field(None, ge=0, le=MAX_DAYS, description="Default: 7, and 30 for jobs.")
     dry_run: bool = False
 
 
-async def _start_even_if_full(call: Call, job: Job) -> Job:
-    while True:
-        try:
-            return call.start(job)
-        except sqlite3.Error as error:
-            if not (is_out_of_space(error) and await asyncio.to_thread(call.daemon.db.make_room)):
-                raise
-
-
 @operation("POST", "/api/admin/gc", None, destructive=True)
-async def collect(call: Call, body: Collection) -> JobView:
+async def collect(call: Call, body: NewCollection) -> JobView:
     """Remove abandoned uploads and fetches, old jobs with their output, and content that no artifact has."""
     call.use_owners_rights()
     job = Job("gc", "the store", body.model_dump(exclude={"wait"}), needs_alone="upkeep")
-    return await JobView.after(await _start_even_if_full(call, job), body.wait)
+    return await JobView.after(await call.jobs.start_even_if_full(job), body.wait)
 
 
 @operation("POST", "/api/admin/verify", None)
 async def verify(call: Call, body: Verification) -> JobView:
     """Hash all that artifacts hold. The job fails if any is damaged, and its result names them."""
     call.use_owners_rights()
-    return await JobView.after(call.start(Job("verify", "the store", {}, needs_alone="upkeep")), body.wait)
+    return await JobView.after(call.jobs.start(Job("verify", "the store", {}, needs_alone="upkeep")), body.wait)

@@ -1,32 +1,27 @@
 """Upload sessions: size and SHA-256 first, then chunks."""
 
 import asyncio
-import time
-from collections.abc import Iterable
 from typing import Annotated, Literal
 
 import pybase64
 from pydantic import BaseModel, BeforeValidator, Field
 from xxhash import xxh3_64_hexdigest
 
-from daemon.access.callers import OWNER
 from daemon.api.call import Call
 from daemon.api.fields import DEVICE_OPS, Cursor, Mode, Name, Page, Reference, Request, Sha256, Size, page_limit
 from daemon.api.paging import page_of
-from daemon.api.streams import BLOCK, body_of
+from daemon.api.streams import body_of
 from daemon.api.table import operation
 from daemon.api.views import ArtifactView
-from daemon.service.state import Daemon
 from transfer.base.errors import Conflict, Invalid
 from transfer.base.units import MIB
 from transfer.portable.listing import MAX_SIZE
 from transfer.store.ranges import covered
 from transfer.store.upload_file import SIZE_LIMIT, require_allowed_size
-from transfer.store.uploads import RETYPING_HINT, Upload, Uploader, Uploads
+from transfer.store.uploads import RETYPING_HINT, Upload
 
 CHUNK_SIZE = MIB
 _MAX_LISTED_RANGES = 100
-_SAVE_SECONDS = 1
 UploadId = Annotated[Reference, Field(description="Upload id.")]
 
 
@@ -37,15 +32,6 @@ def _within_limit(size: object) -> object:
 
 
 FileSize = Annotated[Size, BeforeValidator(_within_limit)]
-
-
-def uploader_of(call: Call) -> Uploader:
-    """All of the owner's session tokens are one uploader."""
-    return Uploader(OWNER.id if call.caller.is_owner else call.caller.id, call.caller.is_owner)
-
-
-def find_upload(call: Call, reference: str) -> Upload:
-    return call.daemon.uploads.find(reference, uploader_of(call))
 
 
 class Range(BaseModel):
@@ -67,7 +53,7 @@ class UploadView(BaseModel):
     updated_at: str
 
     @classmethod
-    def of(cls, daemon: Daemon, upload: Upload) -> "UploadView":
+    def of(cls, call: Call, upload: Upload) -> "UploadView":
         missing = upload.missing
         return cls(
             **{name: getattr(upload, name) for name in ("id", "name", "size", "sha256", "state", "updated_at")},
@@ -75,7 +61,7 @@ class UploadView(BaseModel):
             received=upload.size - covered(missing),
             next_offset=upload.next_offset,
             missing=[Range(offset=start, length=end - start) for start, end in missing[:_MAX_LISTED_RANGES]],
-            artifact=ArtifactView.of(daemon.artifacts.find(upload.artifact_id)) if upload.artifact_id else None,
+            artifact=ArtifactView.of(call.artifacts.find(upload.artifact_id)) if upload.artifact_id else None,
         )
 
 
@@ -118,50 +104,33 @@ def decode_chunk(chunk: NewChunk) -> bytes:
     return data
 
 
-def write_stream(uploads: Uploads, upload: Upload, offset: int, length: int | None, blocks: Iterable[bytes]) -> Upload:
-    """What arrives is saved at every pause and break, so a new request can take over from a silent one."""
-    with uploads.opened(upload) as file:
-        file.require_inside(offset, length or 0)
-        saved_at, end = time.monotonic(), length and offset + length
-        try:
-            for block in blocks:
-                file.write(offset, block)
-                offset += len(block)
-                if offset != end and (len(block) < BLOCK or time.monotonic() - saved_at > _SAVE_SECONDS):
-                    uploads.save(upload, file)
-                    saved_at = time.monotonic()
-        finally:
-            upload = uploads.save(upload, file)
-    return upload
-
-
 @operation("POST", "/api/artifacts/uploads", "artifacts:write", toolsets=DEVICE_OPS)
 async def create_upload(call: Call, body: NewUpload) -> UploadView:
     """Start uploading bytes that you hold yourself. If the file has a path or URL, use post_artifacts_local or
     post_artifacts_external instead: base64 is slow and easily mistyped. Repeating the call resumes. If `state` is
     complete, the content was already stored; otherwise call post_artifacts_uploads_id_chunks next."""
-    upload = await asyncio.to_thread(lambda: call.daemon.uploads.create(uploader_of(call), **dict(body)))
-    return UploadView.of(call.daemon, upload)
+    upload = await asyncio.to_thread(lambda: call.uploads.create(**dict(body)))
+    return UploadView.of(call, upload)
 
 
 @operation("POST", "/api/admin/uploads", None)
 async def create_unhashed_upload(call: Call, body: NewUnhashedUpload) -> UploadView:
     """Start an upload that only the daemon hashes, which is quicker on its own machine, where nothing is damaged on
     the way. Refused with `hash_first` if the content may be stored already."""
-    uploads = call.daemon.uploads
+    uploads = call.uploads
     if uploads.may_be_known(body.size):
         raise Conflict("hash_first", "content of this size is stored or on its way", "Use post_artifacts_uploads.")
-    upload = await asyncio.to_thread(lambda: uploads.create(uploader_of(call), sha256="", **dict(body)))
-    return UploadView.of(call.daemon, upload)
+    upload = await asyncio.to_thread(lambda: uploads.create(sha256="", **dict(body)))
+    return UploadView.of(call, upload)
 
 
 @operation("POST", "/api/artifacts/uploads/{id}/chunks", "artifacts:write", toolsets=DEVICE_OPS)
 async def add_chunk(call: Call, id: UploadId, body: NewChunk) -> UploadView:
     """Add base64 bytes to an upload, in any order; repeating a chunk is safe. When `missing` is empty, call
     post_artifacts_uploads_id_complete."""
-    uploads = call.daemon.uploads
-    upload = await asyncio.to_thread(lambda: uploads.write(find_upload(call, id), body.offset, decode_chunk(body)))
-    return UploadView.of(call.daemon, upload)
+    uploads = call.uploads
+    upload = await asyncio.to_thread(lambda: uploads.write(call.uploads.find(id), body.offset, decode_chunk(body)))
+    return UploadView.of(call, upload)
 
 
 @operation(
@@ -173,22 +142,22 @@ async def add_chunk(call: Call, id: UploadId, body: NewChunk) -> UploadView:
 )
 async def add_content(call: Call, id: UploadId, offset: Size = 0) -> UploadView:
     """Add the request's body to an upload at `offset`. What arrives is kept even if the request breaks off."""
-    uploads, request = call.daemon.uploads, call.request
-    upload = find_upload(call, id)
+    uploads, request = call.uploads, call.request
+    upload = call.uploads.find(id)
     length = None if "Content-Encoding" in request.headers else request.content_length
     require_allowed_size(length or 0)
     async with body_of(request) as body:
-        upload = await asyncio.to_thread(write_stream, uploads, upload, offset, length, body.with_lulls())
-    return UploadView.of(call.daemon, upload)
+        upload = await asyncio.to_thread(uploads.write_stream, upload, offset, length, body.with_lulls())
+    return UploadView.of(call, upload)
 
 
 @operation("POST", "/api/artifacts/uploads/{id}/complete", "artifacts:write", toolsets=DEVICE_OPS)
 async def complete_upload(call: Call, id: UploadId) -> ArtifactView:
     """Check an upload's SHA-256 and make it an artifact, which post_devices_id_push can deliver."""
-    uploads = call.daemon.uploads
-    upload = await asyncio.to_thread(uploads.complete, find_upload(call, id))
+    uploads = call.uploads
+    upload = await asyncio.to_thread(uploads.complete, call.uploads.find(id))
     if upload.artifact_id:
-        return ArtifactView.of(call.daemon.artifacts.find(upload.artifact_id))
+        return ArtifactView.of(call.artifacts.find(upload.artifact_id))
     return ArtifactView(
         id="",
         name=upload.name,
@@ -206,20 +175,20 @@ async def list_uploads(
     call: Call, cursor: Cursor = None, limit: Annotated[int, page_limit(20)] = 20
 ) -> Page[UploadView]:
     """List your uploads that are still open, newest first. The owner gets everyone's."""
-    usable = list(filter(uploader_of(call).may_use, call.daemon.uploads.all_open()))
+    usable = call.uploads.all_open()
     uploads, next_cursor = page_of(usable, cursor, limit)
-    return Page(items=[UploadView.of(call.daemon, upload) for upload in uploads], next_cursor=next_cursor)
+    return Page(items=[UploadView.of(call, upload) for upload in uploads], next_cursor=next_cursor)
 
 
 @operation("GET", "/api/artifacts/uploads/{id}", "artifacts:write")
 async def get_upload(call: Call, id: UploadId) -> UploadView:
     """Show which ranges an upload still lacks."""
-    return UploadView.of(call.daemon, find_upload(call, id))
+    return UploadView.of(call, call.uploads.find(id))
 
 
 @operation("DELETE", "/api/artifacts/uploads/{id}", "artifacts:write", toolsets=DEVICE_OPS, destructive=True)
 async def delete_upload(call: Call, id: UploadId) -> UploadView:
     """Abandon an upload and drop its bytes, as when wrong ones were sent. An artifact that it made stays."""
-    upload = find_upload(call, id)
-    await asyncio.to_thread(call.daemon.uploads.delete, upload)
-    return UploadView.of(call.daemon, upload)
+    upload = call.uploads.find(id)
+    await asyncio.to_thread(call.uploads.delete, upload)
+    return UploadView.of(call, upload)

@@ -7,7 +7,6 @@ import time
 from collections import Counter
 from contextlib import suppress
 from datetime import datetime
-from functools import partial
 from pathlib import Path
 
 from daemon.client.headers import TEMPORARY
@@ -15,7 +14,7 @@ from daemon.jobs.machine import as_haul_error
 from daemon.service.state import Daemon
 from devices.sessions.session import Json
 from transfer.base.cancel import Cancel
-from transfer.base.errors import Cancelled, NotFound
+from transfer.base.errors import Cancelled
 from transfer.portable.disk import remove_tree
 from transfer.portable.staging import EXPIRY_SECONDS, locked_if_idle
 from transfer.store.ranges import covered
@@ -48,7 +47,7 @@ def _size_of(root: Path) -> int:
 
 
 class Collection:
-    """One pass. `days` stands in for the usual ages of both partial data and jobs."""
+    """One pass of housekeeping. With `days`, partial data and jobs go at that age instead of their usual ones."""
 
     def __init__(self, daemon: Daemon, cancel: Cancel, days: float | None = None, dry_run: bool = False) -> None:
         self._daemon = daemon
@@ -60,6 +59,7 @@ class Collection:
         self._counts = Counter(dict.fromkeys(("uploads", "jobs", "partials", "blobs", "records", "bytes_freed"), 0))
 
     def run(self) -> Json:
+        """Returns the result of a gc job: how much of each sort went."""
         self._uploads()
         self._temporary_artifacts()
         self._jobs()
@@ -83,13 +83,6 @@ class Collection:
         else:
             path.unlink(missing_ok=True)
 
-    def _delete_rows(self, table: str, condition: str, *values: str) -> int:
-        """Returns how many there were."""
-        db, rows = self._daemon.db, f"FROM {table} WHERE {condition}"
-        if self._dry_run:
-            return int(db.value(f"SELECT count(*) {rows}", *values))
-        return db.even_if_full(lambda: db.run(f"DELETE {rows}", *values))
-
     def _uploads(self) -> None:
         uploads, cutoff = self._daemon.uploads, self._cutoff(self._partial_age)
         for upload in uploads.all_open():
@@ -97,33 +90,23 @@ class Collection:
                 self._counts.update(uploads=1, bytes_freed=covered(upload.held))
                 if not self._dry_run:
                     uploads.delete(upload)
-        self._counts["records"] += self._delete_rows("uploads", "state = 'complete' AND updated_at < ?", cutoff)
+        self._counts["records"] += uploads.forget_completed(cutoff, self._dry_run)
 
     def _temporary_artifacts(self) -> None:
-        db, artifacts = self._daemon.db, self._daemon.artifacts
-        expired = "SELECT id FROM artifacts WHERE name GLOB ?1 AND created_at < ?2"
-        values = f"{TEMPORARY}*", self._cutoff(min(2 * DAY, self._partial_age))
-        if self._dry_run:
-            only_theirs = (
-                f"SELECT sha256 FROM artifact_blobs GROUP BY sha256 HAVING min(artifact_id IN ({expired})) = 1"
-            )
-            store = self._daemon.store
-            blobs = [sha256 for (sha256,) in db.rows(only_theirs, *values) if not store.is_in_use(sha256)]
-            self._counts["bytes_freed"] += sum(store.size(sha256) or 0 for sha256 in blobs)
-        for (id,) in db.rows(expired, *values):
-            with suppress(NotFound):
-                freed = 0 if self._dry_run else db.even_if_full(partial(artifacts.delete, artifacts.find(id)))
-                self._counts.update(partials=1, bytes_freed=freed)
+        artifacts = self._daemon.artifacts
+        expired = artifacts.made_before(self._cutoff(min(2 * DAY, self._partial_age)), TEMPORARY)
+        freed = artifacts.bytes_only_in(expired) if self._dry_run else sum(map(artifacts.delete, expired))
+        self._counts.update(partials=len(expired), bytes_freed=freed)
 
     def _jobs(self) -> None:
-        db, folder, position = self._daemon.db, Path(self._daemon.home.state("jobs")), 0
-        query = "SELECT position, id, kind FROM jobs WHERE position > ? AND ended_at < ? ORDER BY position LIMIT 500"
-        while rows := db.rows(query, position, self._cutoff(self._job_age)):
-            position = rows[-1]["position"]
-            for row in rows:
-                self._remove(folder / row["id"])
-            expired = [row["id"] for row in rows if row["kind"] != _KEPT_KIND]
-            self._counts["jobs"] += self._delete_rows("jobs", f"id IN ({', '.join('?' * len(expired))})", *expired)
+        jobs, folder = self._daemon.jobs, Path(self._daemon.home.state("jobs"))
+        for kinds in jobs.ended_before(self._cutoff(self._job_age)):
+            for id in kinds:
+                self._remove(folder / id)
+            expired = [id for id, kind in kinds.items() if kind != _KEPT_KIND]
+            self._counts["jobs"] += len(expired)
+            if not self._dry_run:
+                jobs.forget(expired)
 
     def _partials(self) -> None:
         """Half-done fetches, what killed commands left, and blobs that were set aside as damaged."""
@@ -155,26 +138,29 @@ class Collection:
                 index.note_staging(path, exists=False)
 
     def _records(self) -> None:
-        """They free no bytes, since a database keeps its pages for new rows."""
-        forgotten = "fetched_at < ? AND sha256 NOT IN (SELECT sha256 FROM artifact_blobs)"
-        self._counts["records"] += self._delete_rows("fetched", forgotten, self._cutoff(self._age_of_unclaimed()))
+        """Forgets old fetches and chunk lists. That frees no bytes, since a database keeps its pages for new rows."""
+        db, cutoff = self._daemon.db, self._cutoff(self._age_of_unclaimed())
+        rows = "FROM fetched WHERE fetched_at < ? AND sha256 NOT IN (SELECT sha256 FROM artifact_blobs)"
+        if self._dry_run:
+            self._counts["records"] += db.value(f"SELECT count(*) {rows}", cutoff)
+        else:
+            self._counts["records"] += db.even_if_full(lambda: db.run(f"DELETE {rows}", cutoff))
         for sha256 in self._daemon.chunks.unused_for(_CHUNK_LIST_SECONDS):
             self._counts["records"] += 1
             if not self._dry_run:
                 self._daemon.chunks.forget(sha256)
 
     def _age_of_unclaimed(self) -> float:
-        """A job that is queued, or was cut by a restart, holds no locks or pins yet. So all since its start stays."""
+        """How old unused data must be to go. It is older than any live job, since one that is queued, or was cut
+        by a restart, may need data that it has not locked or pinned yet."""
         starts = [job.created_at for job in self._daemon.jobs.live if job.kind not in _STORING_NOTHING]
         return max([self._partial_age, *(self._now - datetime.fromisoformat(start).timestamp() for start in starts)])
 
     def _blobs(self) -> None:
-        store, db, age = self._daemon.store, self._daemon.db, self._age_of_unclaimed()
+        store, age = self._daemon.store, self._age_of_unclaimed()
 
         def is_needed(sha256: str) -> bool:
-            # A folder's large files are uploaded first, as parts.
-            query = "SELECT 1 FROM uploads WHERE sha256 = ? AND (part OR state = 'open') AND updated_at >= ?"
-            is_awaited = bool(db.value(query, sha256, self._cutoff(self._partial_age)))
+            is_awaited = self._daemon.uploads.awaits(sha256, self._cutoff(self._partial_age))
             return is_awaited or store.is_in_use(sha256) or self._daemon.artifacts.references(sha256)
 
         for sha256 in store.digests():

@@ -6,13 +6,19 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from daemon.access.audit import Audit
-from daemon.access.keys import Keys
+from daemon.access.keys import ApiKeys
+from daemon.access.roots import FileRoots
 from daemon.api.connections import Connections
 from daemon.api.door import Door
+from daemon.benchmarks.definitions import Definitions
+from daemon.benchmarks.groups import BenchmarkGroups
+from daemon.benchmarks.models import Models
+from daemon.benchmarks.results import Measurements
 from daemon.config.home import Home
 from daemon.config.settings import Config
 from daemon.jobs.job import Job
 from daemon.jobs.machine import Jobs
+from devices.agent.enrollment import Enrollments
 from devices.inventory.devices import Inventory
 from devices.sessions.connector import Connector
 from devices.sessions.pool import Pool
@@ -39,7 +45,7 @@ class Daemon:
         self.db = Database(folder / "haul.db", MIGRATIONS)
         self.door = Door(config, home)
         self.connections = Connections()
-        self.keys = Keys(self.db)
+        self.keys = ApiKeys(self.db)
         self.audit = Audit(self.db)
         self.store = Store(folder, config.store.quota)
         self.artifacts = Artifacts(self.db, self.store)
@@ -47,9 +53,21 @@ class Daemon:
         self.index = ContentIndex(home.index)
         self.chunks = ChunkMemory(folder / "chunks.db")
         self.inventory = Inventory(self.db)
+        self.enrollments = Enrollments(self.db, self.inventory)
+        self.models = Models(self.db, self.artifacts)
+        self.definitions = Definitions(self.db)
+        self.benchmark_groups = BenchmarkGroups(self.db)
+        self.measurements = Measurements(self.db)
         self.pool = Pool(self.inventory, Connector(config.devices.connect_seconds, config.devices.stall_seconds))
         self.jobs = Jobs(self.db, folder / "jobs", self.store.incoming, lambda job: work[job.kind](self, job))
         self._monitor = threading.Thread(target=self.pool.monitor, name="monitor", daemon=True)
+
+    def file_roots(self) -> FileRoots:
+        """The workstation paths that API keys may use just now. Blocks on the disk."""
+        home, config = self.home, self.config
+        sign_in_files = [path for device in self.inventory.all() for path in (device.ssh_config, device.identity)]
+        private = [home.config_folder, home.config_file, home.state_folder, config.tls_key, *sign_in_files]
+        return FileRoots(config.files.roots, set(filter(None, private)))
 
     def start(self) -> None:
         self._monitor.start()

@@ -3,9 +3,9 @@
 import hashlib
 import json
 import secrets
-import sqlite3
 import time
 from dataclasses import replace
+from typing import NamedTuple
 
 from devices.agent.device.settings import REVOKED
 from devices.inventory.devices import Device, Inventory
@@ -26,7 +26,17 @@ def _digest(secret: str) -> str:
     return hashlib.sha256(storable(secret).strip().encode()).hexdigest()
 
 
+class Invitation(NamedTuple):
+    """What an unused enrolment token stands for."""
+
+    name: str
+    labels: dict[str, str]
+    expires_at: str
+
+
 class Enrollments:
+    """The tables of enrolment tokens and of agents' credentials."""
+
     def __init__(self, db: Database, inventory: Inventory) -> None:
         self._db = db
         self._inventory = inventory
@@ -44,14 +54,15 @@ class Enrollments:
             )
         return token, expires_at
 
-    def invitation(self, token: str) -> sqlite3.Row | None:
+    def invitation(self, token: str) -> Invitation | None:
         query = "SELECT * FROM enrollment_tokens WHERE sha256 = ? AND expires_at > ?"
-        return self._db.row(query, _digest(token), timestamp())
+        row = self._db.row(query, _digest(token), timestamp())
+        return Invitation(row["name"], json.loads(row["labels"]), row["expires_at"]) if row else None
 
     def redeem(self, token: str) -> tuple[Device, str]:
         """The device and its credential. Enrolling an agent's name again ends the credential that it had."""
-        row = self.invitation(token)
-        device = row and self._device_named(row["name"], json.loads(row["labels"]))
+        invitation = self.invitation(token)
+        device = self._device_named(invitation.name, invitation.labels) if invitation else None
         if not (device and self._db.run("DELETE FROM enrollment_tokens WHERE sha256 = ?", _digest(token))):
             raise Unauthenticated(*BAD_TOKEN)
         credential = f"haul_agent_{secrets.token_hex(32)}"
@@ -61,15 +72,16 @@ class Enrollments:
         return device, credential
 
     def authenticate(self, credential: str) -> Device:
-        query = "SELECT devices.* FROM devices JOIN agents ON device_id = id WHERE sha256 = ? AND target = ?"
-        row = self._db.row(query, _digest(credential), TARGET)
-        if not row:
+        id = self._db.value("SELECT device_id FROM agents WHERE sha256 = ?", _digest(credential))
+        device = self._inventory.get(id) if id else None
+        if not (device and device.target == TARGET):
             message = "this agent's device was removed, or enrolled again"
             raise Unauthenticated(REVOKED, message, "`haul devices enroll NAME` gives a new line to run.")
-        return Device.from_row(row)
+        return device
 
     def _device_named(self, name: str, labels: dict[str, str]) -> Device:
-        row = self._db.row("SELECT * FROM devices WHERE name = ? AND target = ?", name, TARGET)
-        device = Device.from_row(row) if row else Device(name, TARGET)
+        """The agent that has this name, or else a new one. Refuses a name that another sort of device has."""
+        known = self._inventory.named(name)
+        device = known if known and known.target == TARGET else Device(name, TARGET)
         self._inventory.require_room(device)
         return replace(device, labels=labels or device.labels)

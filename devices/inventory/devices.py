@@ -35,8 +35,10 @@ class Device:
     def from_row(cls, row: sqlite3.Row) -> "Device":
         return cls(**{**row, "labels": json.loads(row["labels"]), "facts": json.loads(row["facts"])})
 
-    def to_row(self) -> dict[str, Any]:
-        return {**vars(self), "labels": json.dumps(self.labels), "facts": json.dumps(self.facts)}
+    def columns(self) -> dict[str, str | None]:
+        """As it is stored, without its id."""
+        plain = {name: value for name, value in vars(self).items() if name != "id"}
+        return {**plain, "labels": json.dumps(self.labels), "facts": json.dumps(self.facts)}
 
     def label(self, key: str) -> str | None:
         return self.labels.get(key, self.facts.get(key) if key in _SELECTING_FACTS else None)
@@ -53,7 +55,7 @@ class Inventory:
         return list(filter(scope.includes, map(Device.from_row, self._db.rows("SELECT * FROM devices ORDER BY name"))))
 
     def find(self, reference: str, scope: Selection = EVERY_DEVICE) -> Device:
-        """By id, name or id prefix, in that order: a job holds ids, which no name may capture."""
+        """By id, name or id prefix. Ids go first, so a device named like another's id gets none of its work."""
         query = "SELECT * FROM devices WHERE ?1 IN (id, name) ORDER BY id != ?1 LIMIT 1"
         rows = self._db.rows(query, storable(reference).strip()) or rows_by_prefix(self._db, "devices", reference)
         own = [row for row in rows if scope.includes(Device.from_row(row))]
@@ -63,9 +65,17 @@ class Inventory:
         hint = "`haul devices list` (get_devices) shows the devices; `haul devices add NAME TARGET` adds one."
         return Device.from_row(only_row(own, "devices", reference, hint))
 
+    def get(self, id: str) -> Device | None:
+        """By its whole id."""
+        row = self._db.row("SELECT * FROM devices WHERE id = ?", id)
+        return Device.from_row(row) if row else None
+
+    def named(self, name: str) -> Device | None:
+        row = self._db.row("SELECT * FROM devices WHERE name = ?", name)
+        return Device.from_row(row) if row else None
+
     def current(self, device: Device) -> Device:
-        row = self._db.row("SELECT * FROM devices WHERE id = ?", device.id)
-        return Device.from_row(row) if row else device
+        return self.get(device.id) or device
 
     def resolve(self, selector: str, scope: Selection = EVERY_DEVICE) -> Selection:
         """The selector with each device by its present name. Refuses a name or a `!` term that means no device."""
@@ -108,10 +118,11 @@ class Inventory:
                 changes = {name: value for name, value in vars(device).items() if value != getattr(since, name)}
                 device = replace(self.current(device), **changes)
             self.require_room(device)
-            if self._db.value("SELECT 1 FROM devices WHERE id = ?", device.id):
-                self._db.update("devices", **device.to_row())
+            columns = device.columns()
+            if self.get(device.id):
+                self._db.update("devices", device.id, **columns)
             else:
-                self._db.insert("devices", **device.to_row())
+                self._db.insert("devices", id=device.id, **columns)
         self._db.sync()
         return device
 

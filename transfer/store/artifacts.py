@@ -2,14 +2,14 @@
 
 A name means the newest artifact that carries it. Storing other content under a
 name adds an artifact; the earlier ones stay, and are reached by id or SHA-256.
-So is one whose name has the form of a SHA-256, since a digest must mean its own content.
+A reference in the form of a SHA-256 always means that content, never an artifact of that name.
 """
 
 import sqlite3
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, fields
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, fields, replace
 
 from transfer.portable.listing import (
     FILE,
@@ -23,7 +23,7 @@ from transfer.portable.listing import (
 )
 from transfer.portable.tree import Tree
 from transfer.store.blobs import Store
-from transfer.store.database import Database
+from transfer.store.database import BATCH_ROWS, Database
 from transfer.store.integrity import blob_is_intact, checked_blocks, damaged
 from transfer.store.records import find_by_prefix, new_id, storable, timestamp
 
@@ -56,9 +56,17 @@ def file_entry(sha256: str, size: int, mode: int | None = None, mtime_ns: int | 
 
 
 class Artifacts:
+    """The tables of artifacts and of the blobs that each holds.
+
+    An artifact exists once it has its row in `artifacts`. That row is written after all the rows of its blobs and
+    deleted before them, so these can go in small transactions, and a crash never leaves an artifact without them.
+    """
+
     def __init__(self, db: Database, store: Store) -> None:
         self._db = db
         self._store = store
+        for (id,) in db.rows("SELECT id FROM unlisted_artifacts"):  # left by a crash
+            self._discard_rows(id)
 
     def add(self, name: str, entries: list[Entry], source: str) -> Artifact:
         """Record a file or folder whose contents the caller has stored and pinned. Blocks on the disk."""
@@ -82,22 +90,63 @@ class Artifacts:
                 root.mtime_ns,
                 timestamp(),
             )
-            with self._db.transaction():
-                id = self._record(artifact, digests | {sha256})
-                artifact = self.find(id)
+            artifact = self._renew(artifact) or self._record(artifact, digests | {sha256})
         self._db.sync()
         return artifact
 
-    def _record(self, artifact: Artifact, digests: set[str]) -> str:
-        position = (self._db.value("SELECT max(position) FROM artifacts") or 0) + 1
-        query = "SELECT id FROM artifacts WHERE sha256 = ? AND name = ? AND kind = ?"
-        same: str | None = self._db.value(query, artifact.sha256, artifact.name, artifact.kind)
-        if same:
-            self._db.update("artifacts", same, position=position, mode=artifact.mode, source=artifact.source)
-            return same
-        self._db.insert("artifacts", position=position, **vars(artifact))
-        self._db.run_many("INSERT INTO artifact_blobs VALUES (?, ?)", [(artifact.id, sha256) for sha256 in digests])
-        return artifact.id
+    def _next_position(self) -> int:
+        return (self._db.value("SELECT max(position) FROM artifacts") or 0) + 1
+
+    def _renew(self, artifact: Artifact) -> Artifact | None:
+        """If the same content is stored under the same name, makes that artifact the newest and returns it."""
+        query = (
+            "UPDATE artifacts SET position = (SELECT max(position) + 1 FROM artifacts), mode = ?, source = ?"
+            " WHERE id = ?"
+        )
+        same = "SELECT * FROM artifacts WHERE sha256 = ? AND name = ? AND kind = ?"
+        row = self._db.row(same, artifact.sha256, artifact.name, artifact.kind)
+        if row and self._db.run(query, artifact.mode, artifact.source, row["id"]):
+            return replace(Artifact.from_row(row), mode=artifact.mode, source=artifact.source)
+        return None
+
+    def _record(self, artifact: Artifact, digests: set[str]) -> Artifact:
+        self._db.insert("unlisted_artifacts", id=artifact.id)
+        try:
+            rows = [(artifact.id, sha256) for sha256 in sorted(digests)]
+            self._db.run_in_batches("INSERT INTO artifact_blobs VALUES (?, ?)", rows)
+            with self._db.transaction():
+                if same := self._renew(artifact):  # another request stored it meanwhile
+                    return same
+                self._db.insert("artifacts", position=self._next_position(), **vars(artifact))
+                self._db.run("DELETE FROM unlisted_artifacts WHERE id = ?", artifact.id)
+            return artifact
+        finally:
+            if not self.exists(artifact):
+                self._discard_rows(artifact.id)
+
+    def _blobs_of(self, id: str) -> list[str]:
+        query = "SELECT sha256 FROM artifact_blobs WHERE artifact_id = ? AND sha256 > ? ORDER BY sha256 LIMIT ?"
+        blobs: list[str] = []
+        while rows := self._db.rows(query, id, blobs[-1] if blobs else "", BATCH_ROWS):
+            blobs += [sha256 for (sha256,) in rows]
+        return blobs
+
+    def _discard_rows(self, id: str) -> None:
+        """Removes what is left of an unlisted artifact. If the disk is too full for that, the next start does it."""
+        with suppress(sqlite3.OperationalError):
+            rows = [(id, sha256) for sha256 in self._blobs_of(id)]
+            self._db.run_in_batches("DELETE FROM artifact_blobs WHERE artifact_id = ? AND sha256 = ?", rows)
+            self._db.run("DELETE FROM unlisted_artifacts WHERE id = ?", id)
+
+    def exists(self, artifact: Artifact) -> bool:
+        return bool(self._db.value("SELECT 1 FROM artifacts WHERE id = ?", artifact.id))
+
+    def has_file_of_size(self, size: int) -> bool:
+        return bool(self._db.value("SELECT 1 FROM artifacts WHERE size = ? AND kind = 'file' LIMIT 1", size))
+
+    def made_before(self, moment: str, name_prefix: str) -> list[Artifact]:
+        query = "SELECT * FROM artifacts WHERE name GLOB ? AND created_at < ?"
+        return [Artifact.from_row(row) for row in self._db.rows(query, f"{name_prefix}*", moment)]
 
     def find(self, reference: str) -> Artifact:
         """By SHA-256 if it has that form. Otherwise by id, name or id prefix, in that order."""
@@ -126,15 +175,31 @@ class Artifacts:
 
     def delete(self, artifact: Artifact) -> int:
         """Returns the bytes freed; content that something else uses stays."""
-        rows = self._db.rows("SELECT sha256 FROM artifact_blobs WHERE artifact_id = ?", artifact.id)
-        blobs, freed = [sha256 for (sha256,) in rows], 0
+
+        def unlist() -> None:
+            with self._db.transaction():
+                if self._db.run("DELETE FROM artifacts WHERE id = ?", artifact.id):
+                    self._db.insert("unlisted_artifacts", id=artifact.id)
+
+        blobs, freed = self._blobs_of(artifact.id), 0
         try:
-            self._db.run("DELETE FROM artifacts WHERE id = ?", artifact.id)
+            unlist()
         except sqlite3.OperationalError:  # on a full disk, the content goes first, to make room for this change
             freed = sum(self._store.remove_unless(blob, lambda sha256: len(self.using(sha256)) > 1) for blob in blobs)
-            self._db.even_if_full(lambda: self._db.run("DELETE FROM artifacts WHERE id = ?", artifact.id))
+            self._db.even_if_full(unlist)
         self._db.sync()
-        return freed + sum(self._store.remove_unless(sha256, self.references) for sha256 in blobs)
+        freed += sum(self._store.remove_unless(sha256, self.references) for sha256 in blobs)
+        self._discard_rows(artifact.id)
+        return freed
+
+    def bytes_only_in(self, artifacts: Collection[Artifact]) -> int:
+        """What deleting them all would free."""
+        ids = {artifact.id for artifact in artifacts}
+        return sum(
+            self._store.size(sha256) or 0
+            for sha256 in {sha256 for id in ids for sha256 in self._blobs_of(id)}
+            if not self._store.is_in_use(sha256) and all(user.id in ids for user in self.using(sha256))
+        )
 
     def using(self, sha256: str) -> list[Artifact]:
         query = "SELECT * FROM artifacts WHERE id IN (SELECT artifact_id FROM artifact_blobs WHERE sha256 = ?)"
@@ -144,10 +209,16 @@ class Artifacts:
         """Of all the content that artifacts have, each once."""
         sha256 = ""
         while sha256 := self._db.value("SELECT min(sha256) FROM artifact_blobs WHERE sha256 > ?", sha256):
-            yield sha256
+            if self.references(sha256):
+                yield sha256
 
     def references(self, sha256: str) -> bool:
-        return bool(self._db.value("SELECT 1 FROM artifact_blobs WHERE sha256 = ? LIMIT 1", sha256))
+        """Whether any artifact holds this content. One that is still being added has its content pinned instead."""
+        query = (
+            "SELECT 1 FROM artifact_blobs AS blobs"
+            " WHERE sha256 = ? AND EXISTS (SELECT 1 FROM artifacts WHERE id = blobs.artifact_id) LIMIT 1"
+        )
+        return bool(self._db.value(query, sha256))
 
     def entries(self, artifact: Artifact) -> list[Entry]:
         if artifact.kind == FILE:

@@ -2,6 +2,7 @@
 
 import sqlite3
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -13,6 +14,8 @@ from transfer.store.database_log import DatabaseLog
 from transfer.store.reserve import Reserve
 
 Result = TypeVar("Result")
+BATCH_ROWS = 500
+_BATCH_PAUSE_SECONDS = 0.001
 _UPKEEP_SECONDS = 1
 
 
@@ -142,9 +145,16 @@ class Database:
         with self._lock:
             return self._db.execute(query, values).rowcount
 
-    def run_many(self, query: str, rows: Sequence[Sequence[Any]]) -> None:
-        with self._lock:
-            self._db.executemany(query, rows)
+    def run_in_batches(self, query: str, rows: Sequence[Sequence[Any]]) -> None:
+        """Runs the query for each row, committing every BATCH_ROWS so that other threads are not kept waiting.
+
+        A failure leaves the earlier batches done. Not for the event loop, nor for use inside a transaction.
+        """
+        for start in range(0, len(rows), BATCH_ROWS):
+            if start:
+                time.sleep(_BATCH_PAUSE_SECONDS)  # the lock is not fair: without a pause, this thread would retake it
+            with self.transaction():
+                self._db.executemany(query, rows[start : start + BATCH_ROWS])
 
     def insert(self, table: str, **columns: Any) -> None:
         self.run(

@@ -168,11 +168,20 @@ class Uploads:
 
     def may_be_known(self, size: int) -> bool:
         """Whether content of this size is worth hashing before it is sent: it may be stored, or partly uploaded."""
-        query = (
-            "SELECT 1 FROM artifacts WHERE size = ?1 AND kind = 'file'"
-            " UNION ALL SELECT 1 FROM uploads WHERE state = 'open' AND size = ?1 AND sha256 != '' LIMIT 1"
-        )
-        return bool(self._db.value(query, size))
+        query = "SELECT 1 FROM uploads WHERE state = 'open' AND size = ? AND sha256 != '' LIMIT 1"
+        return self._artifacts.has_file_of_size(size) or bool(self._db.value(query, size))
+
+    def awaits(self, sha256: str, since: str) -> bool:
+        """Whether a session that was active since then needs this content, as a folder needs its uploaded parts."""
+        query = "SELECT 1 FROM uploads WHERE sha256 = ? AND (part OR state = 'open') AND updated_at >= ?"
+        return bool(self._db.value(query, sha256, since))
+
+    def forget_completed(self, before: str, dry_run: bool) -> int:
+        """Removes the records of sessions that were completed before then. Returns how many there were."""
+        rows = "FROM uploads WHERE state = 'complete' AND updated_at < ?"
+        if dry_run:
+            return int(self._db.value(f"SELECT count(*) {rows}", before))
+        return self._db.even_if_full(lambda: self._db.run(f"DELETE {rows}", before))
 
     @contextmanager
     def _admitted(self, id: str, name: str, size: int) -> Iterator[None]:

@@ -12,8 +12,16 @@ from typing import TypeVar
 
 from daemon.benchmarks.compatibility import Inspection
 from daemon.benchmarks.groups import KIND
-from daemon.benchmarks.plan import DEVICE_FOLDER, Cargo, Piece, Plan, device_path, opened_cargo, scripts_piece
-from daemon.benchmarks.results import MAX_RESULT, Report, malformed, read_report, save_items
+from daemon.benchmarks.plan import (
+    DEVICE_FOLDER,
+    BenchmarkFiles,
+    BenchmarkPlan,
+    StagedItem,
+    device_path,
+    opened_files,
+    staged_scripts,
+)
+from daemon.benchmarks.results import MAX_RESULT, Report, malformed, read_report
 from daemon.benchmarks.scripts import run_script
 from daemon.jobs.fleet import on_devices
 from daemon.jobs.job import Job
@@ -50,15 +58,15 @@ class _Run:
         self._job = job
         self._device = device
         self._result = result
-        self._plan = Plan.model_validate(job.params["plan"])
+        self._plan = BenchmarkPlan.model_validate(job.params["plan"])
         self._meter = job.meter(device.name)
         self._folder = f"{DEVICE_FOLDER}/runs/{job.id}"
 
     def carry_out(self) -> None:
         try:
             if "env" not in self._job.checkpoint:
-                with opened_cargo(self._daemon, self._plan) as cargo:
-                    self._prepare(cargo)
+                with opened_files(self._daemon, self._plan) as files:
+                    self._prepare(files)
             self._result.update(deepcopy(self._job.checkpoint["result"]))
             self._measure()
             self._keep(self._ask("collecting the result", self._collect))
@@ -79,22 +87,22 @@ class _Run:
         self._job.checkpoint.update(steps)
         self._daemon.jobs.save_checkpoint(self._job)
 
-    def _prepare(self, cargo: Cargo) -> None:
+    def _prepare(self, files: BenchmarkFiles) -> None:
         daemon, job = self._daemon, self._job
         facts = self._ask("checking", lambda _: daemon.pool.facts(self._device))
-        checks = self._ask("checking", lambda session: Inspection(daemon, cargo, session, facts, job.cancel).run())
+        checks = self._ask("checking", lambda session: Inspection(daemon, files, session, facts, job.cancel).run())
         problems = [check for check in checks if not check.ok]
         if problems and not job.params["force"]:
             reasons = "; ".join(check.reason for check in problems)
             raise Conflict("incompatible", f"the device is not compatible: {reasons}", problems[0].remedy or "")
-        pieces = [*cargo.pieces_for(facts), scripts_piece(self._plan.definition, daemon.jobs.incoming(job) / "files")]
-        new_bytes = sum(self._stage(piece, facts) for piece in pieces)
+        items = [*files.items_for(facts), staged_scripts(self._plan.definition, daemon.jobs.incoming(job) / "files")]
+        new_bytes = sum(self._stage(item, facts) for item in items)
         self._ask("starting", self._make_folder)
-        engine = cargo.engine_for(facts)
+        engine = files.engine_for(facts)
         self._save(
             env={
-                **cargo.settings(facts),
-                **{piece.variable: piece.value(facts) for piece in pieces},
+                **files.settings(facts),
+                **{item.variable: item.value(facts) for item in items},
                 "HAUL_RESULT": device_path(facts, f"{self._folder}/result.json"),
             },
             result={
@@ -107,12 +115,12 @@ class _Run:
             },
         )
 
-    def _stage(self, piece: Piece, facts: Json) -> int:
+    def _stage(self, item: StagedItem, facts: Json) -> int:
         """Returns the bytes of content that the device lacked."""
-        self._meter.done, self._meter.total = 0, piece.size
+        self._meter.done, self._meter.total = 0, item.size
         summary = self._ask(
-            f"pushing {piece.tree.name}",
-            lambda session: piece.push(self._daemon, session, facts, self._meter, self._job.cancel),
+            f"pushing {item.tree.name}",
+            lambda session: item.push(self._daemon, session, facts, self._meter, self._job.cancel),
         )
         return int(summary["bytes_new"])
 
@@ -201,7 +209,7 @@ class _Run:
             return read_report(file.read(MAX_RESULT))
 
     def _keep(self, report: Report) -> None:
-        save_items(self._daemon.db, self._job.id, report)
+        self._daemon.measurements.save(self._job.id, report)
         self._result.update(
             summary=report.summary,
             details=report.details,

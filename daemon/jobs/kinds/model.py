@@ -1,6 +1,6 @@
 """The model job: fetches one variant from a Hugging Face repository, and registers it."""
 
-from daemon.benchmarks.models import KIND, register_model, variant_name
+from daemon.benchmarks.models import KIND, variant_name
 from daemon.benchmarks.variants import Variant, choose_variant, find_variants, worth_fetching
 from daemon.jobs.job import Job
 from daemon.jobs.kind import job_kind
@@ -23,5 +23,5 @@ def fetch_model(daemon: Daemon, job: Job) -> Json:
     artifact = fetch_artifact(daemon, job, choose)
     offered = [Variant(*variant) for variant in checkpoint.get("offered", ())]
     name = checkpoint.get("name", params["name"])
-    model = register_model(daemon, artifact, checkpoint.get("file"), name, offered, job.id)
+    model = daemon.models.register(artifact, checkpoint.get("file"), name, offered, job.id)
     return {"model_id": model.id, **fetch_result(job, artifact)}

@@ -1,0 +1,39 @@
+"""What all the scopes of one call share."""
+
+from dataclasses import dataclass, field
+
+from daemon.access.callers import OWNER, Caller, Capability
+from daemon.service.state import Daemon
+
+# Stands among a job's capabilities if no key could have started it.
+OWNERS_RIGHTS = "owner"
+
+
+@dataclass
+class Rights:
+    """A caller, and which of their rights one call has used. A job records those, and shows only to who has them."""
+
+    caller: Caller
+    used: set[str] = field(default_factory=set)
+
+    @property
+    def actor(self) -> str:
+        """Whom the caller's jobs and uploads belong to. All of the owner's session tokens count as the owner."""
+        return OWNER.id if self.caller.is_owner else self.caller.id
+
+    def require(self, capability: Capability) -> None:
+        self.caller.require(capability)
+        self.used.add(capability)
+
+    def use_owners_rights(self) -> None:
+        """Note that the owner did what no key may, so that no key sees the job."""
+        self.used.add(OWNERS_RIGHTS)
+
+
+class Scope:
+    """One part of the daemon's state, limited to what one caller may use."""
+
+    def __init__(self, daemon: Daemon, rights: Rights) -> None:
+        self._daemon = daemon
+        self._rights = rights
+        self._caller = rights.caller

@@ -1,0 +1,110 @@
+"""The caller's benchmarks."""
+
+import asyncio
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
+
+from daemon.access.scopes.base import Rights, Scope
+from daemon.access.scopes.devices import DeviceScope
+from daemon.access.scopes.jobs import JobScope
+from daemon.benchmarks.compatibility import Check, Inspection, check_format
+from daemon.benchmarks.groups import KIND, BenchmarkGroup, GroupRecord, turn_on
+from daemon.benchmarks.plan import BenchmarkFiles, BenchmarkPlan, opened_files
+from daemon.benchmarks.results import Item, ListName
+from daemon.jobs.job import Job
+from daemon.service.state import Daemon
+from devices.inventory.devices import Device
+from devices.sessions.session import Session
+from transfer.base.cancel import Cancel
+from transfer.base.errors import Conflict, Denied, HaulError, NotFound
+from transfer.store.records import new_id
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+
+
+class BenchmarkScope(Scope):
+    """Benchmark groups, each with only the jobs that the caller may see. One with no such job does not show."""
+
+    def __init__(self, daemon: Daemon, rights: Rights, devices: DeviceScope, jobs: JobScope) -> None:
+        super().__init__(daemon, rights)
+        self._devices = devices
+        self._jobs = jobs
+
+    def check_format(self, plan: BenchmarkPlan) -> Check:
+        """Whether the plan's type runs its model's format. It needs no device."""
+        return check_format(self._daemon.definitions, plan)
+
+    async def check(self, plan: BenchmarkPlan, devices: Sequence[Device]) -> list[list[Check]]:
+        """The compatibility checks of each device, in order. One that cannot be reached has a failed `connection`."""
+        with ExitStack() as stack:
+            files = await asyncio.to_thread(stack.enter_context, opened_files(self._daemon, plan))
+            return await asyncio.gather(*(self._check_one(files, device) for device in devices))
+
+    async def _check_one(self, files: BenchmarkFiles, device: Device) -> list[Check]:
+        daemon = self._daemon
+        busy = any(job.needs_alone == turn_on(device) for job in daemon.jobs.live)
+
+        def inspect(session: Session, cancel: Cancel) -> list[Check]:
+            return Inspection(daemon, files, session, daemon.pool.facts(device), cancel, busy).run()
+
+        try:
+            return await self._devices.ask(device, inspect)
+        except HaulError as error:
+            return [Check(name="connection", ok=False, reason=error.message, remedy=error.hint)]
+
+    def start(
+        self, plan: BenchmarkPlan, devices: list[Device], force: bool, idempotency_key: str | None
+    ) -> BenchmarkGroup:
+        """Starts a job on every device, or on none. With a key that was used before, returns the earlier group."""
+        groups = self._daemon.benchmark_groups
+        id = _digest(self._caller.id, idempotency_key)[:16] if idempotency_key else new_id()
+        fingerprint = _digest(plan.model_dump(exclude={"model"}), plan.model.id, force, [one.id for one in devices])
+        if earlier := groups.fingerprint_of(id):
+            if earlier != fingerprint:
+                message = f"the idempotency key was used for another request (group {id})"
+                raise Conflict("idempotency_key_reused", message, "Use a new key for a new request.")
+            return self.find(id)
+        summary, params = f"{plan.definition.name} of {plan.model.name}", {"plan": plan.model_dump(), "force": force}
+        jobs = [Job(KIND, summary, {**params, "group": id}, needs_alone=turn_on(device)) for device in devices]
+        groups.add(id, fingerprint, [job.id for job in jobs])
+        started = []
+        try:
+            for job, device in zip(jobs, devices, strict=True):
+                started.append(self._jobs.start(job, [device]))
+        except HaulError:
+            for job in started:
+                self._jobs.cancel(job)
+            groups.delete(id)
+            raise
+        return BenchmarkGroup(id, jobs)
+
+    def find(self, reference: str) -> BenchmarkGroup:
+        """By id or id prefix."""
+        record = self._daemon.benchmark_groups.find(reference)
+        if record and (group := self._visible(record)).jobs:
+            return group
+        hint = "`haul benchmarks list` (get_benchmark_groups) shows the groups."
+        raise NotFound("no_such_group", f"there is no benchmark group {reference!r}", hint)
+
+    def newest_first(self, before: int) -> Iterator[tuple[int, BenchmarkGroup]]:
+        """Each with its position, from which a later page can go on. Iterate it in a thread."""
+        for record in self._daemon.benchmark_groups.newest_first(before):
+            if (group := self._visible(record)).jobs:
+                yield record.position, group
+
+    def measurements(
+        self, job: Job, name: ListName, shape: type[Item], start: int, limit: int
+    ) -> tuple[list[Item], str | None]:
+        """A page of the job's samples or texts, each read as `shape`, and the cursor of the next page."""
+        return self._daemon.measurements.page(job.id, name, shape, start, limit)
+
+    def _visible(self, record: GroupRecord) -> BenchmarkGroup:
+        jobs = []
+        for id in record.job_ids:
+            with suppress(NotFound, Denied):
+                jobs.append(self._jobs.find(id))
+        return BenchmarkGroup(record.id, jobs)

@@ -1,0 +1,103 @@
+"""The caller's devices."""
+
+import asyncio
+from collections.abc import Callable
+from typing import TypeVar
+
+from daemon.access.scopes.base import Scope
+from daemon.api.fields import MAX_WAIT
+from devices.inventory.devices import Device
+from devices.inventory.selector import ALL, Selection, Term
+from devices.sessions.admission import admit
+from devices.sessions.retry import persist
+from devices.sessions.session import Meter, Session
+from transfer.base.cancel import Cancel
+from transfer.base.errors import Conflict, HaulError, Unreachable
+
+Answer = TypeVar("Answer")
+_CANCEL_WAIT = 5
+
+
+class DeviceScope(Scope):
+    """The devices that the caller's key is limited to, or all. No other is returned, nor named in an error."""
+
+    @property
+    def _allowed(self) -> Selection:
+        return Selection.parse(self._caller.devices or ALL)
+
+    def find(self, reference: str) -> Device:
+        """By id, name or id prefix."""
+        return self._daemon.inventory.find(reference, self._allowed)
+
+    def all(self) -> list[Device]:
+        return self._daemon.inventory.all(self._allowed)
+
+    def select(self, selector: str) -> list[Device]:
+        """At least one device. `all` and labels choose among the caller's own; naming another is refused."""
+        return self._daemon.inventory.select(selector, self._allowed)
+
+    def resolve(self, selector: str) -> Selection:
+        """The selector with each device by its present name."""
+        return self._daemon.inventory.resolve(selector, self._allowed)
+
+    def status(self, device: Device) -> str:
+        """Online, offline or unknown, as last seen. It does not connect."""
+        return self._daemon.pool.status(device)
+
+    def problem(self, device: Device) -> HaulError | None:
+        """Why it is offline."""
+        return self._daemon.pool.problem(device)
+
+    async def ask(self, device: Device, question: Callable[[Session, Cancel], Answer]) -> Answer:
+        """Runs `question` in a thread, with a session on the device. Gives up if no answer comes within MAX_WAIT."""
+        cancel = Cancel()
+        work = asyncio.to_thread(
+            persist, self._daemon.pool, device, lambda session: question(session, cancel), Meter(), cancel, 0
+        )
+        try:
+            return await asyncio.wait_for(work, MAX_WAIT)
+        except TimeoutError as error:
+            message = f"{device.name} gave no answer within {MAX_WAIT} s"
+            raise Unreachable("timeout", message, "Check the device, then try again.") from error
+        finally:
+            cancel.set()
+
+    def require_renamable(self, device: Device) -> None:
+        """Refuses if a key leaves the device out by name: under another name, that key could reach it."""
+        keys = [key for key in self._daemon.keys.all() if key.state == "active"]
+        if any(Term(device.name, leaves_out=True) in Selection.parse(key.devices or ALL).terms for key in keys):
+            hint = "Revoke that key first (`haul keys list` shows it), and make it again with the new name."
+            raise Conflict("name_in_use", f"a key leaves {device.name} out by that name, so it cannot be renamed", hint)
+
+    async def save(
+        self, device: Device, earlier: Device | None, *, new_link: bool, host_key: str | None, check: bool
+    ) -> Device:
+        """Adds a device, or changes the one that was `earlier`.
+
+        `new_link` says that the way to reach it is new. With `check`, nothing is then saved unless it connects.
+        """
+        inventory, pool, is_known = self._daemon.inventory, self._daemon.pool, earlier is not None
+        inventory.require_room(device)
+        if new_link:
+            device = await asyncio.to_thread(admit, pool, device, host_key, check, is_known)
+        try:
+            device = await asyncio.to_thread(inventory.save, device, earlier)
+        except BaseException:
+            if not is_known:
+                pool.drop(device.id)
+            raise
+        if is_known and new_link:
+            pool.drop(device.id)
+            if check:
+                await asyncio.to_thread(pool.session, device, Cancel())
+        return device
+
+    async def remove(self, device: Device) -> None:
+        """Forgets the device, after cancelling the jobs that run on it alone, whoever started them."""
+        daemon = self._daemon
+        jobs = [job for job in daemon.jobs.live if list(job.devices) == [device.id]]
+        for job in jobs:
+            daemon.jobs.cancel(job)
+        await asyncio.gather(*(job.wait(_CANCEL_WAIT) for job in jobs))
+        await asyncio.to_thread(daemon.inventory.remove, device)
+        daemon.pool.retire(device.id)

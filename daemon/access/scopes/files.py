@@ -1,0 +1,32 @@
+"""The workstation files that the caller may read and write."""
+
+import asyncio
+import os
+
+from daemon.access.scopes.base import Scope
+from transfer.base.errors import Invalid
+
+
+class FileScope(Scope):
+    """Any path for the owner. For a key with `local:files`, those inside the configured roots."""
+
+    async def allowed_folders(self) -> list[str] | None:
+        """None if the caller may use all."""
+        if self._caller.is_owner:
+            return None
+        if "local:files" not in self._caller.capabilities:
+            return []
+        return await asyncio.to_thread(lambda: self._daemon.file_roots().folders)
+
+    async def checked_path(self, path: str) -> str:
+        """The path made absolute, with any final `/` kept. One that the caller may not use is refused."""
+        self._rights.require("local:files")
+        path = os.path.expanduser(path)
+        if not os.path.isabs(path):
+            message = f"{path!r} is relative, and the daemon has no current folder"
+            raise Invalid("relative_path", message, "Start it with / or ~/.")
+        if refusal := await asyncio.to_thread(lambda: self._daemon.file_roots().refusal(path)):
+            if not self._caller.is_owner:
+                raise refusal
+            self._rights.use_owners_rights()
+        return path

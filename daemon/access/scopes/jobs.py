@@ -1,0 +1,78 @@
+"""The caller's jobs."""
+
+import asyncio
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from daemon.access.scopes.base import OWNERS_RIGHTS, Rights, Scope
+from daemon.access.scopes.devices import DeviceScope
+from daemon.jobs.job import Job
+from daemon.service.state import Daemon
+from devices.inventory.devices import Device
+from transfer.base.errors import Denied, NotFound
+from transfer.store.database import is_out_of_space
+
+
+class JobScope(Scope):
+    """The jobs that the caller started, or has the capabilities and devices to have started."""
+
+    def __init__(self, daemon: Daemon, rights: Rights, devices: DeviceScope) -> None:
+        super().__init__(daemon, rights)
+        self._devices = devices
+        self.started: Job | None = None  # the last one that this call started
+        self.watched: Job | None = None  # the last one that it started or found, whose progress is the call's
+
+    def start(self, job: Job, devices: Sequence[Device] = ()) -> Job:
+        """Starts it in the caller's name. With an idempotency key that was used before, returns the earlier job."""
+        job.started_by = self._rights.actor
+        job.capabilities = sorted(self._rights.used)
+        job.devices = {device.id: device.name for device in devices}
+        self.started = self.watched = self._daemon.jobs.start(job)
+        return self.started
+
+    async def start_even_if_full(self, job: Job) -> Job:
+        """For a job that frees space: on a full disk, recording it may use up the database's reserve."""
+        while True:
+            try:
+                return self.start(job)
+            except sqlite3.Error as error:
+                if not (is_out_of_space(error) and await asyncio.to_thread(self._daemon.db.make_room)):
+                    raise
+
+    def find(self, reference: str) -> Job:
+        """By id or id prefix. One that the caller may not see is refused, with the capability that is lacking."""
+        job = self._daemon.jobs.find(reference)
+        if not self._may_see(job):
+            for capability in job.capabilities:
+                if capability != OWNERS_RIGHTS:
+                    self._caller.require(capability)
+            message = f"this key could not have started job {job.id}, so it may not see or change it"
+            raise Denied("job_out_of_scope", message, "`haul jobs list` (get_jobs) shows the jobs that it may see.")
+        self.watched = job
+        return job
+
+    def newest_first(self, before: int, state: str | None, kind: str | None) -> Iterator[tuple[int, Job]]:
+        """Each with its position, from which a later page can go on. Iterate it in a thread."""
+        for position, job in self._daemon.jobs.newest_first(before):
+            if state in (None, job.state) and kind in (None, job.kind) and self._may_see(job):
+                yield position, job
+
+    @property
+    def live(self) -> list[Job]:
+        """Those that are queued or running."""
+        return [job for job in self._daemon.jobs.live if not job.ended and self._may_see(job)]
+
+    def cancel(self, job: Job) -> None:
+        """Asks it to stop, and does not wait for that."""
+        self._daemon.jobs.cancel(job)
+
+    def _may_see(self, job: Job) -> bool:
+        caller = self._caller
+        if caller.is_owner or job.started_by == caller.id:
+            return True
+        if not caller.capabilities.issuperset(job.capabilities):
+            return False
+        with suppress(NotFound, Denied):
+            return not caller.devices or all(map(self._devices.find, job.devices))
+        return False

@@ -1,0 +1,91 @@
+"""The caller's upload sessions."""
+
+import tempfile
+import time
+from collections.abc import Iterable
+from typing import IO
+
+from daemon.access.scopes.base import Scope
+from daemon.api.streams import BLOCK
+from transfer.store.uploads import Upload, Uploader
+
+_SAVE_SECONDS = 1
+_IN_MEMORY = 8 * BLOCK
+
+
+class UploadScope(Scope):
+    """The sessions that a key started; for the owner, everyone's. Call those that change one in a thread."""
+
+    @property
+    def _uploader(self) -> Uploader:
+        return Uploader(self._rights.actor, self._caller.is_owner)
+
+    def find(self, reference: str) -> Upload:
+        """By id, or by the name of the caller's one open session. Another key's is refused."""
+        return self._daemon.uploads.find(reference, self._uploader)
+
+    def all_open(self) -> list[Upload]:
+        """Newest first."""
+        return list(filter(self._uploader.may_use, self._daemon.uploads.all_open()))
+
+    def may_be_known(self, size: int) -> bool:
+        """Whether content of this size is stored or partly uploaded."""
+        return self._daemon.uploads.may_be_known(size)
+
+    def create(
+        self,
+        name: str,
+        size: int,
+        sha256: str,
+        *,
+        mode: int | None = None,
+        mtime_ns: int | None = None,
+        part: bool = False,
+        origin: str | None = None,
+        tus_metadata: str | None = None,
+    ) -> Upload:
+        """A new session, or the caller's open one for the same content. Content that is stored completes at once."""
+        return self._daemon.uploads.create(
+            self._uploader,
+            name,
+            size,
+            sha256,
+            mode=mode,
+            mtime_ns=mtime_ns,
+            part=part,
+            origin=origin,
+            tus_metadata=tus_metadata,
+        )
+
+    def write(self, upload: Upload, offset: int, data: bytes) -> Upload:
+        """Returns once the bytes would survive a power cut."""
+        return self._daemon.uploads.write(upload, offset, data)
+
+    def write_stream(self, upload: Upload, offset: int, length: int | None, blocks: Iterable[bytes]) -> Upload:
+        """What arrives is saved at every pause and break, so a new request can take over from a silent one."""
+        uploads = self._daemon.uploads
+        with uploads.opened(upload) as file:
+            file.require_inside(offset, length or 0)
+            saved_at, end = time.monotonic(), length and offset + length
+            try:
+                for block in blocks:
+                    file.write(offset, block)
+                    offset += len(block)
+                    if offset != end and (len(block) < BLOCK or time.monotonic() - saved_at > _SAVE_SECONDS):
+                        uploads.save(upload, file)
+                        saved_at = time.monotonic()
+            finally:
+                upload = uploads.save(upload, file)
+        return upload
+
+    def spool(self) -> IO[bytes]:
+        """A temporary file on the store's disk, for bytes that must be checked before they are written."""
+        return tempfile.SpooledTemporaryFile(_IN_MEMORY, dir=str(self._daemon.store.scratch))
+
+    def complete(self, upload: Upload) -> Upload:
+        """Checks the digest and makes the artifact. A session with the wrong digest is discarded."""
+        return self._daemon.uploads.complete(upload)
+
+    def delete(self, upload: Upload) -> None:
+        """Drops the session and its bytes. An artifact that it made stays."""
+        self._daemon.uploads.delete(upload)
