@@ -1,8 +1,10 @@
 """`haul artifacts`."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
@@ -10,9 +12,12 @@ from daemon.cli.base import Group, connect
 from daemon.cli.deleting import yes_option
 from daemon.cli.output import local_time, print_fields, print_line, print_table, say, show
 from daemon.cli.watching import describe_artifact, report, run_job
-from daemon.client.http import Client, Json, route
+from daemon.client.http import Client, route
 from transfer.base.units import format_size
 from transfer.sources.environment import is_url, relevant
+
+if TYPE_CHECKING:
+    from daemon.client.replies import ArtifactView, Deleted, PageOfArtifactView
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -59,7 +64,7 @@ def fetch_options(command: F) -> F:
     return command
 
 
-def url_source(client: Client, url: str) -> Json:
+def url_source(client: Client, url: str) -> dict[str, object]:
     """This shell's tokens, proxy and endpoints count, whatever the daemon was started with."""
     return {"url": url, "environment": relevant(os.environ) if client.is_local else {}}
 
@@ -92,7 +97,7 @@ def upload(path: str, name: str | None, exclude: tuple[str, ...], copy_links: bo
         if path == "-"
         else upload_path(connect(restart=True), path, name, exclude, copy_links)
     )
-    show(artifact, lambda: print_line(describe_artifact(artifact)))
+    show(artifact, lambda: print_line(describe_artifact(dict(artifact))))
 
 
 @artifacts.command(
@@ -125,9 +130,12 @@ def fetch(url: str, detach: bool, **options: Any) -> int:
 @click.option("--limit", type=click.IntRange(1), default=100, show_default=True)
 def list_artifacts(search: str | None, limit: int) -> None:
     """List the artifacts, newest first."""
-    client, items, cursor = connect(), list[Json](), None
+    client, cursor = connect(), None
+    items: list[ArtifactView] = []
     while len(items) < limit:
-        page = client.get("/api/artifacts", q=search, limit=min(limit - len(items), 1000), cursor=cursor)
+        page: PageOfArtifactView = client.get(
+            "/api/artifacts", q=search, limit=min(limit - len(items), 1000), cursor=cursor
+        )
         items, cursor = items + page["items"], page["next_cursor"]
         if not cursor:
             break
@@ -148,7 +156,7 @@ def list_artifacts(search: str | None, limit: int) -> None:
 @click.argument("artifact")
 def get(artifact: str) -> None:
     """Show an artifact, given by name, id or SHA-256."""
-    found = connect().get(artifact_route(artifact))
+    found: ArtifactView = connect().get(artifact_route(artifact))
     show(found, lambda: print_fields(found))
 
 
@@ -169,7 +177,7 @@ def download(artifact: str, path: str | None, exclude: tuple[str, ...], delete: 
     from daemon.cli.download import download_to_path, download_to_stdout
 
     client = connect()
-    found = client.get(artifact_route(artifact))
+    found: ArtifactView = client.get(artifact_route(artifact))
     if path == "-":
         download_to_stdout(client, found)
         return
@@ -186,7 +194,7 @@ def download(artifact: str, path: str | None, exclude: tuple[str, ...], delete: 
 @click.argument("artifact")
 def delete(artifact: str) -> None:
     """Delete an artifact. A name means its newest artifact, and then the one before."""
-    deleted = connect().delete(artifact_route(artifact))
+    deleted: Deleted = connect().delete(artifact_route(artifact))
     show(
         deleted,
         lambda: say(f"Deleted {deleted['name']} ({deleted['id']}), freeing {format_size(deleted['bytes_freed'])}."),

@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import click
 
 from daemon.client.http import Client
-from daemon.client.profiles import CLEANERS, resolve
+from daemon.client.profiles import CLEANERS, ConnectionSettings, resolve
 from daemon.config.home import Home
 from devices.inventory.selector import is_fleet as is_fleet
 
@@ -18,7 +18,7 @@ class Settings:
     def __init__(self) -> None:
         self.json = False
         self.failure_status = 1
-        self.connection: dict[str, Any] = {}
+        self.connection: ConnectionSettings = {}
 
 
 settings = Settings()
@@ -45,7 +45,8 @@ def _remember(context: click.Context, parameter: click.Parameter, value: Any) ->
         if parameter.name == "json":
             settings.json = True
         else:
-            settings.connection[parameter.name] = CLEANERS.get(parameter.name, bool)(value)
+            cleaned = CLEANERS.get(parameter.name, bool)(value)
+            settings.connection |= cast(ConnectionSettings, {parameter.name: cleaned})
     except ValueError as error:
         raise click.BadParameter(str(error)) from error
 

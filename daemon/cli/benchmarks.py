@@ -1,11 +1,13 @@
 """`haul benchmarks`."""
 
+from __future__ import annotations
+
 import json
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import islice
-from typing import IO, Any, TypeVar
+from typing import IO, TYPE_CHECKING, Any, TypeVar
 
 import click
 
@@ -19,6 +21,17 @@ from daemon.cli.watching import owned_job, wait_for
 from daemon.client.http import Client, Json, route
 from transfer.base.errors import HaulError, Invalid
 from transfer.base.units import format_size
+
+if TYPE_CHECKING:
+    from daemon.client.replies import (
+        BenchmarkType,
+        Compatibility,
+        Definition,
+        GroupSummary,
+        GroupView,
+        ModelView,
+        Results,
+    )
 
 F = TypeVar("F", bound=Callable[..., Any])
 _ACTIVE = ("queued", "running")
@@ -35,11 +48,11 @@ def benchmarks() -> None:
 def types(type: str | None) -> None:
     """List the benchmark types, or one type's parameters."""
     if type:
-        found = connect().get(route("/api/job-definitions/{}", type))
+        found: Definition = connect().get(route("/api/job-definitions/{}", type))
         parameters = ((name, one["default"], one["description"]) for name, one in found["parameters"].items())
         show(found, lambda: print_table(("PARAMETER", "DEFAULT", "MEANING"), parameters, "It has no parameters."))
         return
-    items = list(connect().items("/api/benchmark-types"))
+    items: list[BenchmarkType] = list(connect().items("/api/benchmark-types"))
     rows = ((one["name"], one["formats"], one["description"]) for one in items)
     show({"items": items, "next_cursor": None}, lambda: print_table(("TYPE", "FORMATS", "MEASURES"), rows))
 
@@ -52,15 +65,15 @@ def define(file: IO[bytes]) -> None:
         definition = json.load(file)
     except (ValueError, RecursionError) as error:
         raise Invalid("invalid_json", f"{file.name} is not JSON: {error}", "Correct it and try again.") from error
-    added = connect().request("POST", "/api/job-definitions", body=definition)
+    added: BenchmarkType = connect().request("POST", "/api/job-definitions", body=definition)
     show(added, lambda: print_line(f"{added['name']} is defined."))
 
 
 @benchmarks.command(example="haul benchmarks models")
 def models() -> None:
     """List the registered models, newest first."""
-    items = list(connect().items("/api/models"))
-    rows = ((m["id"], m["name"], m["format"], format_size(m["size"]), m["file"]) for m in items)
+    items: list[ModelView] = list(connect().items("/api/models"))
+    rows = ((m["id"], m["name"], m["format"], format_size(m["size"] or 0), m["file"]) for m in items)
     empty = "No models. `haul benchmarks run` registers the one that it is given."
     show(
         {"items": items, "next_cursor": None},
@@ -101,10 +114,10 @@ def _artifact(client: Client, source: str) -> str:
         return source
     from daemon.cli.upload import upload_path
 
-    return str(upload_path(client, source, None, ())["id"])
+    return upload_path(client, source, None, ())["id"]
 
 
-def _fetch_model(client: Client, url: str, file: str | None) -> Json:
+def _fetch_model(client: Client, url: str, file: str | None) -> ModelView:
     body = {"huggingface_url": url, "file": file, "environment": url_source(client, url)["environment"], "wait": 0}
     with owned_job(client, lambda: client.post("/api/models", **body)) as model:
         job = wait_for(client, client.get(route("/api/jobs/{}", model["id"])))
@@ -114,6 +127,7 @@ def _fetch_model(client: Client, url: str, file: str | None) -> Json:
 
 
 def _model(client: Client, source: str, file: str | None) -> str:
+    model: ModelView
     if os.path.isfile(source):
         from daemon.cli.local_model import upload_model_file
 
@@ -126,23 +140,26 @@ def _model(client: Client, source: str, file: str | None) -> str:
         raise click.UsageError("--file goes with a path, artifact:NAME or a URL. A registered model has its file.")
     else:
         return source
-    if model["variants"] and not file and model["file"] not in source:
+    if model["variants"] and not file and str(model["file"]) not in source:
         say(f"Using {model['file']}; --file chooses another: {', '.join(model['variants'])}")
-    return str(model["id"])
+    return model["id"]
 
 
-def _choice(client: Client, model: str, file: str | None, engine: tuple[str, ...], **options: Any) -> Json:
-    client.get(route("/api/job-definitions/{}", options["type"]))  # a typo should not cost a download
+def _choice(
+    client: Client, model: str, file: str | None, engine: tuple[str, ...], **options: object
+) -> dict[str, object]:
+    client.get(route("/api/job-definitions/{}", str(options["type"])))  # a typo should not cost a download
     return {**options, "model": _model(client, model, file), "engine": [_artifact(client, one) for one in engine]}
 
 
-def _as_one(replies: list[Json]) -> Json:
+def _as_one(replies: Sequence[object]) -> object:
     """For --json, which prints one value however many runs the parameters make."""
     return replies[0] if len(replies) == 1 else {"items": replies, "next_cursor": None}
 
 
-def _compatibility(client: Client, body: Json) -> Json:
-    answer = page = client.post("/api/compatibility", **body)
+def _compatibility(client: Client, body: dict[str, object]) -> Compatibility:
+    page: Compatibility = client.post("/api/compatibility", **body)
+    answer = page
     while page["next_cursor"]:
         page = client.post("/api/compatibility", **body, cursor=page["next_cursor"])
         answer = {**page, "devices": answer["devices"] + page["devices"]}
@@ -173,7 +190,7 @@ def check(parameters: list[dict[str, str]], **options: Any) -> int:
     return 0 if all(one["ok"] for _, one in checks) else 1
 
 
-def _follow(client: Client, group: Json) -> None:
+def _follow(client: Client, group: GroupView) -> None:
     with Bars() as bars:
         while group["state"] in _ACTIVE:
             group = client.get(route(_GROUP, group["id"]), wait=0.3 if bars.visible else 25, limit=1000)
@@ -185,16 +202,17 @@ def _follow(client: Client, group: Json) -> None:
 
 def _with_results(client: Client, reference: str) -> Json:
     """The group, with each job's results in full."""
-    group = page = client.get(route(_GROUP, reference), limit=1000)
+    group: GroupView = client.get(route(_GROUP, reference), limit=1000)
+    page = group
     while page["next_cursor"]:
         page = client.get(route(_GROUP, reference), limit=1000, cursor=page["next_cursor"])
         group["jobs"] += page["jobs"]
-    jobs = [client.get(route("/api/jobs/{}/benchmark-results", job["id"])) for job in group["jobs"]]
+    jobs: list[Results] = [client.get(route("/api/jobs/{}/benchmark-results", job["id"])) for job in group["jobs"]]
     return {**group, "jobs": jobs, "next_cursor": None}
 
 
 @contextmanager
-def _cancelled_if_cut_short(client: Client, groups: list[Json], *causes: type[BaseException]) -> Iterator[None]:
+def _cancelled_if_cut_short(client: Client, groups: list[GroupView], *causes: type[BaseException]) -> Iterator[None]:
     try:
         yield
     except causes:
@@ -224,7 +242,7 @@ def run(detach: bool, parameters: list[dict[str, str]], **options: Any) -> int:
     """
     client = connect()
     body = _choice(client, **options)
-    groups: list[Json] = []
+    groups: list[GroupView] = []
     with _cancelled_if_cut_short(client, groups, HaulError, KeyboardInterrupt):
         for values in parameters:
             groups.append(client.post("/api/benchmark-groups", **body, parameters=values, wait=0))
@@ -266,7 +284,7 @@ def results(group: str, as_csv: bool, samples: bool, wait: bool) -> int:
 @click.option("--limit", type=click.IntRange(1), default=50, show_default=True)
 def list_groups(limit: int) -> None:
     """List the newest groups. A group is one run across devices."""
-    items = list(islice(connect().items("/api/benchmark-groups", limit=min(limit, 1000)), limit))
+    items: list[GroupSummary] = list(islice(connect().items("/api/benchmark-groups", limit=min(limit, 1000)), limit))
     header = ("GROUP", "TYPE", "MODEL", "STATE", "JOBS", "STARTED")
     rows = ((g["id"], g["type"], g["model"], g["state"], g["counts"], local_time(g["created_at"])) for g in items)
     show({"items": items, "next_cursor": None}, lambda: print_table(header, rows, "No benchmarks."))
@@ -276,5 +294,5 @@ def list_groups(limit: int) -> None:
 @click.argument("group")
 def cancel(group: str) -> None:
     """Stop a group on all its devices."""
-    ended = connect().post(route(_GROUP + "/cancel", group))
+    ended: GroupView = connect().post(route(_GROUP + "/cancel", group))
     show(ended, lambda: print_line(f"benchmark {ended['id']} {ended['state']}"))

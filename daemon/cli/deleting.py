@@ -1,12 +1,12 @@
 """Asks, on a terminal, before a `--delete` that removes more than it keeps."""
 
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
 
 import click
 
 from daemon.cli.output import say
-from daemon.client.http import Json
 from transfer.base.errors import Cancelled
 
 _MAX_SHOWN = 5
@@ -14,7 +14,7 @@ _MAX_SHOWN = 5
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask, even if --delete removes more than it keeps.")
 
 
-def confirm_deleting(yes: bool, dry_run: Callable[[], Iterable[tuple[str, Json]]]) -> None:
+def confirm_deleting(yes: bool, dry_run: Callable[[], Iterable[tuple[str, Mapping[str, Any]]]]) -> None:
     """`dry_run` gives each destination's name with what would happen there. It is called only if someone can answer."""
     if yes or not (sys.stdin.isatty() and sys.stderr.isatty()):
         return

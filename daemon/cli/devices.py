@@ -1,8 +1,11 @@
 """`haul devices`: the inventory, and looking at a device."""
 
+from __future__ import annotations
+
 import os
 import sys
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import click
 
@@ -10,9 +13,12 @@ from daemon.cli.base import Group, absolute, connect, key_values
 from daemon.cli.execute import execute
 from daemon.cli.output import local_time, print_fields, print_line, print_table, say, show
 from daemon.cli.transfers import pull, push
-from daemon.client.http import Json, route
+from daemon.client.http import route
 from transfer.base.errors import HaulError
 from transfer.base.units import format_size
+
+if TYPE_CHECKING:
+    from daemon.client.replies import AgentsToken, DeviceFile, DeviceSummary, DeviceView, Health, Install
 
 _labels_option = click.option(
     "--label", "labels", metavar="K=V", multiple=True, callback=key_values, help="For selecting devices. Repeatable."
@@ -22,7 +28,7 @@ _host_key_option = click.option(
 )
 
 
-def _asking_about_host_key(send: Callable[[str | None], Json], host_key: str | None) -> Json:
+def _asking_about_host_key(send: Callable[[str | None], DeviceView], host_key: str | None) -> DeviceView:
     """Sends a request, and sends it again if a person confirms the fingerprint for which it was refused."""
     try:
         return send(host_key)
@@ -72,9 +78,9 @@ def add(
 def trust(device: str, host_key: str | None) -> None:
     """Confirm the host key of a device that was added while it was off."""
     client = connect()
-    found = client.get(route("/api/devices/{}", device))
+    found: DeviceView = client.get(route("/api/devices/{}", device))
 
-    def connect_anew(key: str | None) -> Json:
+    def connect_anew(key: str | None) -> DeviceView:
         body = {"host_key": key} if key else {"target": found["target"]}
         return client.request("PUT", route("/api/devices/{}", found["id"]), body=body)
 
@@ -94,8 +100,8 @@ def trust(device: str, host_key: str | None) -> None:
 def enroll(name: str, labels: dict[str, str], expires_in: float | None, url: str | None, service: bool) -> None:
     """Print one line to run on a device that ssh cannot reach. It installs an agent, which dials this daemon."""
     client = connect()
-    token = client.post("/api/enrollment-tokens", name=name, labels=labels, expires_in=expires_in)
-    install = client.get("/api/install", token=token["token"], url=url, service=service)
+    token: AgentsToken = client.post("/api/enrollment-tokens", name=name, labels=labels, expires_in=expires_in)
+    install: Install = client.get("/api/install", token=token["token"], url=url, service=service)
     expiry = local_time(token["expires_at"])
     say(f"Run this on {name}, as the user that haul is to act as. It works once, until {expiry}.")
     show({**token, **install}, lambda: print_line(install["command"]))
@@ -107,7 +113,7 @@ def enroll(name: str, labels: dict[str, str], expires_in: float | None, url: str
 @click.argument("selector", required=False)
 def list_devices(selector: str | None) -> None:
     """List the devices and their status."""
-    items = list(connect().items("/api/devices", selector=selector))
+    items: list[DeviceSummary] = list(connect().items("/api/devices", selector=selector))
     header = ("NAME", "STATUS", "OS", "ARCH", "TARGET", "LABELS", "LAST SEEN")
     rows = (
         (d["name"], d["status"], d["os"], d["arch"], d["target"], d["labels"], local_time(d["last_seen"]))
@@ -123,7 +129,7 @@ def list_devices(selector: str | None) -> None:
 @click.argument("device")
 def get(device: str) -> None:
     """Show what is known about a device."""
-    found = connect().get(route("/api/devices/{}", device))
+    found: DeviceView = connect().get(route("/api/devices/{}", device))
     problem = found["problem"] and f"{found['problem']['message']}. {found['problem']['hint']}"
     show(found, lambda: print_fields({**found, "problem": problem}))
 
@@ -132,7 +138,7 @@ def get(device: str) -> None:
 @click.argument("device")
 def remove(device: str) -> None:
     """Forget a device. Its files stay; an agent's credential is revoked."""
-    removed = connect().delete(route("/api/devices/{}", device))
+    removed: DeviceView = connect().delete(route("/api/devices/{}", device))
     show(removed, lambda: say(f"Removed {removed['name']}."))
 
 
@@ -140,7 +146,7 @@ def _free_of(free: int | None, total: int | None) -> str | None:
     return None if free is None or total is None else f"{format_size(free)} free of {format_size(total)}"
 
 
-def _health_fields(health: Json) -> Json:
+def _health_fields(health: Health) -> dict[str, object]:
     uptime = health["uptime_seconds"]
     return {
         "load": health["load"],
@@ -160,7 +166,7 @@ def _health_fields(health: Json) -> Json:
 @click.argument("device")
 def health(device: str) -> None:
     """Read a device's load, memory, disks, temperatures and GPU now."""
-    found = connect().get(route("/api/devices/{}/health", device))
+    found: Health = connect().get(route("/api/devices/{}/health", device))
     show(found, lambda: print_fields(_health_fields(found)))
 
 
@@ -169,7 +175,7 @@ def health(device: str) -> None:
 @click.argument("path", default="~")
 def ls(device: str, path: str) -> None:
     """List a folder on a device."""
-    items = list(connect().items(route("/api/devices/{}/files", device), path=path))
+    items: list[DeviceFile] = list(connect().items(route("/api/devices/{}/files", device), path=path))
     rows = (
         (
             item["mode"],
@@ -191,7 +197,7 @@ def ls(device: str, path: str) -> None:
 def ssh(context: click.Context, device: str) -> object:
     """Hand this terminal to a shell on a device: by ssh where that reaches it, otherwise through the daemon."""
     client = connect()
-    found = client.get(route("/api/devices/{}", device))
+    found: DeviceView = client.get(route("/api/devices/{}", device))
     if not client.is_local or found["target"].startswith(("local:", "agent:")):
         return context.invoke(
             execute, devices=found["id"], tty=sys.stdin.isatty(), command=('exec "${SHELL:-/bin/sh}" -l',)

@@ -1,5 +1,7 @@
 """The checks of `haul doctor`. They run in the command, so that they work when the daemon does not."""
 
+from __future__ import annotations
+
 import math
 import os
 import shlex
@@ -11,11 +13,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from daemon import __version__
 from daemon.cli.assistant_config import CLIENTS, HostConfig
-from daemon.client.http import RESTART_HINT, Client, Json, route
+from daemon.client.http import RESTART_HINT, Client, route
 from daemon.client.profiles import Profile, as_endpoint
 from daemon.config.home import Home
 from daemon.config.settings import load_config
@@ -34,6 +36,9 @@ from transfer.base.errors import HaulError, attempting
 from transfer.base.units import GIB, MIB, format_size
 from transfer.portable.disk import free_space
 from transfer.store.records import timestamp
+
+if TYPE_CHECKING:
+    from daemon.client.replies import DeviceSummary, Health, Identity, PageOfJobView, Status
 
 OK, WARNING, PROBLEM = "ok", "warning", "problem"
 _INSTALL = "haul service install"
@@ -141,11 +146,11 @@ def _ssh(subject: str) -> Findings:
 
 
 def _daemon(client: Client, subject: str) -> Findings:
-    who = client.get("/api/whoami")
+    who: Identity = client.get("/api/whoami")
     if not who["is_owner"]:
         yield Finding(subject, OK, f"it accepts the key {who['name']}")
         return
-    status = client.get("/api/admin/status")
+    status: Status = client.get("/api/admin/status")
     if status["version"] == __version__:
         yield Finding(subject, OK, f"haul {__version__}, pid {status['pid']}")
     else:
@@ -153,13 +158,15 @@ def _daemon(client: Client, subject: str) -> Findings:
     if status["listen"]:
         yield Finding("network door", OK, status["listen"])
     elif status["listen_wanted"]:
-        yield Finding("network door", WARNING, status["listen_problem"], "Then run `haul daemon restart`.")
-    for job in client.get("/api/jobs", kind="verify", limit=1)["items"]:
-        if job["state"] == "failed":
+        yield Finding("network door", WARNING, status["listen_problem"] or "", "Then run `haul daemon restart`.")
+    last_verify: PageOfJobView = client.get("/api/jobs", kind="verify", limit=1)
+    for job in last_verify["items"]:
+        if job["state"] == "failed" and job["error"]:
             message = f"the last `haul verify` failed: {job['error']['message']}"
             yield Finding("store", PROBLEM, message, f"{job['error']['hint']} Then run `haul verify` again.")
-    if status["store_quota"] and status["store_bytes"] > _NEARLY_FULL * status["store_quota"]:
-        message = f"{format_size(status['store_bytes'])} of {format_size(status['store_quota'])} is used"
+    used, quota = status["store_bytes"] or 0, status["store_quota"]
+    if quota and used > _NEARLY_FULL * quota:
+        message = f"{format_size(used)} of {format_size(quota)} is used"
         yield Finding("quota", WARNING, message, "Delete artifacts, or raise `quota` under [store] in config.toml.")
 
 
@@ -173,8 +180,8 @@ def _space(home: Home, subject: str) -> Findings:
         yield Finding(subject, WARNING if fix else OK, f"{format_size(free)} free at {home.state_folder}", fix)
 
 
-def _device(client: Client, device: Json, subject: str) -> Findings:
-    health = client.get(route("/api/devices/{}/health", device["id"]))
+def _device(client: Client, device: DeviceSummary, subject: str) -> Findings:
+    health: Health = client.get(route("/api/devices/{}/health", device["id"]))
     if health["throttled"]:
         yield Finding(subject, WARNING, "it is throttled", "Check its cooling and power supply.")
     elif health["disks"] and (free := health["disks"][0]["free_bytes"]) < _LOW_DEVICE_SPACE:
@@ -184,11 +191,12 @@ def _device(client: Client, device: Json, subject: str) -> Findings:
 
 
 def _devices(client: Client, subject: str) -> Findings:
-    def check(device: Json) -> list[Finding]:
+    def check(device: DeviceSummary) -> list[Finding]:
         return _checked(f"device {device['name']}", partial(_device, client, device))
 
+    devices: list[DeviceSummary] = list(client.items("/api/devices"))
     with ThreadPoolExecutor(64) as threads:
-        for findings in threads.map(check, list(client.items("/api/devices"))):
+        for findings in threads.map(check, devices):
             yield from findings
 
 

@@ -1,17 +1,20 @@
 """The client's side of a download: verified, atomic and resumable, like a pull."""
 
+from __future__ import annotations
+
 import hashlib
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from daemon.cli.base import absolute
 from daemon.cli.deleting import confirm_deleting
 from daemon.cli.manifest import artifact_tree
 from daemon.cli.output import say
 from daemon.cli.progress import Bars
-from daemon.client.http import Client, Json, Reply, route
+from daemon.client.http import Client, Reply, route
 from transfer.base.cancel import Cancel
 from transfer.base.errors import Conflict, Unreachable
 from transfer.portable.delivery import Delivery
@@ -22,9 +25,12 @@ from transfer.portable.planner import DeliverySummary
 from transfer.portable.survey import Destination
 from transfer.portable.tree import Tree
 
+if TYPE_CHECKING:
+    from daemon.client.replies import ArtifactView
+
 
 @contextmanager
-def open_content(client: Client, artifact: Json, wanted: Json | None = None) -> Iterator[Reply]:
+def open_content(client: Client, artifact: ArtifactView, wanted: Mapping[str, object] | None = None) -> Iterator[Reply]:
     """All of it, or the wanted files. The daemon breaks off at damaged content, and says so when asked again."""
     address = route("/api/artifacts/{}", artifact["id"])
     method, part = ("POST", "contents") if wanted else ("GET", "content")
@@ -36,12 +42,12 @@ def open_content(client: Client, artifact: Json, wanted: Json | None = None) -> 
             raise
 
 
-def _mismatch(artifact: Json) -> Conflict:
+def _mismatch(artifact: ArtifactView) -> Conflict:
     message = f"{artifact['name']} did not arrive with its SHA-256"
     return Conflict("digest_mismatch", message, "Try again. If it recurs, run `haul verify`.")
 
 
-def download_to_stdout(client: Client, artifact: Json) -> None:
+def download_to_stdout(client: Client, artifact: ArtifactView) -> None:
     digest = hashlib.sha256()
     with open_content(client, artifact) as reply:
         for block in reply.blocks():
@@ -79,10 +85,10 @@ def try_delivering(client: Client, tree: Tree, destination: Destination) -> Deli
         return delivery.summary()
 
 
-def deliver(client: Client, artifact: Json, tree: Tree, destination: Destination, yes: bool) -> DeliverySummary:
+def deliver(client: Client, artifact: ArtifactView, tree: Tree, destination: Destination, yes: bool) -> DeliverySummary:
     """`tree` is the part of the artifact that is wanted. With `yes`, nothing is asked before deleting."""
     if destination.delete:
-        confirm_deleting(yes, lambda: [(destination.path, dict(try_delivering(client, tree, destination)))])
+        confirm_deleting(yes, lambda: [(destination.path, try_delivering(client, tree, destination))])
     with _prepared(client, tree, destination) as delivery:
         # A second round fetches whatever a stale partial file spoiled, and a third a local file that has changed.
         for _ in range(3):
@@ -93,7 +99,7 @@ def deliver(client: Client, artifact: Json, tree: Tree, destination: Destination
 
 
 def download_to_path(
-    client: Client, artifact: Json, path: str | None, exclude: Sequence[str], delete: bool, yes: bool = False
+    client: Client, artifact: ArtifactView, path: str | None, exclude: Sequence[str], delete: bool, yes: bool = False
 ) -> str:
     """Returns the path written."""
     tree = artifact_tree(client, artifact, exclude)
@@ -103,7 +109,7 @@ def download_to_path(
     return summary["path"]
 
 
-def _fetch_needs(client: Client, artifact: Json, tree: Tree, delivery: Delivery) -> None:
+def _fetch_needs(client: Client, artifact: ArtifactView, tree: Tree, delivery: Delivery) -> None:
     needs = {int(tree.paths[number]): need for number, need in delivery.needs.items()}  # by line of the manifest
     if not needs:
         return

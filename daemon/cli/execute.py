@@ -29,7 +29,7 @@ def _in_background(work: Callable[[], object]) -> None:
     threading.Thread(target=run, daemon=True).start()
 
 
-def _terminal_size() -> Json:
+def _terminal_size() -> dict[str, int]:
     with suppress(OSError):
         columns, rows = os.get_terminal_size(0)
         return {"rows": rows or 24, "columns": columns or 80}
@@ -37,12 +37,12 @@ def _terminal_size() -> Json:
 
 
 @contextmanager
-def _raw_terminal(client: Client, job: Json) -> Iterator[None]:
+def _raw_terminal(client: Client, job_id: str) -> Iterator[None]:
     """Keys, Ctrl-C among them, go to the command, and so does a change of size."""
     import tty
 
     def resize() -> None:
-        client.post(route("/api/jobs/{}/resize", job["id"]), **_terminal_size())
+        client.post(route("/api/jobs/{}/resize", job_id), **_terminal_size())
 
     saved = termios.tcgetattr(0)
     tty.setraw(0, termios.TCSADRAIN)
@@ -53,7 +53,7 @@ def _raw_terminal(client: Client, job: Json) -> Iterator[None]:
         termios.tcsetattr(0, termios.TCSADRAIN, saved)
 
 
-def _run_attached(client: Client, path: str, body: Json) -> Json:
+def _run_attached(client: Client, path: str, body: dict[str, object]) -> Json:
     fleet = "devices" in body
     streams_stdin = is_redirected() if fleet else has_input()
     client.ensure_running()
@@ -65,7 +65,7 @@ def _run_attached(client: Client, path: str, body: Json) -> Json:
             say("waiting: the daemon is running as many jobs as it may")
         if streams_stdin:
             if body["tty"] and os.isatty(0):
-                stack.enter_context(_raw_terminal(client, job))
+                stack.enter_context(_raw_terminal(client, job["id"]))
             _in_background(lambda: client.request("PUT", route("/api/jobs/{}/stdin", job["id"]), raw=input_blocks()))
         return copy_output(client, job, prefixed=fleet, silent=settings.json)
 
@@ -137,7 +137,7 @@ def execute(
     Every device gets stdin; </dev/null leaves it unread. On one device, the exit status is the command's: 124 on
     timeout, 255 if it could not run.
     """
-    body: Json = {
+    body: dict[str, object] = {
         "command": command[0] if len(command) == 1 else command,
         "cwd": cwd,
         "env": env or None,

@@ -6,7 +6,7 @@ import re
 import sys
 from collections.abc import Iterator
 from functools import partial
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypedDict
 from urllib.parse import quote
 
 import click
@@ -14,12 +14,20 @@ import click
 from daemon.cli.base import GLOBAL_FLAGS, Command, Group, connect
 from daemon.cli.output import print_error, print_json
 from daemon.client.description import Schema, Tool, all_operations, argument_rows, current_name
-from daemon.client.http import Json, route
+from daemon.client.http import route
 from transfer.base.units import MIB
 
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 _TYPES: dict[str, click.ParamType[Any]] = {"integer": click.INT, "number": click.FLOAT}
 _TAKEN_FLAGS = (*GLOBAL_FLAGS, "--help", "--body", "--body-file")
+
+
+class _Payload(TypedDict, total=False):
+    """The arguments of `Client.stream` that say what to send."""
+
+    body: object
+    raw: Iterator[bytes]
+    headers: dict[str, str]
 
 
 def _query_option(name: str, schema: Schema, required: bool) -> click.Option:
@@ -47,7 +55,7 @@ def _parameters(tool: Tool) -> list[click.Parameter]:
     return parameters
 
 
-def _json_body(body: str | None, file: BinaryIO | None) -> Any:
+def _json_body(body: str | None, file: BinaryIO | None) -> object:
     if body is not None and file:
         raise click.UsageError("give --body or --body-file, not both")
     try:
@@ -63,7 +71,7 @@ def _as_form(file: BinaryIO, boundary: str) -> Iterator[bytes]:
     yield f"\r\n--{boundary}--\r\n".encode()
 
 
-def _payload(tool: Tool, body: str | None, file: BinaryIO | None) -> Json:
+def _payload(tool: Tool, body: str | None, file: BinaryIO | None) -> _Payload:
     if "body" in tool.input_schema["properties"]:
         return {"body": _json_body(body, file)}
     if file and tool.form == "multipart":

@@ -1,15 +1,20 @@
 """`haul keys`, `haul token` and `haul audit`: the owner's commands for access."""
 
-from collections.abc import Callable
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
 from itertools import islice
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from daemon.access.callers import CAPABILITIES, TEMPLATES
 from daemon.cli.base import Command, Group, connect
 from daemon.cli.output import local_time, print_line, print_table, say, show
-from daemon.client.http import Json, route
+from daemon.client.http import route
+
+if TYPE_CHECKING:
+    from daemon.client.replies import AuditEntry, CreatedKey, KeysToken, KeyView
 
 F = TypeVar("F", bound=Callable[..., Any])
 _KEY_OPTIONS = (
@@ -43,8 +48,8 @@ def describe_rights(capabilities: list[str]) -> str:
     return next(templates, ", ".join(capabilities))
 
 
-def warn_about(key: Json) -> None:
-    for warning in key["warnings"]:
+def warn_about_key(warnings: list[str]) -> None:
+    for warning in warnings:
         say(f"warning: {warning}")
 
 
@@ -61,17 +66,17 @@ def keys() -> None:
 @key_options
 def create(name: str, **options: object) -> None:
     """Make an API key and print it, this once."""
-    key = connect().post("/api/admin/keys", name=name, **options)
+    key: CreatedKey = connect().post("/api/admin/keys", name=name, **options)
     show(key, lambda: print_line(key["key"]))
     lasting = f"until {local_time(key['expires_at'])}" if key["expires_at"] else "until it is revoked"
     say(f"Made {key['name']} ({describe_rights(key['capabilities'])}), good {lasting}. It is not shown again.")
-    warn_about(key)
+    warn_about_key(key["warnings"])
 
 
 @keys.command("list", example="haul keys list")
 def list_keys() -> None:
     """List the keys and active session tokens, newest first."""
-    items = list(connect().items("/api/admin/keys"))
+    items: list[KeyView] = list(connect().items("/api/admin/keys"))
     rows = (
         (
             key["id"],
@@ -97,7 +102,7 @@ def revoke(key: str) -> None:
     """Revoke a key, given by name or id, at once. Jobs that it started go on."""
     if key.startswith("haul_") and len(key) > 63:
         raise click.BadParameter("that is a secret; give the key's name or id, which `haul whoami` shows for it")
-    revoked = connect().delete(route("/api/admin/keys/{}", key))
+    revoked: KeyView = connect().delete(route("/api/admin/keys/{}", key))
     show(revoked, lambda: say(f"Revoked {revoked['name']} ({revoked['id']})."))
 
 
@@ -105,7 +110,7 @@ def revoke(key: str) -> None:
 @click.option("--minutes", type=click.FloatRange(0, min_open=True), help="Its life: 60 by default, at most a day.")
 def token(minutes: float | None) -> None:
     """Print a short-lived session token, which carries the owner's rights through the network door."""
-    made = connect().post("/api/admin/tokens", minutes=minutes)
+    made: KeysToken = connect().post("/api/admin/tokens", minutes=minutes)
     show(made, lambda: print_line(made["token"]))
 
 
@@ -115,7 +120,7 @@ def token(minutes: float | None) -> None:
 @click.option("--limit", type=click.IntRange(1), default=50, help="How many entries: 50 by default.")
 def audit(who: str | None, failed: bool, limit: int) -> None:
     """Show who called what, through which door, and how it ended, newest first."""
-    entries = connect().items("/api/admin/audit", who=who, failed=failed, limit=min(limit, 1000))
+    entries: Iterator[AuditEntry] = connect().items("/api/admin/audit", who=who, failed=failed, limit=min(limit, 1000))
     items = list(islice(entries, limit))
     rows = (
         (

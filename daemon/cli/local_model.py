@@ -1,16 +1,22 @@
 """Uploads a model that was named by one of its files, with all of its parts and nothing else from their folder."""
 
+from __future__ import annotations
+
 import os
 import posixpath
+from typing import TYPE_CHECKING
 
 from daemon.benchmarks.formats import HEAD_SIZE, detect_format
 from daemon.benchmarks.parts import missing_part, parts_of
 from daemon.cli.upload import upload_path, upload_tree
-from daemon.client.http import Client, Json
+from daemon.client.http import Client
 from transfer.base.errors import attempting
 from transfer.portable.index import ContentIndex
 from transfer.portable.listing import FOLDER, Entry
 from transfer.portable.tree import Tree, read_tree
+
+if TYPE_CHECKING:
+    from daemon.client.replies import ArtifactView
 
 _FOLDER_MODE = 0o755
 
@@ -29,7 +35,7 @@ def _tree_of(folder: str, parts: list[str]) -> Tree:
     return tree
 
 
-def upload_model_file(client: Client, path: str) -> Json:
+def upload_model_file(client: Client, path: str) -> ArtifactView:
     folder, file = posixpath.split(os.path.join(os.getcwd(), path))
     with attempting(f"read {path}"), open(path, "rb") as content:
         parts = parts_of(file, path, detect_format(content.read(HEAD_SIZE), file))

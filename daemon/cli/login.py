@@ -1,17 +1,23 @@
 """`haul login`, `haul logout` and `haul whoami`."""
 
+from __future__ import annotations
+
 import sys
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 import click
 
 from daemon.cli.base import Command, connect, settings
 from daemon.cli.output import local_time, print_fields, say, show
-from daemon.client.http import Client, Json, route
+from daemon.client.http import Client, route
 from daemon.client.profiles import CLEANERS, DEFAULT_PROFILE, Endpoint, Profile, as_endpoint, given_settings
 from daemon.client.remote import presented_fingerprint
 from daemon.config.home import Home
 from transfer.base.errors import HaulError
+
+if TYPE_CHECKING:
+    from daemon.client.replies import Identity
 
 _MAX_SECRET_LINE = 1000
 
@@ -39,7 +45,7 @@ def _ask_for_secret() -> str:
         raise click.UsageError(f"{error}. Give it at the prompt, on stdin, or in HAUL_API_KEY.") from error
 
 
-def _sign_in(endpoint: Endpoint) -> tuple[Endpoint, Json]:
+def _sign_in(endpoint: Endpoint) -> tuple[Endpoint, Identity]:
     try:
         return endpoint, Client(Home(), endpoint).get("/api/whoami")
     except HaulError as error:
@@ -90,7 +96,7 @@ def logout() -> None:
 def whoami() -> None:
     """Show which daemon commands go to, as whom, and what that caller may do."""
     client = connect()
-    who = client.get("/api/whoami")
+    who: Identity = client.get("/api/whoami")
     fields = {
         "name": who["name"],
         "id": who["id"],

@@ -1,14 +1,20 @@
 """An artifact's listing, as the daemon gives it."""
 
-from collections.abc import Sequence
+from __future__ import annotations
 
-from daemon.client.http import Client, Json, route
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from daemon.client.http import Client, route
 from transfer.portable.exclusions import Exclusions
 from transfer.portable.listing import decode_manifest, last_part
 from transfer.portable.tree import Tree
 
+if TYPE_CHECKING:
+    from daemon.client.replies import ArtifactView
 
-def artifact_tree(client: Client, artifact: Json, exclude: Sequence[str], name: str | None = None) -> Tree:
+
+def artifact_tree(client: Client, artifact: ArtifactView, exclude: Sequence[str], name: str | None = None) -> Tree:
     """In place of a path, each entry has its line in the manifest."""
     tree = Tree(name or last_part(artifact["name"], artifact["id"]))
     with client.stream("GET", route("/api/artifacts/{}/manifest", artifact["id"])) as reply:
@@ -17,7 +23,7 @@ def artifact_tree(client: Client, artifact: Json, exclude: Sequence[str], name: 
     return tree.without(Exclusions(exclude))
 
 
-def stored_listing(client: Client, artifact: Json, name: str) -> Tree:
+def stored_listing(client: Client, artifact: ArtifactView, name: str) -> Tree:
     """The listing that a file artifact holds as its content. Its entries have no bytes behind them."""
     with client.stream("GET", route("/api/artifacts/{}/content", artifact["id"])) as reply:
         return Tree(name, decode_manifest(reply.read().splitlines()))

@@ -1,24 +1,30 @@
 """`haul mcp`: serving tools over stdio, and setting an assistant up to run that."""
 
+from __future__ import annotations
+
 import os
 import re
 import socket
 import sys
 from contextlib import suppress
+from typing import TYPE_CHECKING, NamedTuple
 
 import click
 
 from daemon.cli.assistant_config import CLIENTS, HostConfig
 from daemon.cli.base import Group, connect
-from daemon.cli.keys import describe_rights, key_options, warn_about
+from daemon.cli.keys import describe_rights, key_options, warn_about_key
 from daemon.cli.login import to_keep
 from daemon.cli.output import say, show
-from daemon.client.http import Client, Json, route
+from daemon.client.http import Client, route
 from daemon.client.launch import own_command
-from daemon.client.profiles import Profile
+from daemon.client.profiles import InstallNotes, Profile
 from daemon.client.toolsets import DEFAULT_TOOLSET, PURPOSES, require_servable
 from daemon.config.home import Home
 from transfer.base.errors import HaulError, NotFound
+
+if TYPE_CHECKING:
+    from daemon.client.replies import CreatedKey, Identity
 
 # Hosts start a server with a bare environment, in which haul would look for another home.
 _INHERITED = ("HAUL_LISTEN", "XDG_CONFIG_HOME", "XDG_STATE_HOME")
@@ -71,27 +77,43 @@ def mcp(context: click.Context, toolset: str, remote: bool) -> None:
         anyio.run(serve, connect(restart=True), toolset)
 
 
-def _notes(profile: Profile) -> Json:
+def _notes(profile: Profile) -> InstallNotes:
     with suppress(HaulError):
         return profile.load()
     return {}
 
 
-def _key_options(earlier: Json, given: Json) -> Json:
+def _key_options(earlier: dict[str, object], given: dict[str, object]) -> dict[str, object]:
     """Renewing a key must not widen it, so what is left out stays as it was."""
     given = {name: value for name, value in given.items() if value not in (None, ())}
     rights = {"template", "capabilities"}
     return {name: value for name, value in earlier.items() if not (name in rights and rights & set(given))} | given
 
 
-def _assistants_key(client: Client, name: str, options: Json) -> Json:
-    """A new key, in place of the one from an earlier install. Who has only a key can but share it."""
-    who = client.get("/api/whoami")
+class _AssistantKey(NamedTuple):
+    """The key that an assistant is given."""
+
+    id: str | None  # None if it is the user's own, which an uninstall must not revoke
+    name: str
+    secret: str | None
+    capabilities: list[str]
+    warnings: list[str]
+
+
+def _assistants_key(client: Client, name: str, options: dict[str, object]) -> _AssistantKey:
+    """Only the owner can make keys. Anyone else who asks for no limits gives the assistant their own key."""
+    who: Identity = client.get("/api/whoami")
     if not who["is_owner"] and not options:
         warning = f"only the daemon's owner can make keys, so the assistant shares yours ({who['name']})"
-        return {**who, "id": None, "key": client.endpoint.credential, "warnings": [warning]}
+        return _AssistantKey(None, who["name"], client.endpoint.credential, who["capabilities"], [warning])
     if client.endpoint.base_url:
         name = f"{name}@{socket.gethostname()}"[:63]
+    key = _replace_key(client, name, options)
+    return _AssistantKey(key["id"], key["name"], key["key"], key["capabilities"], key["warnings"])
+
+
+def _replace_key(client: Client, name: str, options: dict[str, object]) -> CreatedKey:
+    """Makes a key, first revoking the one that an earlier install left under that name."""
     try:
         return client.post("/api/admin/keys", name=name, **options)
     except HaulError as error:
@@ -123,20 +145,21 @@ def install(client: str, toolset: str, remote: bool, **options: object) -> None:
     notes = _notes(profile)
     options = _key_options(notes.get("key_options", {}), options)
     key = _assistants_key(daemon, profile.name, options)
-    endpoint = to_keep(daemon.endpoint)._replace(api_key=key["key"], token=None)
-    profile.save(endpoint, key_id=key["id"], key_options=options, had_table=notes.get("had_table", config.has_table))
+    endpoint = to_keep(daemon.endpoint)._replace(api_key=key.secret, token=None)
+    had_table = notes.get("had_table", config.has_table)
+    profile.save(endpoint, InstallNotes(key_id=key.id, key_options=options, had_table=had_table))
     config = HostConfig(client)  # a running client may have written it meanwhile
     config.write(config.with_entry(command, env))
     result = {
         "client": client,
         "file": config.path,
         "profile": profile.name,
-        "key_name": key["name"],
+        "key_name": key.name,
         "toolset": toolset,
     }
-    message = f"Added haul to {config.path}, with the key {key['name']} ({describe_rights(key['capabilities'])})."
+    message = f"Added haul to {config.path}, with the key {key.name} ({describe_rights(key.capabilities)})."
     show(result, lambda: say(f'{message} Restart {client}, then ask it: "Which devices does haul have?"'))
-    warn_about(key)
+    warn_about_key(key.warnings)
 
 
 def _revoke(key_id: str) -> bool:
@@ -157,7 +180,8 @@ def uninstall(client: str) -> None:
     notes = _notes(profile)
     if config.has_entry:
         config.write(config.without_entry(keep_table=notes.get("had_table", True)))
-    revoked = bool(notes.get("key_id")) and _revoke(notes["key_id"])
+    key_id = notes.get("key_id")
+    revoked = _revoke(key_id) if key_id else False
     if profile.exists:
         profile.remove()
     message = f"Removed haul from {config.path}." if config.has_entry else f"haul is not in {config.path}."

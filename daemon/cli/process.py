@@ -1,5 +1,9 @@
 """`haul daemon`."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import click
 
 from daemon.cli.base import Group, connect, settings
@@ -7,6 +11,9 @@ from daemon.cli.output import print_fields, say, show
 from daemon.client.launch import stop_daemon
 from daemon.config.home import Home
 from transfer.base.errors import HaulError, Invalid, Unreachable
+
+if TYPE_CHECKING:
+    from daemon.client.replies import Status
 
 # The exit status that tells systemd not to restart the daemon, and the errors that get it.
 _NEEDS_A_PERSON = 78
@@ -44,7 +51,7 @@ def _not_started(error: Exception) -> Unreachable:
 @daemon.command(example="haul daemon status --json")
 def status() -> None:
     """Show the daemon's process, version and paths, starting it if it is not running."""
-    found = connect().get("/api/admin/status")
+    found: Status = connect().get("/api/admin/status")
     show(found, lambda: print_fields(found))
 
 
@@ -61,7 +68,7 @@ def restart() -> None:
     load_config(client.home.config_file)  # a running daemon is not given up for one that cannot start
     stop_daemon(client.home)
     revive_socket(client.home)
-    found = client.get("/api/admin/status")  # systemd starts it for this request, or else the client does
+    found: Status = client.get("/api/admin/status")  # systemd starts it for this request, or else the client does
     show(found, lambda: say(f"The daemon is running: haul {found['version']}, pid {found['pid']}."))
     if found["listen_wanted"] and not found["listen"]:
         say(f"warning: the network door is closed: {found['listen_problem']}")

@@ -1,14 +1,17 @@
 """A download whose destination is S3. It runs here, with this shell's credentials, and not in the daemon."""
 
+from __future__ import annotations
+
 import os
 import threading
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from daemon.cli.deleting import confirm_deleting
 from daemon.cli.download import open_content
 from daemon.cli.manifest import artifact_tree
 from daemon.cli.progress import Bars
-from daemon.client.http import Client, Json
+from daemon.client.http import Client
 from daemon.config.settings import load_config
 from transfer.base.errors import Invalid
 from transfer.portable.exclusions import Exclusions
@@ -18,8 +21,11 @@ from transfer.sources.publishing import Publisher
 from transfer.sources.s3 import Objects
 from transfer.sources.urls import split_scheme
 
+if TYPE_CHECKING:
+    from daemon.client.replies import ArtifactView
 
-def publish(client: Client, artifact: Json, url: str, exclude: Sequence[str], delete: bool, yes: bool) -> str:
+
+def publish(client: Client, artifact: ArtifactView, url: str, exclude: Sequence[str], delete: bool, yes: bool) -> str:
     """Returns the URL written."""
     scheme, rest = split_scheme(url)
     if scheme != "s3":

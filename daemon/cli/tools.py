@@ -18,7 +18,7 @@ from transfer.base.units import MIB, format_size
 _MAX_BODY = 16 * MIB  # the daemon takes no more
 
 
-def _as_json(tool: Tool) -> dict[str, Any]:
+def _as_json(tool: Tool) -> dict[str, object]:
     shown = {name: getattr(tool, name) for name in ("name", "method", "path", "tag", "capability", "description")}
     return {**shown, "inputSchema": tool.input_schema}
 

@@ -1,5 +1,7 @@
 """The client's side of an upload: hash, open a session, send what is missing, complete."""
 
+from __future__ import annotations
+
 import hashlib
 import os
 import shutil
@@ -8,10 +10,11 @@ import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from typing import TYPE_CHECKING
 
 from daemon.cli.output import say
 from daemon.cli.progress import Bars
-from daemon.client.http import Client, Json, route
+from daemon.client.http import Client, route
 from transfer.base.cancel import Cancel
 from transfer.base.errors import HaulError, Unreachable, attempting
 from transfer.base.units import MIB
@@ -20,6 +23,9 @@ from transfer.portable.disk import BLOCK, read_blocks
 from transfer.portable.index import ContentIndex
 from transfer.portable.listing import FILE, encode_manifest, total_size
 from transfer.portable.tree import Tree, read_tree, settled_at
+
+if TYPE_CHECKING:
+    from daemon.client.replies import ArtifactView, Digests, UploadView
 
 _RETRY_DELAYS = (0.2, 0.5, 1, 2, 4, 8, 15)
 # In a folder, larger files get a session of their own, so that they can resume.
@@ -35,7 +41,7 @@ def upload_path(
     exclude: Sequence[str] = (),
     copy_links: bool = False,
     complete: bool = False,
-) -> Json:
+) -> ArtifactView:
     tree = read_tree(os.path.expanduser(path), exclude, copy_links, complete)
     for warning in tree.warnings:
         say(f"warning: {warning}")
@@ -43,7 +49,7 @@ def upload_path(
     return upload_tree(client, tree, name or tree.name, ContentIndex(client.home.index))
 
 
-def upload_stdin(client: Client, name: str) -> Json:
+def upload_stdin(client: Client, name: str) -> ArtifactView:
     """The size and digest must come first, so the input waits in a temporary file."""
     client.home.create()
     with (
@@ -56,7 +62,7 @@ def upload_stdin(client: Client, name: str) -> Json:
         return upload_tree(client, read_tree(spool.name), name, ContentIndex())
 
 
-def upload_tree(client: Client, tree: Tree, name: str, index: ContentIndex) -> Json:
+def upload_tree(client: Client, tree: Tree, name: str, index: ContentIndex) -> ArtifactView:
     with Bars() as bars, closing(index), closing(Catalog(tree, index, Cancel())) as catalog:
         uploader = _Uploader(client, tree, name, bars)
         if client.is_local and _may_go_unhashed(catalog):
@@ -101,7 +107,7 @@ class _Uploader:
         self._total = total_size(tree.entries)
         self._reached = False
 
-    def persist(self) -> Json:
+    def persist(self) -> ArtifactView:
         for delay in _RETRY_DELAYS:
             try:
                 return self._run()
@@ -112,7 +118,7 @@ class _Uploader:
                 time.sleep(delay)
         return self._run()
 
-    def _run(self) -> Json:
+    def _run(self) -> ArtifactView:
         self._done = 0
         return self._send_file(0, part=False) if self._tree.entries[0].kind == FILE else self._send_folder()
 
@@ -124,10 +130,11 @@ class _Uploader:
                 self._done += len(block)
                 self._bars.show("uploading", self._done, self._total)
 
-    def _send_file(self, number: int, part: bool) -> Json:
+    def _send_file(self, number: int, part: bool) -> ArtifactView:
         client, entry = self._client, self._tree.entries[number]
         name = entry.sha256 if part else self._name
         facts = {"name": name, "size": entry.size, "mode": entry.mode, "mtime_ns": entry.mtime_ns}
+        upload: UploadView
         if entry.sha256:
             upload = client.post("/api/artifacts/uploads", **facts, sha256=entry.sha256, part=part)
         else:
@@ -146,10 +153,11 @@ class _Uploader:
             except HaulError:
                 client.delete(session)  # it now holds bytes of another version
                 raise
-        artifact: Json | None = upload["artifact"]
-        return artifact or client.post(f"{session}/complete")
+        if upload["artifact"]:
+            return upload["artifact"]
+        return client.post(f"{session}/complete")
 
-    def _send_folder(self) -> Json:
+    def _send_folder(self) -> ArtifactView:
         """Content that was left out, since the store had it, may be gone by the end. Another round sends it."""
         for _ in range(_FOLDER_TRIES - 1):
             try:
@@ -159,12 +167,14 @@ class _Uploader:
                     raise
         return self._send_lacking()
 
-    def _send_lacking(self) -> Json:
+    def _send_lacking(self) -> ArtifactView:
         entries = self._tree.entries
         numbers = {entry.sha256: number for number, entry in enumerate(entries) if entry.kind == FILE}
         digests, missing = list(numbers), []
         for start in range(0, len(digests), _DIGESTS_PER_REQUEST):
-            reply = self._client.post("/api/artifacts/missing", sha256=digests[start : start + _DIGESTS_PER_REQUEST])
+            reply: Digests = self._client.post(
+                "/api/artifacts/missing", sha256=digests[start : start + _DIGESTS_PER_REQUEST]
+            )
             missing += [numbers[sha256] for sha256 in reply["sha256"]]
         self._reached = True
         self._done = self._total - sum(entries[number].size for number in missing)

@@ -1,5 +1,7 @@
 """Calls the daemon over HTTP."""
 
+from __future__ import annotations
+
 import http.client
 import json
 import os
@@ -7,10 +9,10 @@ import socket
 import ssl
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlencode, urlsplit
 
 from daemon import __version__
@@ -20,6 +22,13 @@ from daemon.config.home import Home
 from transfer.base.errors import HaulError, Unreachable, attempting
 
 Json = dict[str, Any]
+if TYPE_CHECKING:
+    from typing_extensions import TypeVar
+
+    # A caller names the shape of a reply by annotating it with a type from daemon.client.replies.
+    # Methods return `Shape | Any`, since mypy takes no hint from an annotation for a bare type variable.
+    Shape = TypeVar("Shape", default=Json)
+
 RESTART_HINT = "After an upgrade, run `haul daemon restart`; jobs go on in the next daemon."
 _RESTART_SECONDS = 10
 
@@ -107,16 +116,16 @@ class Client:
         self._restart = restart
         self._reached = False
 
-    def get(self, path: str, /, **query: Any) -> Json:
+    def get(self, path: str, /, **query: object) -> Shape | Any:
         return self.request("GET", path, query)
 
-    def post(self, path: str, /, **body: Any) -> Json:
+    def post(self, path: str, /, **body: object) -> Shape | Any:
         return self.request("POST", path, body={name: value for name, value in body.items() if value is not None})
 
-    def delete(self, path: str) -> Json:
+    def delete(self, path: str) -> Shape | Any:
         return self.request("DELETE", path)
 
-    def items(self, path: str, /, **query: Any) -> Iterator[Json]:
+    def items(self, path: str, /, **query: object) -> Iterator[Shape]:
         """All items of a list, page by page."""
         cursor = None
         while True:
@@ -126,8 +135,13 @@ class Client:
                 return
 
     def request(
-        self, method: str, path: str, query: Json | None = None, body: Any = None, raw: Iterable[bytes] | None = None
-    ) -> Json:
+        self,
+        method: str,
+        path: str,
+        query: Mapping[str, object] | None = None,
+        body: object = None,
+        raw: Iterable[bytes] | None = None,
+    ) -> Shape | Any:
         with self.stream(method, path, query, body, raw) as reply:
             return _as_json(reply.read())
 
@@ -136,8 +150,8 @@ class Client:
         self,
         method: str,
         path: str,
-        query: Json | None = None,
-        body: Any = None,
+        query: Mapping[str, object] | None = None,
+        body: object = None,
         raw: Iterable[bytes] | None = None,
         headers: dict[str, str] | None = None,
     ) -> Iterator[Reply]:

@@ -3,8 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict, cast
 
 from daemon.client.urls import clean_base_url, clean_fingerprint
 from daemon.config.home import Home
@@ -37,6 +36,29 @@ CLEANERS = {
 }
 
 
+class ConnectionSettings(TypedDict, total=False):
+    """What the flags, the environment or a profile say about which daemon to use, and as whom."""
+
+    profile: str
+    base_url: str
+    api_key: str
+    token: str
+    tls_fingerprint: str
+    insecure_tls: bool
+
+
+class InstallNotes(TypedDict, total=False):
+    """What `haul mcp install` keeps in an assistant's profile, to renew or undo its work."""
+
+    key_id: str | None  # None if the assistant shares its user's key
+    key_options: dict[str, object]
+    had_table: bool  # whether the assistant's config had a table of servers before
+
+
+class SavedProfile(ConnectionSettings, InstallNotes):
+    """The content of a profile's file."""
+
+
 class Endpoint(NamedTuple):
     base_url: str | None = None  # None for the local daemon's socket
     api_key: str | None = None
@@ -61,7 +83,7 @@ class Profile:
     def exists(self) -> bool:
         return os.path.exists(self.path)
 
-    def load(self) -> dict[str, Any]:
+    def load(self) -> SavedProfile:
         """Never empty-handed: a profile without its credential must not pass for the owner."""
         if not self.exists:
             hint = f"`haul login --profile {self.name}` or `haul mcp install` makes one."
@@ -75,19 +97,19 @@ class Profile:
         except (ValueError, AttributeError, RecursionError) as error:
             hint = f"Run `haul logout --profile {self.name}`, then sign in again."
             raise Invalid("bad_profile", f"cannot use the profile {self.path}: {error}", hint) from error
-        return fields
+        return cast(SavedProfile, fields)
 
-    def save(self, endpoint: Endpoint, **notes: Any) -> None:
+    def save(self, endpoint: Endpoint, notes: InstallNotes | None = None) -> None:
         fields = {name: value for name, value in endpoint._asdict().items() if value and name in CLEANERS}
         self._home.create()
-        write_private(self.path, json.dumps(fields | notes, indent=2).encode() + b"\n")
+        write_private(self.path, json.dumps({**fields, **(notes or {})}, indent=2).encode() + b"\n")
 
     def remove(self) -> None:
         with attempting(f"remove {self.path}"):
             os.unlink(self.path)
 
 
-def _from_environment() -> dict[str, str]:
+def _from_environment() -> ConnectionSettings:
     found = {}
     for name, clean in CLEANERS.items():
         variable = f"HAUL_{name.upper()}"
@@ -96,16 +118,19 @@ def _from_environment() -> dict[str, str]:
                 found[name] = clean(os.environ[variable])
         except ValueError as error:
             raise Invalid("bad_environment", f"{variable}: {error}", "Correct or unset that variable.") from error
-    return found
+    return cast(ConnectionSettings, found)
 
 
-def _layered(upper: Mapping[str, Any], lower: Mapping[str, Any]) -> dict[str, Any]:
-    """A credential above hides both kinds below."""
-    hidden = ("api_key", "token") if "api_key" in upper or "token" in upper else ()
-    return {**{name: value for name, value in lower.items() if name not in hidden}, **upper}
+def _layered(upper: ConnectionSettings, lower: ConnectionSettings) -> ConnectionSettings:
+    """`upper` wins. If it has a key or a token, neither the key nor the token of `lower` is used."""
+    lower = lower.copy()
+    if "api_key" in upper or "token" in upper:
+        lower.pop("api_key", None)
+        lower.pop("token", None)
+    return lower | upper
 
 
-def given_settings(flags: Mapping[str, Any]) -> dict[str, Any]:
+def given_settings(flags: ConnectionSettings) -> ConnectionSettings:
     """--profile shuts out the environment, so that an assistant does not inherit its user's token."""
     given = _layered(flags, {} if "profile" in flags else _from_environment())
     if "api_key" in given and "token" in given:
@@ -113,14 +138,20 @@ def given_settings(flags: Mapping[str, Any]) -> dict[str, Any]:
     return given
 
 
-def as_endpoint(settings: Mapping[str, Any]) -> Endpoint:
-    return Endpoint(**{name: settings[name] for name in Endpoint._fields if name in settings})
+def as_endpoint(settings: ConnectionSettings) -> Endpoint:
+    return Endpoint(
+        settings.get("base_url"),
+        settings.get("api_key"),
+        settings.get("token"),
+        settings.get("tls_fingerprint"),
+        settings.get("insecure_tls", False),
+    )
 
 
-def resolve(home: Home, flags: Mapping[str, Any]) -> Endpoint:
+def resolve(home: Home, flags: ConnectionSettings) -> Endpoint:
     given = given_settings(flags)
     profile = Profile(home, given.get("profile", DEFAULT_PROFILE))
-    saved = profile.load() if "profile" in given or profile.exists else {}
+    saved: ConnectionSettings = profile.load() if "profile" in given or profile.exists else {}
     if given.get("base_url", saved.get("base_url")) != saved.get("base_url"):
         saved = {}  # a saved credential goes only to its own daemon
     return as_endpoint(_layered(given, saved))

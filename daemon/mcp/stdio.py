@@ -1,7 +1,10 @@
 """`haul mcp`: tools over stdio. It lists them from the embedded description, and calls the daemon for the rest."""
 
+from __future__ import annotations
+
 from contextlib import suppress
 from functools import partial
+from typing import TYPE_CHECKING
 
 import anyio
 from mcp.server.stdio import stdio_server
@@ -13,13 +16,18 @@ from daemon.client.toolsets import tools_of
 from daemon.mcp.serving import Report, build_server
 from transfer.base.errors import HaulError
 
+if TYPE_CHECKING:
+    from daemon.client.replies import Identity
+
 _MAX_CALLS_AT_ONCE = 256
 
 
 def _capabilities(client: Client) -> list[str] | None:
     """None lists every tool: for the owner, or so that a call can tell the model what is wrong."""
     with suppress(HaulError):
-        return client.get("/api/whoami")["capabilities"] if client.endpoint.api_key else None
+        if client.endpoint.api_key:
+            who: Identity = client.get("/api/whoami")
+            return who["capabilities"]
     return None
 
 

@@ -1,0 +1,644 @@
+"""The API's replies. `make api` writes this file. Import it under TYPE_CHECKING, where it costs no time."""
+# fmt: off
+# ruff: noqa
+
+from __future__ import annotations
+
+from typing import Any, Literal, TypedDict
+
+
+ApiDescription = dict[str, Any]
+
+
+class ArtifactView(TypedDict):
+    """`ArtifactView` in the API description."""
+
+    id: str
+    name: str
+    kind: Literal['file', 'folder']
+    size: int
+    sha256: str
+    files: int
+    source: str
+    created_at: str
+
+
+class AuditEntry(TypedDict):
+    """`AuditEntry` in the API description."""
+
+    at: str
+    who: str
+    who_id: str
+    door: str
+    peer: str
+    operation: str
+    target: str
+    outcome: str
+    count: int
+
+
+class BenchmarkType(TypedDict):
+    """`BenchmarkType` in the API description."""
+
+    name: str
+    description: str
+    formats: list[str]
+    built_in: bool
+    parameters: dict[str, ParameterView]
+
+
+class Check(TypedDict):
+    """`Check` in the API description."""
+
+    name: Literal['connection', 'format', 'architecture', 'engine', 'memory', 'disk']
+    ok: bool
+    reason: str
+    remedy: str | None
+
+
+class Compatibility(TypedDict):
+    """`Compatibility` in the API description."""
+
+    type: str
+    model: str
+    devices: list[Verdict]
+    next_cursor: str | None
+
+
+class Conditions(TypedDict):
+    """`Conditions` in the API description."""
+
+    celsius: float | None
+    throttled: bool | None
+    load: float | None
+    memory_available_bytes: int | None
+
+
+class CreatedKey(TypedDict):
+    """`CreatedKey` in the API description."""
+
+    id: str
+    name: str
+    kind: Literal['key', 'session']
+    state: Literal['active', 'expired', 'revoked']
+    capabilities: list[str]
+    devices: str | None
+    created_at: str
+    expires_at: str | None
+    last_used_at: str | None
+    key: str
+    warnings: list[str]
+
+
+class Definition(TypedDict):
+    """`Definition` in the API description."""
+
+    name: str
+    description: str
+    formats: list[Literal['gguf', 'onnx', 'safetensors']]
+    command: str | None
+    files: dict[str, str]
+    artifacts: dict[str, str]
+    engine: list[str]
+    parameters: dict[str, Parameter]
+    requirements: Requirements
+    timeout: float
+
+
+class Deleted(TypedDict):
+    """`Deleted` in the API description."""
+
+    id: str
+    name: str
+    kind: Literal['file', 'folder']
+    size: int
+    sha256: str
+    files: int
+    source: str
+    created_at: str
+    bytes_freed: int
+
+
+class DeviceFile(TypedDict):
+    """`DeviceFile` in the API description."""
+
+    name: str
+    kind: Literal['file', 'folder', 'link', 'special']
+    size: int | None
+    mode: str
+    modified_at: str
+    target: str | None
+
+
+class DeviceSummary(TypedDict):
+    """`DeviceSummary` in the API description."""
+
+    id: str
+    name: str
+    status: Literal['online', 'offline', 'unknown']
+    labels: dict[str, str]
+    os: str | None
+    arch: str | None
+    model: str | None
+    target: str
+    last_seen: str | None
+
+
+class DeviceView(TypedDict):
+    """`DeviceView` in the API description."""
+
+    id: str
+    name: str
+    status: Literal['online', 'offline', 'unknown']
+    labels: dict[str, str]
+    os: str | None
+    arch: str | None
+    model: str | None
+    target: str
+    last_seen: str | None
+    distribution: str | None
+    kernel: str | None
+    hostname: str | None
+    cores: int | None
+    memory_bytes: int | None
+    home: str | None
+    lacks: list[str]
+    problem: dict[str, Any] | None
+    ssh_config: str | None
+    identity: str | None
+    created_at: str
+
+
+class Digests(TypedDict):
+    """`Digests` in the API description."""
+
+    sha256: list[str]
+
+
+class Disk(TypedDict):
+    """`Disk` in the API description."""
+
+    path: str
+    total_bytes: int
+    free_bytes: int
+
+
+class EnrollmentToken(TypedDict):
+    """`EnrollmentToken` in the API description."""
+
+    token: str
+    name: str
+    expires_at: str
+
+
+class Error(TypedDict):
+    """`Error` in the API description."""
+
+    code: str
+    message: str
+    hint: str
+
+
+class ErrorReply(TypedDict):
+    """`ErrorReply` in the API description."""
+
+    error: Error
+
+
+class ExchangeView(TypedDict):
+    """`ExchangeView` in the API description."""
+
+    index: int
+    input: str
+    output: str
+
+
+class FileView(TypedDict):
+    """`FileView` in the API description."""
+
+    path: str
+    kind: Literal['file', 'folder', 'link']
+    size: int
+    sha256: str | None
+    target: str | None
+
+
+class Gpu(TypedDict):
+    """`Gpu` in the API description."""
+
+    name: str
+    utilization_percent: float | None
+    memory_total_bytes: int | None
+    memory_used_bytes: int | None
+    celsius: float | None
+
+
+class GroupSummary(TypedDict):
+    """`GroupSummary` in the API description."""
+
+    id: str
+    type: str
+    model: str
+    state: Literal['queued', 'running', 'succeeded', 'failed', 'cancelled', 'interrupted']
+    counts: dict[str, int]
+    created_at: str
+
+
+class GroupView(TypedDict):
+    """`GroupView` in the API description."""
+
+    id: str
+    type: str
+    model: str
+    state: Literal['queued', 'running', 'succeeded', 'failed', 'cancelled', 'interrupted']
+    counts: dict[str, int]
+    created_at: str
+    jobs: list[Member]
+    next_cursor: str | None
+
+
+class Health(TypedDict):
+    """`Health` in the API description."""
+
+    load: list[float] | None
+    uptime_seconds: float | None
+    memory: Memory
+    disks: list[Disk]
+    temperatures: list[Temperature]
+    throttled: bool | None
+    gpus: list[Gpu]
+
+
+class Identity(TypedDict):
+    """`Identity` in the API description."""
+
+    id: str
+    name: str
+    is_owner: bool
+    capabilities: list[str]
+    devices: str | None
+    local_roots: list[str] | None
+    expires_at: str | None
+
+
+class Install(TypedDict):
+    """`Install` in the API description."""
+
+    command: str
+    expires_at: str
+    warning: str | None
+
+
+class JobView(TypedDict):
+    """`JobView` in the API description."""
+
+    id: str
+    kind: str
+    state: Literal['queued', 'running', 'succeeded', 'failed', 'cancelled', 'interrupted']
+    summary: str
+    dry_run: bool
+    devices: list[str]
+    progress: dict[str, Any]
+    result: dict[str, Any] | None
+    error: dict[str, Any] | None
+    created_at: str
+    ended_at: str | None
+
+
+class KeyView(TypedDict):
+    """`KeyView` in the API description."""
+
+    id: str
+    name: str
+    kind: Literal['key', 'session']
+    state: Literal['active', 'expired', 'revoked']
+    capabilities: list[str]
+    devices: str | None
+    created_at: str
+    expires_at: str | None
+    last_used_at: str | None
+
+
+class Listing(TypedDict):
+    """`Listing` in the API description."""
+
+    items: list[DeviceFile]
+    next_cursor: str | None
+    path: str
+
+
+class MeasuredEngine(TypedDict):
+    """`MeasuredEngine` in the API description."""
+
+    name: str | None
+    version: str | None
+    sha256: str | None
+    artifact_id: str | None
+
+
+class MeasuredModel(TypedDict):
+    """`MeasuredModel` in the API description."""
+
+    id: str
+    name: str
+    file: str
+    format: str
+    size: int
+    sha256: str
+    artifact_id: str
+
+
+class Member(TypedDict):
+    """`Member` in the API description."""
+
+    id: str
+    device: str
+    state: Literal['queued', 'running', 'succeeded', 'failed', 'cancelled', 'interrupted']
+    progress: dict[str, Any] | None
+    summary: dict[str, int | float] | None
+    warnings: list[str]
+    error: dict[str, Any] | None
+
+
+class Memory(TypedDict):
+    """`Memory` in the API description."""
+
+    total_bytes: int | None
+    available_bytes: int | None
+
+
+class ModelView(TypedDict):
+    """`ModelView` in the API description."""
+
+    id: str
+    name: str
+    state: Literal['ready', 'fetching', 'failed']
+    source: str
+    format: str | None
+    file: str | None
+    size: int | None
+    sha256: str | None
+    artifact_id: str | None
+    benchmark_types: list[str]
+    variants: dict[str, int]
+    progress: dict[str, Any] | None
+    error: dict[str, Any] | None
+    created_at: str
+
+
+class OutputItem(TypedDict):
+    """`OutputItem` in the API description."""
+
+    data: str
+    encoding: Literal['utf-8', 'base64']
+    device: str
+    stream: str
+    dropped: int
+
+
+class OutputPage(TypedDict):
+    """`OutputPage` in the API description."""
+
+    items: list[OutputItem]
+    next_cursor: str | None
+    state: Literal['queued', 'running', 'succeeded', 'failed', 'cancelled', 'interrupted']
+
+
+class PageOfArtifactView(TypedDict):
+    """`Page_ArtifactView_` in the API description."""
+
+    items: list[ArtifactView]
+    next_cursor: str | None
+
+
+class PageOfAuditEntry(TypedDict):
+    """`Page_AuditEntry_` in the API description."""
+
+    items: list[AuditEntry]
+    next_cursor: str | None
+
+
+class PageOfBenchmarkType(TypedDict):
+    """`Page_BenchmarkType_` in the API description."""
+
+    items: list[BenchmarkType]
+    next_cursor: str | None
+
+
+class PageOfDeviceSummary(TypedDict):
+    """`Page_DeviceSummary_` in the API description."""
+
+    items: list[DeviceSummary]
+    next_cursor: str | None
+
+
+class PageOfExchangeView(TypedDict):
+    """`Page_ExchangeView_` in the API description."""
+
+    items: list[ExchangeView]
+    next_cursor: str | None
+
+
+class PageOfFileView(TypedDict):
+    """`Page_FileView_` in the API description."""
+
+    items: list[FileView]
+    next_cursor: str | None
+
+
+class PageOfGroupSummary(TypedDict):
+    """`Page_GroupSummary_` in the API description."""
+
+    items: list[GroupSummary]
+    next_cursor: str | None
+
+
+class PageOfJobView(TypedDict):
+    """`Page_JobView_` in the API description."""
+
+    items: list[JobView]
+    next_cursor: str | None
+
+
+class PageOfKeyView(TypedDict):
+    """`Page_KeyView_` in the API description."""
+
+    items: list[KeyView]
+    next_cursor: str | None
+
+
+class PageOfModelView(TypedDict):
+    """`Page_ModelView_` in the API description."""
+
+    items: list[ModelView]
+    next_cursor: str | None
+
+
+class PageOfSampleView(TypedDict):
+    """`Page_SampleView_` in the API description."""
+
+    items: list[SampleView]
+    next_cursor: str | None
+
+
+class PageOfToolset(TypedDict):
+    """`Page_Toolset_` in the API description."""
+
+    items: list[Toolset]
+    next_cursor: str | None
+
+
+class PageOfUploadView(TypedDict):
+    """`Page_UploadView_` in the API description."""
+
+    items: list[UploadView]
+    next_cursor: str | None
+
+
+class Parameter(TypedDict):
+    """`Parameter` in the API description."""
+
+    default: int | float | str
+    description: str
+    minimum: float | None
+    maximum: float | None
+
+
+class ParameterView(TypedDict):
+    """`ParameterView` in the API description."""
+
+    default: int | float | str
+    description: str
+
+
+class Range(TypedDict):
+    """`Range` in the API description."""
+
+    offset: int
+    length: int
+
+
+class Requirements(TypedDict):
+    """`Requirements` in the API description."""
+
+    arch: list[str]
+    memory_factor: float
+    memory_bytes: int
+    disk_bytes: int
+    engine_check: str | None
+    engine_files: list[str]
+    engine_remedy: str
+
+
+class Results(TypedDict):
+    """`Results` in the API description."""
+
+    id: str
+    group: str
+    device: str
+    state: Literal['queued', 'running', 'succeeded', 'failed', 'cancelled', 'interrupted']
+    type: str
+    summary: dict[str, int | float]
+    warnings: list[str]
+    error: dict[str, Any] | None
+    parameters: dict[str, int | float | str]
+    details: dict[str, Any]
+    model: MeasuredModel
+    engine: MeasuredEngine
+    hardware: dict[str, Any]
+    before: Conditions | None
+    after: Conditions | None
+    sample_count: int
+    io_count: int
+    bytes_sent: int
+    bytes_new: int
+    stdout: str
+    stderr: str
+    created_at: str
+    ended_at: str | None
+
+
+class SampleView(TypedDict):
+    """`SampleView` in the API description."""
+
+    index: int
+    latency_ms: float | None
+    status: str
+
+
+class SessionToken(TypedDict):
+    """`SessionToken` in the API description."""
+
+    id: str
+    token: str
+    expires_at: str | None
+
+
+class Status(TypedDict):
+    """`Status` in the API description."""
+
+    pid: int
+    version: str
+    listen: str | None
+    listen_problem: str | None
+    listen_wanted: bool
+    url: str | None
+    tls_certificate: str | None
+    tls_fingerprint: str | None
+    socket: str
+    home: str
+    log: str
+    started_at: str
+    jobs_running: int
+    store_quota: int | None
+    store_bytes: int | None
+
+
+class Temperature(TypedDict):
+    """`Temperature` in the API description."""
+
+    name: str
+    celsius: float
+
+
+class Toolset(TypedDict):
+    """`Toolset` in the API description."""
+
+    name: str
+    path: str
+    description: str
+    tools: list[str]
+
+
+class UploadView(TypedDict):
+    """`UploadView` in the API description."""
+
+    id: str
+    name: str
+    size: int
+    sha256: str
+    state: Literal['open', 'complete']
+    chunk_size: int
+    received: int
+    next_offset: int
+    missing: list[Range]
+    artifact: ArtifactView | None
+    updated_at: str
+
+
+class Verdict(TypedDict):
+    """`Verdict` in the API description."""
+
+    device: str
+    compatible: bool
+    checks: list[Check]
+
+
+class Window(TypedDict):
+    """`Window` in the API description."""
+
+    data: str
+    encoding: Literal['utf-8', 'base64']
+    offset: int
+    size: int
+    next_offset: int | None

@@ -1,0 +1,25 @@
+"""The generated types of the API's replies."""
+
+import subprocess
+import sys
+from typing import get_type_hints
+
+from daemon.api.reply_types import REPLIES_FILE, reply_types
+from daemon.client import replies
+
+
+def test_they_are_current():
+    assert REPLIES_FILE.read_text() == reply_types(), "run `make api`"
+
+
+def test_they_name_the_fields_that_the_daemon_sends(haul):
+    assert set(haul.get("/api/whoami")) == set(get_type_hints(replies.Identity))
+    assert set(haul.get("/api/artifacts")) == set(get_type_hints(replies.PageOfArtifactView))
+
+
+def test_no_command_spends_time_on_importing_them():
+    load_all = "from daemon.cli.main import COMMANDS, haul; [haul.get_command(None, name) for name in COMMANDS]"
+    script = f"import sys; {load_all}; print(*sys.modules)"
+    imported = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert "daemon.cli.devices" in imported
+    assert not {"daemon.client.replies", "typing_extensions", "pydantic", "aiohttp"} & set(imported)
