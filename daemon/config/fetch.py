@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field
 from daemon.config.section import Section
 from transfer.sources.environment import Environment
 from transfer.sources.guard import Guard, parse_rule
+from transfer.sources.schemes import BY_NAME
 from transfer.sources.web import Policy
 
 
@@ -16,13 +17,16 @@ def _host(text: str) -> str:
 
 
 def _prefix(text: str) -> str:
-    scheme, separator, rest = text.strip().partition("://")
-    if not separator or scheme.lower() not in ("hf", "s3") or "*" in rest.removesuffix("*"):
+    name, separator, rest = text.strip().partition("://")
+    scheme = BY_NAME.get(name.lower())
+    if not (separator and scheme and scheme.signs_in) or "*" in rest.removesuffix("*"):
         raise ValueError(f"{text!r} is not a prefix such as hf://, hf://OWNER or s3://BUCKET/FOLDER")
-    return f"{scheme.lower()}://{rest.removesuffix('*').strip('/')}"
+    return f"{scheme.name}://{rest.removesuffix('*').strip('/')}"
 
 
 class FetchSettings(Section):
+    """The `[fetch]` section of config.toml."""
+
     allow_hosts: list[Annotated[str, AfterValidator(_host)]] = []
     allow_credentials: list[Annotated[str, AfterValidator(_prefix)]] = []
     instance_role: bool = False
@@ -39,10 +43,6 @@ class FetchSettings(Section):
         )
 
     def _lends_credentials(self, url: str) -> bool:
-        """A prefix counts in whole parts: s3://lab does not open s3://lab-private."""
-        for prefix in self.allow_credentials:
-            on_hub = prefix.startswith("hf:")  # whose names know no case
-            start, text = (prefix.lower(), url.lower()) if on_hub else (prefix, url)
-            if f"{text}/".startswith((start.removesuffix("/") + "/", *([f"{start}@"] if on_hub else []))):
-                return True
-        return False
+        name = url.partition("://")[0]
+        prefixes = (prefix for prefix in self.allow_credentials if prefix.startswith(f"{name}://"))
+        return any(BY_NAME[name].load().lies_under(url, prefix) for prefix in prefixes)

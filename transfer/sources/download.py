@@ -13,12 +13,20 @@ from yarl import URL
 from transfer.base.errors import Conflict, Denied, HaulError, Unreachable
 from transfer.base.units import MIB
 from transfer.sources.failures import Progress, lost, persist
-from transfer.sources.link import file_name
 from transfer.sources.partial import Partial
 from transfer.sources.remote import RemoteFile
-from transfer.sources.replies import Span, claims_whole, encoding_of, place_of, span_of, validator_of, validator_parts
+from transfer.sources.replies import (
+    ByteRange,
+    claims_whole,
+    encoding_of,
+    place_of,
+    range_of,
+    validator_of,
+    validator_parts,
+)
 from transfer.sources.salvage import read_some
 from transfer.sources.web import Reply, Target, Web
+from transfer.sources.web_file import file_name
 from transfer.store.ranges import covered
 
 _MIN_PIECE = 4 * MIB
@@ -94,7 +102,7 @@ class Download:
                 return True
             if reply.status not in (200, 206) and not (self.ranges and reply.status in (400, 416, 501)):
                 raise file.explain(file.label, reply.status, reply.headers)
-            span, version = span_of(reply), self._version(reply)
+            span, version = range_of(reply), self._version(reply)
             if reply.status == 400 and not self._bounded:
                 self._bounded = True
                 return False
@@ -141,7 +149,7 @@ class Download:
             return _BY_DIGEST  # the ETags of a source's mirrors need not agree
         return validator_of(reply) or (_BY_DIGEST if file.sha256 else "")
 
-    def _describe(self, reply: Reply, span: Span | None) -> None:
+    def _describe(self, reply: Reply, span: ByteRange | None) -> None:
         file, disposition = self._file, reply.content_disposition
         self.name = file_name((disposition and disposition.filename) or "")
         self.encoding, self.content_type = "" if file.verbatim else encoding_of(reply), reply.content_type
@@ -177,7 +185,7 @@ class Download:
             offset += len(data)
         self._partial.size = offset
 
-    async def _read_pieces(self, target: Target, reply: Reply, span: Span) -> None:
+    async def _read_pieces(self, target: Target, reply: Reply, span: ByteRange) -> None:
         partial = self._partial
         await self._require_space(covered(partial.missing))
         self.spliced |= bool(partial.held)
@@ -240,7 +248,7 @@ class Download:
                 async with self._web.open(target, self._range(start, self._unread[start])) as reply:
                     if reply.status >= 300:
                         raise self._file.explain(self._file.label, reply.status, reply.headers)
-                    span = span_of(reply)
+                    span = range_of(reply)
                     if not span or (span.start, span.size, self._version(reply)) != (
                         start,
                         partial.size,
@@ -255,7 +263,7 @@ class Download:
             finally:
                 self._asked.discard(start)
 
-    async def _read(self, reply: Reply, span: Span) -> None:
+    async def _read(self, reply: Reply, span: ByteRange) -> None:
         """Takes piece after piece from one reply, until it meets one that another connection has begun."""
         offset = span.start
         while offset < span.end and (end := self._unread.pop(offset, None)):

@@ -2,21 +2,23 @@
 
 import re
 from collections.abc import Mapping
+from itertools import chain
+
+from transfer.sources.schemes import SCHEMES
 
 Environment = Mapping[str, str]
 
-NO_IMPLICIT_TOKEN = "HF_HUB_DISABLE_IMPLICIT_TOKEN"
-
-# Each group is taken whole from one environment, so that one account's key never meets another's endpoint.
+# A group is a pattern for the names of variables that are taken together, all from one environment.
 _BY_SCHEME = {
-    "hf": (re.compile(r"HF_(TOKEN|TOKEN_PATH|HOME|ENDPOINT)|HUGGING_FACE_HUB_TOKEN"), re.compile(NO_IMPLICIT_TOKEN)),
-    "s3": (re.compile(r"AWS_(?!CA_BUNDLE)\w+"),),
+    scheme.name: [re.compile(group) for group in (scheme.variables, *scheme.switches) if group] for scheme in SCHEMES
 }
 _NETWORK = (
     re.compile(r"(https?|all|no)_proxy", re.IGNORECASE),
     re.compile(r"SSL_CERT_(FILE|DIR)|(REQUESTS|CURL|AWS)_CA_BUNDLE"),
 )
-_GROUPS = (*_BY_SCHEME["hf"], *_BY_SCHEME["s3"], *_NETWORK)
+_GROUPS = (*chain(*_BY_SCHEME.values()), *_NETWORK)
+_SWITCHES = {name for scheme in SCHEMES for name in scheme.switches}
+_SECRET_ENDINGS = ("_TOKEN", "_KEY", "_KEY_ID", "_BASE64", "_SECRET", "_PASSWORD")
 
 
 def relevant(environment: Environment) -> dict[str, str]:
@@ -28,6 +30,7 @@ def relevant(environment: Environment) -> dict[str, str]:
 
 
 def overlaid(base: Environment, top: Environment) -> dict[str, str]:
+    """Each group in which `top` sets anything replaces that whole group of `base`."""
     replaced = [group for group in _GROUPS if any(map(group.fullmatch, top))]
     kept = {name: value for name, value in base.items() if not any(group.fullmatch(name) for group in replaced)}
     return {**kept, **top}
@@ -51,7 +54,8 @@ def changes(base: Environment, top: Environment, scheme: str) -> dict[str, str]:
 
 
 def is_secret(name: str, value: str) -> bool:
-    return (name.endswith(("_TOKEN", "_KEY", "_KEY_ID", "_BASE64")) and name != NO_IMPLICIT_TOKEN) or "@" in value
+    """Whether a job must not store this variable. An `@` may follow a password in a URL."""
+    return (name.endswith(_SECRET_ENDINGS) and name not in _SWITCHES) or "@" in value
 
 
 def is_url(text: str) -> bool:

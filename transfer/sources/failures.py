@@ -13,6 +13,7 @@ from typing import Protocol, TypeVar
 import aiohttp
 
 from transfer.base.errors import Conflict, Denied, HaulError, NotFound, Unreachable
+from transfer.base.timing import Backoff
 
 T = TypeVar("T")
 _PASSING_STATUSES = (408, 425, 429, 500, 502, 503, 504, 520, 521, 522, 523, 524)
@@ -23,6 +24,8 @@ _AGAIN = "Try again later; the fetch continues from what arrived."
 
 
 class Progress(Protocol):
+    """The figures of a fetch, which it updates as it goes and its job shows."""
+
     done: int
     total: int | None
     wire_bytes: int
@@ -85,12 +88,14 @@ async def persist(
     A server that has sent no content, and does not say when to come back, gets only a few tries.
     """
     furthest, since, tries = -1, 0.0, 0
+    backoff = Backoff(_FIRST_DELAY, _MAX_DELAY)
     while True:
         try:
             return await work()
         except Unreachable as error:
             if position() > furthest:
                 furthest, since, tries = position(), time.monotonic(), 0
+                backoff.reset()
             tries += 1
             asked = error.details.get("retry_after")
             if asked and asked > patience:
@@ -101,6 +106,5 @@ async def persist(
             if not worth_waiting or time.monotonic() - since >= patience:
                 raise
             progress.note = f"trying again: {error.message}"
-        backoff = min(_FIRST_DELAY * 2 ** min(tries - 1, 10), _MAX_DELAY) * random.uniform(1, 1.25)
-        await asyncio.sleep(max(backoff, asked or 0))
+        await asyncio.sleep(max(backoff.next_delay() * random.uniform(1, 1.25), asked or 0))
         progress.note = ""

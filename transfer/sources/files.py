@@ -14,11 +14,11 @@ from transfer.base.errors import Conflict
 from transfer.portable.disk import BLOCK
 from transfer.sources.download import Download
 from transfer.sources.failures import Progress
+from transfer.sources.history import FetchHistory, LastFetch, key_of
 from transfer.sources.partial import Partial, bytes_in, claimed
 from transfer.sources.remote import RemoteFile
 from transfer.sources.web import Web
 from transfer.store.blobs import Store
-from transfer.store.database import Database
 from transfer.store.ranges import covered
 from transfer.store.records import timestamp
 
@@ -43,22 +43,20 @@ class Stored(NamedTuple):
     fetched_at: str = ""
 
 
-def _key(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()[:32]
-
-
 def _git_sha1(path: str | Path, size: int) -> str:
     with open(path, "rb") as content:
         return hashlib.file_digest(content, lambda: hashlib.sha1(b"blob %d\0" % size)).hexdigest()
 
 
-class Files:
-    """The files of one fetch. `pin` keeps a blob for as long as the caller needs it."""
+class FileFetcher:
+    """Gets the files of one fetch. `pin` keeps a blob for as long as the caller needs it."""
 
-    def __init__(self, web: Web, store: Store, db: Database, pin: Callable[[str], None], progress: Progress) -> None:
+    def __init__(
+        self, web: Web, store: Store, history: FetchHistory, pin: Callable[[str], None], progress: Progress
+    ) -> None:
         self._web = web
         self._store = store
-        self._db = db
+        self._history = history
         self._pin = pin
         self._progress = progress
         self._started_at = timestamp()
@@ -114,18 +112,19 @@ class Files:
         return stored
 
     def _folder(self, file: RemoteFile) -> Path:
-        return self._store.incoming / f"fetch-{_key(file.sha256 or file.identity)}"
+        return self._store.incoming / f"fetch-{key_of(file.sha256 or file.identity)}"
 
     def _held(self, sha256: str) -> int | None:
         self._pin(sha256)
         return self._store.size(sha256)
 
     def _last(self, file: RemoteFile) -> Stored | None:
-        row = self._db.row("SELECT * FROM fetched WHERE key = ?", _key(file.identity))
-        size = self._held(row["sha256"]) if row else None
-        if not row or size is None or file.sha256 not in ("", row["sha256"]):
+        """The last fetch of this file, if the store still has its content and that may be what is wanted."""
+        last = self._history.last(file.identity)
+        size = self._held(last.sha256) if last else None
+        if not last or size is None or file.sha256 not in ("", last.sha256):
             return None
-        return Stored(row["sha256"], size, row["name"], row["version"], row["fetched_at"])
+        return Stored(last.sha256, size, last.name, last.version, last.fetched_at)
 
     async def _fetch(
         self, file: RemoteFile, partial: Partial, last: Stored | None, moved: Callable[[], None]
@@ -153,8 +152,8 @@ class Files:
                     raise
                 wrong_bytes, download.ranges = error, False  # once more in one piece, in case the ranges were at fault
         stored = Stored(sha256, size, download.name, file.version or download.validator, timestamp())
-        row = _key(file.identity), stored.version, sha256, stored.name, stored.fetched_at
-        await partial.in_turn(lambda: self._db.run("INSERT OR REPLACE INTO fetched VALUES (?, ?, ?, ?, ?)", *row))
+        fetch = LastFetch(stored.version, sha256, stored.name, stored.fetched_at)
+        await partial.in_turn(lambda: self._history.record(file.identity, fetch))
         return stored
 
     async def _keep(self, file: RemoteFile, partial: Partial, download: Download) -> tuple[str, int]:

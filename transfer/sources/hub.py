@@ -18,13 +18,14 @@ from yarl import URL
 from transfer.base.errors import Conflict, Denied, HaulError, Invalid, NotFound, Unreachable
 from transfer.base.units import MIB
 from transfer.portable.listing import SHA256, require_entry_count
-from transfer.sources.environment import NO_IMPLICIT_TOKEN, Environment, is_on
+from transfer.sources.environment import Environment, is_on
 from transfer.sources.failures import Progress, persist, status_error
-from transfer.sources.remote import Offer, RemoteFile
+from transfer.sources.remote import RemoteFile, RemoteListing, Source
 from transfer.sources.urls import bad_url, web_url
 from transfer.sources.web import Target, Web, has_authorization
 
 T = TypeVar("T")
+NO_IMPLICIT_TOKEN = "HF_HUB_DISABLE_IMPLICIT_TOKEN"
 _HOSTS = ("huggingface.co", "www.huggingface.co", "hf.co")
 _NOT_OWNERS = ("api", "blog", "buckets", "collections", "docs", "front", "learn", "papers", "settings")
 _NAME = r"\w[\w.-]{0,95}"
@@ -89,22 +90,20 @@ def _reason(headers: Mapping[str, str]) -> str:
 
 
 @dataclass(frozen=True)
-class Repository:
+class Repository(Source):
     """A place in a model, data set or space."""
 
     kind: str
     id: str
     revision: str
     path: str
-    has_secrets = False
 
     @classmethod
-    def parse(cls, text: str) -> Self:
-        """From what follows `hf://`."""
-        if text.partition("/")[0] == "buckets":
+    def from_url(cls, scheme: str, rest: str) -> Self:
+        if rest.partition("/")[0] == "buckets":
             hint = "Get its files with the `hf` command, then use `haul artifacts upload`."
             raise bad_url("it names a Hugging Face bucket, and haul fetches only models, data sets and spaces", hint)
-        match = _ADDRESS.fullmatch(text)
+        match = _ADDRESS.fullmatch(rest)
         if not match:
             raise bad_url("it is not of the form hf://[datasets/]OWNER/REPO[@REVISION][/PATH]")
         return cls._of(match, match["path"] or "")
@@ -124,6 +123,12 @@ class Repository:
         return cls._of(match, unquote(match["path"] or ""))
 
     @classmethod
+    def lies_under(cls, url: str, prefix: str) -> bool:
+        """The Hub's names know no case, and a repository includes its revisions."""
+        url, prefix = url.lower(), prefix.lower()
+        return super().lies_under(url, prefix) or url.startswith(f"{prefix}@")
+
+    @classmethod
     def _of(cls, match: re.Match[str], path: str) -> Self:
         revision, path = unquote(match["revision"] or "main"), path.strip("/")
         if {".", ".."} & {revision, *path.split("/")}:
@@ -139,13 +144,13 @@ class Repository:
         revision = "" if self.revision == "main" and "/" in self.id else f"@{quote(self.revision, safe='')}"
         return f"hf://{self.prefixed}{revision}/{self.path}".rstrip("/")
 
-    async def offer(self, web: Web, headers: Mapping[str, str], progress: Progress) -> Offer:
+    async def list_files(self, web: Web, headers: Mapping[str, str], progress: Progress) -> RemoteListing:
         may_sign_in = web.policy.owners_credentials and not has_authorization(headers)
         hub = _Hub(self, web, headers, await _token(web.policy.environment) if may_sign_in else "", progress)
         revision = await hub.revision()
         pinned = replace(self, revision=revision.sha)
         mtime_ns = int(revision.modified.timestamp()) * 10**9 if revision.modified else 0
-        offer = Offer((self.path or self.id).rpartition("/")[2], pinned.shown, mtime_ns)
+        remote = RemoteListing((self.path or self.id).rpartition("/")[2], pinned.shown, mtime_ns)
         for item in await hub.items(revision.sha):
             if item.type == "file" and (not self.path or f"{item.path}/".startswith(f"{self.path}/")):
                 location = f"{self.prefixed}/resolve/{revision.sha}/{quote(item.path)}"
@@ -161,10 +166,10 @@ class Repository:
                     version=item.oid,
                     explain=hub.explain,
                 )
-                offer.add(item.path.removeprefix(self.path).removeprefix("/" if self.path else ""), file, mtime_ns)
-        if self.path and not offer.files:
+                remote.add(item.path.removeprefix(self.path).removeprefix("/" if self.path else ""), file, mtime_ns)
+        if self.path and not remote.files:
             raise hub.explain(self.shown, 404, {"X-Error-Code": "EntryNotFound"})
-        return offer
+        return remote
 
 
 class _Hub:

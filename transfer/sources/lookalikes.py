@@ -7,7 +7,7 @@ import aiofiles
 
 from transfer.base.units import KIB
 from transfer.portable.listing import FILE, Entry
-from transfer.sources.remote import Offer
+from transfer.sources.remote import RemoteListing
 from transfer.store.blobs import Store
 
 _LOOKED_AT = 256 * KIB
@@ -45,7 +45,7 @@ def _stand_in(name: str, start: bytes, is_alone: bool) -> str:
     return "empty" if is_binary and not start else ""
 
 
-async def lookalike_warnings(offer: Offer, entries: Sequence[Entry], store: Store) -> list[str]:
+async def lookalike_warnings(remote: RemoteListing, entries: Sequence[Entry], store: Store) -> list[str]:
     """Judged by the stored bytes, so a fetch that the store could answer warns as the first one did."""
     warnings = []
     for entry in entries:
@@ -54,9 +54,9 @@ async def lookalike_warnings(offer: Offer, entries: Sequence[Entry], store: Stor
             is_alone or entry.size <= _MAX_POINTER or entry.path.lower().endswith(_BINARY_NAMES)
         ):
             async with aiofiles.open(store.path(entry.sha256), "rb") as content:
-                what = _stand_in(entry.path or offer.name, await content.read(_LOOKED_AT), is_alone)
+                what = _stand_in(entry.path or remote.name, await content.read(_LOOKED_AT), is_alone)
             if what:
-                warnings.append(f"{offer.files[entry.path].label} is {what}")
+                warnings.append(f"{remote.files[entry.path].label} is {what}")
     if more := warnings[_MAX_WARNINGS:]:
         warnings[_MAX_WARNINGS:] = [f"{len(more)} more files are not what their names say"]
     return warnings

@@ -1,12 +1,16 @@
-"""What a source offers: one file or a folder of them, and how that becomes a listing."""
+"""What a source is, and what it holds: one file or a folder of them."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Self
+
+from yarl import URL
 
 from transfer.base.errors import HaulError, NotFound
 from transfer.portable.exclusions import Exclusions
 from transfer.portable.listing import FILE, FOLDER, Entry, check_listing
+from transfer.sources.environment import Environment
 from transfer.sources.failures import Progress, status_error
 from transfer.sources.web import Target, Web
 
@@ -31,8 +35,8 @@ class RemoteFile:
 
 
 @dataclass
-class Offer:
-    """The entry of a single file has the empty path. The folders above an entry need none of their own."""
+class RemoteListing:
+    """What a URL holds. A single file has the empty path. The folders above an entry need no entry of their own."""
 
     name: str
     source: str  # without secrets, and pinned to this version where the source allows
@@ -44,8 +48,11 @@ class Offer:
         self.entries.append(Entry(path, FILE, file.size or 0, mode, mtime_ns))
         self.files[path] = file
 
-    def listing(self, include: Sequence[str], exclude: Sequence[str]) -> list[Entry]:
-        """Checked, so that no name from the server can lead outside the folder. Files have no digests yet."""
+    def select(self, include: Sequence[str], exclude: Sequence[str]) -> list[Entry]:
+        """The entries that the globs leave, as a listing.
+
+        It is checked, so that no name from the server can lead outside the folder. Files have no digests yet.
+        """
         if "" in self.files:
             return self.entries
         wanted, unwanted = Exclusions(include), Exclusions(exclude)
@@ -62,15 +69,46 @@ class Offer:
         return check_listing(sorted(chosen.values()) or [Entry("", FOLDER, 0, FOLDER_MODE, self.mtime_ns)])
 
 
-class Source(Protocol):
+class Source(ABC):
+    """What one URL names. Each scheme in `schemes.SCHEMES` has a subclass.
+
+    A source only says which files there are and where HTTP gets each. Resuming, verifying and storing are done for it.
+    """
+
+    @classmethod
+    @abstractmethod
+    def from_url(cls, scheme: str, rest: str) -> Self:
+        """Read SCHEME://REST without using the network. Raises `urls.bad_url` if it is malformed."""
+
+    @classmethod
+    def of_page(cls, url: URL, environment: Environment) -> Self | None:
+        """What a web page shows, if it is one of this source's. Asked only if the scheme has a `site`."""
+        return None
+
+    @classmethod
+    def lies_under(cls, url: str, prefix: str) -> bool:
+        """Whether credentials that are lent for `prefix` serve `url`. Parts count whole: x://a does not open x://ab."""
+        return f"{url}/".startswith(prefix.removesuffix("/") + "/")
+
     @property
+    @abstractmethod
     def shown(self) -> str:
-        """The URL without its secrets."""
+        """The URL without its secrets. Unless `has_secrets`, it names the same thing, and a job stores only this."""
 
     @property
-    def has_secrets(self) -> bool: ...
+    def has_secrets(self) -> bool:
+        return False
 
-    async def offer(self, web: Web, headers: Mapping[str, str], progress: Progress) -> Offer: ...
+    def check_headers(self, headers: Mapping[str, str]) -> None:
+        """Raises `Invalid` if the caller's headers cannot be sent to this source."""
+        return None
+
+    @abstractmethod
+    async def list_files(self, web: Web, headers: Mapping[str, str], progress: Progress) -> RemoteListing:
+        """Every request goes through `web`, or after `web.require_allowed`, so that API keys stay within their hosts.
+
+        Variables come from `web.policy.environment`, and credentials only if `web.policy.owners_credentials`.
+        """
 
 
 def _folders_above(path: str) -> list[str]:

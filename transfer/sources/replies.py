@@ -7,7 +7,7 @@ from typing import NamedTuple
 from transfer.sources.web import Reply
 
 
-class Span(NamedTuple):
+class ByteRange(NamedTuple):
     """The bytes from `start` up to `end` of a file of `size` bytes."""
 
     start: int
@@ -15,9 +15,9 @@ class Span(NamedTuple):
     size: int
 
 
-def _content_range(reply: Reply) -> Span | None:
+def _content_range(reply: Reply) -> ByteRange | None:
     match = re.fullmatch(r"bytes[ =](\d{1,18})-(\d{1,18})/(\d{1,18})", reply.headers.get("Content-Range", "").strip())
-    return Span(int(match[1]), int(match[2]) + 1, int(match[3])) if match else None
+    return ByteRange(int(match[1]), int(match[2]) + 1, int(match[3])) if match else None
 
 
 def claims_whole(reply: Reply) -> bool:
@@ -30,11 +30,11 @@ def claims_whole(reply: Reply) -> bool:
     return bool(span and (span.start, span.end) == (0, span.size) and encoding_of(reply))
 
 
-def span_of(reply: Reply) -> Span | None:
+def range_of(reply: Reply) -> ByteRange | None:
     """Which bytes a reply holds, if it says so soundly."""
     if claims_whole(reply):
         length = reply.content_length
-        return None if length is None or "Transfer-Encoding" in reply.headers else Span(0, length, length)
+        return None if length is None or "Transfer-Encoding" in reply.headers else ByteRange(0, length, length)
     span = _content_range(reply)
     if reply.status not in (200, 206) or not span:
         return None

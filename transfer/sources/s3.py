@@ -11,12 +11,12 @@ import obstore
 from aiofiles.os import wrap
 from yarl import URL
 
-from transfer.base.errors import Denied, HaulError, NotFound
+from transfer.base.errors import Denied, HaulError, Invalid, NotFound
 from transfer.base.units import MIB
 from transfer.portable.listing import FILE, FOLDER, SHA256, Entry, decode_manifest, require_entry_count
 from transfer.sources.aws import Bucket, explained, session_expired
 from transfer.sources.failures import Progress, persist, status_error
-from transfer.sources.remote import FOLDER_MODE, Offer, RemoteFile
+from transfer.sources.remote import FOLDER_MODE, RemoteFile, RemoteListing, Source
 from transfer.sources.urls import bad_url
 from transfer.sources.web import Target, Web
 
@@ -32,12 +32,15 @@ _SIGNED_FOR = timedelta(hours=1)
 
 
 @dataclass(frozen=True)
-class Objects:
+class Objects(Source):
     """An object or a prefix in a bucket."""
 
     bucket: str
     key: str  # with a final / it can only be a prefix
-    has_secrets = False
+
+    @classmethod
+    def from_url(cls, scheme: str, rest: str) -> Self:
+        return cls.parse(rest)
 
     @classmethod
     def parse(cls, text: str) -> Self:
@@ -57,9 +60,14 @@ class Objects:
     def prefix(self) -> str:
         return self.key.removesuffix("/") + "/" if self.key else ""
 
-    async def offer(self, web: Web, headers: Mapping[str, str], progress: Progress) -> Offer:
+    def check_headers(self, headers: Mapping[str, str]) -> None:
+        if headers:
+            hint = "Use AWS credentials, or a presigned URL."
+            raise Invalid("invalid_arguments", "headers cannot be sent to S3", hint)
+
+    async def list_files(self, web: Web, headers: Mapping[str, str], progress: Progress) -> RemoteListing:
         bucket = await persist(partial(Bucket.open, self.bucket, web), progress, web.policy.retry_seconds)
-        return await _Reader(self, bucket, web, progress).offer()
+        return await _Reader(self, bucket, web, progress).list_files()
 
 
 def _mtime_ns(meta: "ObjectMeta") -> int:
@@ -84,9 +92,9 @@ class _Reader:
     web: Web
     progress: Progress
 
-    async def offer(self) -> Offer:
+    async def list_files(self) -> RemoteListing:
         objects = self.objects
-        offer = Offer(objects.key.rstrip("/").rpartition("/")[2] or objects.bucket, objects.shown)
+        remote = RemoteListing(objects.key.rstrip("/").rpartition("/")[2] or objects.bucket, objects.shown)
         head, listed = None, {}
         failure: HaulError = NotFound("no_such_source", f"there is no {objects.shown}", "Check the spelling.")
         # One may be allowed to read an object and not to list, or to list a prefix and not to ask for its bare name.
@@ -100,15 +108,15 @@ class _Reader:
         except Denied as denial:
             failure = denial
         if any(listed) or (listed and not head):
-            await self._add_folder(offer, listed)
-            return offer
+            await self._add_folder(remote, listed)
+            return remote
         if not head:
             raise failure
         meta, attributes = head
         sha256, mode = attributes.get(DIGEST_KEY, ""), attributes.get(MODE_KEY, "")
         file = replace(self._file(meta), sha256=sha256 if SHA256.fullmatch(sha256) else "")
-        offer.add("", file, _mtime_ns(meta), int(mode, 8) if re.fullmatch("[0-7]{3}", mode) else 0o644)
-        return offer
+        remote.add("", file, _mtime_ns(meta), int(mode, 8) if re.fullmatch("[0-7]{3}", mode) else 0o644)
+        return remote
 
     async def _ask(self, request: Callable[[], Awaitable[T]]) -> T:
         async def ask() -> T:
@@ -124,16 +132,16 @@ class _Reader:
             return None
         return reply.meta, {str(name).lower(): value for name, value in reply.attributes.items()}
 
-    async def _add_folder(self, offer: Offer, listed: dict[str, "ObjectMeta"]) -> None:
-        offer.mtime_ns = max(map(_mtime_ns, listed.values()))
+    async def _add_folder(self, remote: RemoteListing, listed: dict[str, "ObjectMeta"]) -> None:
+        remote.mtime_ns = max(map(_mtime_ns, listed.values()))
         manifest = listed.pop(MANIFEST, None)
         published = await self._published(manifest) if manifest else {}
         folders = {path[: slash.start()] for path in listed for slash in re.finditer("/", path)} | {""}
         for path, meta in listed.items():
             entry = published.pop(path, None)
             if not meta["size"] and (path in folders or await self._is_marker(meta)):
-                kept = entry if entry and entry.kind == FOLDER else Entry(path, FOLDER, 0, FOLDER_MODE, offer.mtime_ns)
-                offer.entries.append(kept)
+                kept = entry if entry and entry.kind == FOLDER else Entry(path, FOLDER, 0, FOLDER_MODE, remote.mtime_ns)
+                remote.entries.append(kept)
             elif path in folders:
                 self.web.warnings.add(f"left out the object {meta['path']}, as a folder has the same name")
             elif (
@@ -142,10 +150,10 @@ class _Reader:
                 and (entry.kind, entry.size) == (FILE, meta["size"])
                 and meta["last_modified"] <= manifest["last_modified"]  # or another tool has replaced it since
             ):
-                offer.add(path, replace(self._file(meta), sha256=entry.sha256), entry.mtime_ns, entry.mode)
+                remote.add(path, replace(self._file(meta), sha256=entry.sha256), entry.mtime_ns, entry.mode)
             else:
-                offer.add(path, self._file(meta), _mtime_ns(meta))
-        offer.entries += [entry for entry in published.values() if entry.kind != FILE]
+                remote.add(path, self._file(meta), _mtime_ns(meta))
+        remote.entries += [entry for entry in published.values() if entry.kind != FILE]
 
     async def _is_marker(self, meta: "ObjectMeta") -> bool:
         head = await self._head(meta["path"])

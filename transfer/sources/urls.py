@@ -6,30 +6,36 @@ from urllib.parse import quote, urlsplit
 from yarl import URL
 
 from transfer.base.errors import Invalid
+from transfer.sources.schemes import BY_NAME, SCHEMES
 
 WEB_SCHEMES = ("http", "https")
-_FORMS = "Give https://HOST/PATH, hf://OWNER/REPO[@REVISION][/PATH] or s3://BUCKET/KEY."
 # Any other query parameter may be a credential.
 _HARMLESS = frozenset({"dl", "download", "format", "inline", "raw", "ref", "version", "versionid"})
 _SIGNING = re.compile(r"x-(amz|goog)-[\w-]+|signature|expires|policy|key-pair-id|awsaccesskeyid|sig|se|st")
 
 
-def bad_url(why: str, hint: str = _FORMS) -> Invalid:
+def _one_of(choices: list[str]) -> str:
+    return f"{', '.join(choices[:-1])} or {choices[-1]}"
+
+
+def bad_url(why: str, hint: str = "") -> Invalid:
     """The URL is not quoted: one that cannot be read cannot be cleared of its secrets."""
-    return Invalid("invalid_url", f"cannot use that URL: {why}", hint)
+    forms = _one_of([f"{scheme.name}://{scheme.form}" for scheme in SCHEMES if scheme.form])
+    return Invalid("invalid_url", f"cannot use that URL: {why}", hint or f"Give {forms}.")
 
 
 def split_scheme(text: str) -> tuple[str, str]:
+    """The name of a registered scheme, and what follows `://`."""
     text = text.strip("\ufeff \t\r\n")
     if text.startswith("<") and text.endswith(">"):
         text = text[1:-1]
     if text.lower().startswith(("file:", "/", "~")):
         raise bad_url("it names a local file", "Use `haul artifacts upload PATH` (post_artifacts_local) for that.")
     scheme, separator, rest = text.partition("://")
-    if not separator and re.match(r"(www\.)?(huggingface|hf)\.co/", text, re.IGNORECASE):
+    if not separator and any(known.site and re.match(f"{known.site}/", text, re.IGNORECASE) for known in SCHEMES):
         return "https", text
-    if not separator or scheme.lower() not in (*WEB_SCHEMES, "hf", "s3"):
-        raise bad_url("it does not start with https://, http://, hf:// or s3://")
+    if not separator or scheme.lower() not in BY_NAME:
+        raise bad_url(f"it does not start with {_one_of([f'{name}://' for name in BY_NAME])}")
     if not rest.isprintable():
         raise bad_url("it holds a line break or another control character")
     return scheme.lower(), rest

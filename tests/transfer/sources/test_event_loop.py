@@ -13,7 +13,7 @@ from devices.sessions.session import Meter
 from tests.support.files import MIB, noise, sha256
 from tests.support.origin import Answer, serve
 from transfer.base.cancel import Cancel
-from transfer.sources.fetching import Fetch, Order
+from transfer.sources.fetching import Fetch, FetchRequest
 from transfer.store.artifacts import Artifacts
 from transfer.store.blobs import Store
 from transfer.store.database import Database
@@ -40,7 +40,7 @@ def test_the_event_loop_neither_writes_nor_syncs(kind, origin, tmp_path, monkeyp
 
         return watch
 
-    order, policy, store = Order(origin(answer).url), FetchSettings().policy("", {}, True), Store(tmp_path)
+    order, policy, store = FetchRequest(origin(answer).url), FetchSettings().policy("", {}, True), Store(tmp_path)
     with closing(Database(tmp_path / "haul.db", MIGRATIONS)) as db:
         for name in CALLS:
             monkeypatch.setattr(os, name, watched(name, getattr(os, name)))

@@ -4,19 +4,26 @@ import json
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Self
 
 from yarl import URL
 
 from transfer.portable.listing import last_part
 from transfer.sources.failures import Progress
-from transfer.sources.remote import Offer, RemoteFile
-from transfer.sources.urls import without_secrets, without_signature
+from transfer.sources.remote import RemoteFile, RemoteListing, Source
+from transfer.sources.urls import web_url, without_secrets, without_signature
 from transfer.sources.web import Target, Web
 
 
 @dataclass(frozen=True)
-class Link:
+class WebFile(Source):
+    """One file on a web server."""
+
     url: URL
+
+    @classmethod
+    def from_url(cls, scheme: str, rest: str) -> Self:
+        return cls(web_url(f"{scheme}://{rest}"))
 
     @property
     def shown(self) -> str:
@@ -26,16 +33,16 @@ class Link:
     def has_secrets(self) -> bool:
         return self.shown != str(self.url)
 
-    async def offer(self, web: Web, headers: Mapping[str, str], progress: Progress) -> Offer:
+    async def list_files(self, web: Web, headers: Mapping[str, str], progress: Progress) -> RemoteListing:
         # A guarded caller must not be handed what the owner's fetch of the same URL brought.
         identity = json.dumps([without_signature(self.url), sorted(headers.items()), bool(web.policy.guard)])
-        offer = Offer(file_name(self.url.path) or self.url.host or "", self.shown)
+        remote = RemoteListing(file_name(self.url.path) or self.url.host or "", self.shown)
 
         async def locate() -> Target:
             return Target.of(self.url, headers)
 
-        offer.add("", RemoteFile(self.shown, identity, locate), time.time_ns())
-        return offer
+        remote.add("", RemoteFile(self.shown, identity, locate), time.time_ns())
+        return remote
 
 
 def file_name(text: str) -> str:
