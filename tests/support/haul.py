@@ -48,6 +48,8 @@ class Haul:
         (self.home / "config.toml").write_text(toml)
 
     def spawn(self, *arguments, env=None, **options):
+        if "HF_ENDPOINT" not in {**self.env, **(env or {})} and any(str(a).startswith("hf://") for a in arguments):
+            leave_out("a download from the Hub")
         defaults = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         return subprocess.Popen(
             [COMMAND, *map(str, arguments)],

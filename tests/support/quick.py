@@ -6,6 +6,6 @@ enabled = False
 
 
 def leave_out(needs):
-    """Called by whatever gives a test an outside program or a daemon of its own."""
+    """Called by whatever gives a test an outside program, a download or a daemon of its own."""
     if enabled:
         pytest.skip(f"needs {needs}", allow_module_level=True)
