@@ -16,6 +16,8 @@ log = logging.getLogger(__name__)
 
 
 class Event(NamedTuple):
+    """One call, as the audit trail records it."""
+
     who: str
     who_id: str
     door: str

@@ -27,6 +27,8 @@ TEMPLATES: dict[Template, tuple[Capability, ...]] = {
 
 @dataclass(frozen=True)
 class Caller:
+    """Who makes a call: the owner, or the holder of an API key."""
+
     id: str
     name: str
     capabilities: frozenset[str]

@@ -29,6 +29,8 @@ _SESSIONS_KEPT_SECONDS = 24 * 3600
 
 @dataclass(frozen=True)
 class Key:
+    """An API key or a session token as it is stored, without its secret."""
+
     id: str
     name: str
     kind: Kind
@@ -61,6 +63,8 @@ def _digest(secret: str) -> str:
 
 
 class ApiKeys:
+    """The table of keys and session tokens, and the requests that are under way with each."""
+
     def __init__(self, db: Database) -> None:
         self._db = db
         self._hang_ups: dict[Callable[[], None], str] = {}  # of the requests under way, with their callers' ids

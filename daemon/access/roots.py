@@ -18,7 +18,10 @@ def _folded(path: Path) -> Path:
 
 
 class FileRoots:
-    """A transfer never follows a link below its root. So a folder is safe if nothing forbidden can lie inside it."""
+    """The folders that keys may use, less haul's private files and the home folder's hidden entries.
+
+    A transfer never follows a link below its root. So a folder is safe if nothing forbidden can lie inside it.
+    """
 
     def __init__(self, roots: Iterable[str], private: Iterable[str]) -> None:
         self._roots = [_real(root) for root in roots]

@@ -30,7 +30,7 @@ _FLAG = TypeAdapter(bool)
 
 
 def _is_set(flag: object) -> bool:
-    """As a request's field reads it: the text "false" must not pass for true."""
+    """Reads a flag as a request's field would, so that the text "false" does not pass for true."""
     with suppress(ValidationError):
         return _FLAG.validate_python(flag)
     return False

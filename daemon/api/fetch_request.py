@@ -43,6 +43,8 @@ Headers = Annotated[dict[str, str], Field(max_length=MAX_HEADERS), AfterValidato
 
 
 class FetchOptions(Request):
+    """How to fetch a URL, wherever a request may give one."""
+
     sha256: Sha256 | None = Field(None, description="Expected of what the URL holds.")
     headers: Headers = Field({}, description="Sent only to the URL's own origin, and never stored.")
     include: Globs = Field([], description="Globs: fetch only these files of a repository or prefix.")

@@ -15,6 +15,8 @@ BOTH_TOOLSETS = DEVICE_OPS + BENCHMARK_OPS
 
 
 class Request(BaseModel):
+    """The base of every request's model. Unknown fields are refused, and null means the same as left out."""
+
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     @model_validator(mode="before")
@@ -109,5 +111,7 @@ Item = TypeVar("Item")
 
 
 class Page(BaseModel, Generic[Item]):
+    """One page of a list."""
+
     items: list[Item]
     next_cursor: str | None = None

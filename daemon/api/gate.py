@@ -30,7 +30,7 @@ def _peer(request: web.Request) -> str:
 
 
 def _credential(request: web.Request) -> str | None:
-    """Whatever was meant as one, so that a malformed header never passes for the owner's silence."""
+    """None only if no credential was sent. A malformed one counts: on the socket, sending none means the owner."""
     authorization = request.headers.get("Authorization")
     if authorization is None:
         return request.headers.get("X-Api-Key")
@@ -39,6 +39,8 @@ def _credential(request: web.Request) -> str | None:
 
 
 class Gate:
+    """Turns a request into a `Call` by its credential, and limits failed sign-ins."""
+
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
         self._failures: Counter[str] = Counter()

@@ -24,6 +24,8 @@ _MAX_FIELD = 8 * KIB
 
 
 class Form(Request):
+    """The fields that may come with a multipart upload."""
+
     name: Name
     sha256: Sha256 | None = None
     path: DevicePath | None = None

@@ -4,11 +4,12 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
 from daemon import __version__
 from daemon.api.table import Operation
+from daemon.api.views import Error
 from daemon.client.description import DESCRIPTION_FILE
 
 Schema = dict[str, Any]
@@ -21,14 +22,9 @@ _BODIES: dict[str, Schema] = {
 }
 
 
-class Error(BaseModel):
-    model_config = ConfigDict(extra="allow")
-    code: str
-    message: str
-    hint: str
-
-
 class ErrorReply(BaseModel):
+    """The body of every refusal and failure."""
+
     error: Error
 
 

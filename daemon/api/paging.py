@@ -34,6 +34,8 @@ def page_of(items: Sequence[T], cursor: str | None, limit: int) -> tuple[Sequenc
 
 
 class Content(BaseModel):
+    """Bytes in a reply: as text where they are text, and otherwise as base64."""
+
     data: str
     encoding: Literal["utf-8", "base64"]
 
@@ -50,6 +52,8 @@ def as_content(data: bytes, more_follows: bool) -> tuple[Content, int]:
 
 
 class Window(Content):
+    """A part of a file."""
+
     offset: int
     size: int
     next_offset: int | None = Field(description="Null at the end.")

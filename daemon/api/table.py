@@ -32,6 +32,8 @@ _FORM_WORDS = {
 
 @dataclass(frozen=True)
 class Operation:
+    """One row of the operation table: a route, its handler, and who may call it."""
+
     method: str
     path: str
     handler: Callable[..., Awaitable[BaseModel | web.StreamResponse]]
@@ -102,7 +104,7 @@ class Operation:
             call.require(self.capability)
 
     async def invoke(self, call: Call, arguments: dict[str, Any]) -> dict[str, Any] | web.StreamResponse:
-        """The one way in, for every door. Raises only HaulError."""
+        """Authorizes, validates, runs and audits a call, for REST and MCP alike. Raises only HaulError."""
         with call.audited(self.name, arguments, self.read_only) if self.audited else nullcontext():
             self.authorize(call)
             if self.form != "json" and not call.http:

@@ -22,6 +22,8 @@ class TusError(HaulError):
 
 
 class Checksum(NamedTuple):
+    """What a request's Upload-Checksum says that its body hashes to."""
+
     algorithm: str
     digest: bytes
 

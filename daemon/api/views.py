@@ -1,8 +1,8 @@
-"""How artifacts and jobs appear in replies."""
+"""How errors, artifacts and jobs appear in replies."""
 
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from daemon.jobs.job import Job
 from transfer.store.artifacts import Artifact
@@ -10,7 +10,18 @@ from transfer.store.artifacts import Artifact
 JobState = Literal["queued", "running", "succeeded", "failed", "cancelled", "interrupted"]
 
 
+class Error(BaseModel):
+    """What went wrong, as a code for programs and a message and hint for people. Some codes add fields."""
+
+    model_config = ConfigDict(extra="allow")
+    code: str
+    message: str
+    hint: str
+
+
 class ArtifactView(BaseModel):
+    """A stored file or folder."""
+
     id: str
     name: str
     kind: Literal["file", "folder"]
@@ -26,6 +37,8 @@ class ArtifactView(BaseModel):
 
 
 class JobView(BaseModel):
+    """A job, with its result or error once it has ended."""
+
     id: str
     kind: str
     state: JobState
@@ -34,7 +47,7 @@ class JobView(BaseModel):
     devices: list[str]
     progress: dict[str, Any] = Field(description="`done` and `total` bytes, a `note`, and for a fleet `devices`.")
     result: dict[str, Any] | None
-    error: dict[str, Any] | None
+    error: Error | None
     created_at: str
     ended_at: str | None
 

@@ -25,6 +25,8 @@ python3 -V 2>/dev/null || echo "no Python"; exit 1"""
 
 
 class Check(BaseModel):
+    """One condition for running a benchmark on a device, and whether it is met."""
+
     name: Literal["connection", "format", "architecture", "engine", "memory", "disk"]
     ok: bool
     reason: str
@@ -52,6 +54,8 @@ def check_format(definitions: Definitions, plan: BenchmarkPlan) -> Check:
 
 @dataclass
 class Inspection:
+    """The compatibility checks of one benchmark on one device."""
+
     daemon: Daemon
     files: BenchmarkFiles
     session: Session

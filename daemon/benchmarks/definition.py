@@ -19,7 +19,7 @@ _MAX_ENTRIES = 32
 
 
 def _keys(pattern: str, rule: str) -> AfterValidator:
-    def check(mapping: dict[str, Any]) -> dict[str, Any]:
+    def check(mapping: dict[str, object]) -> dict[str, object]:
         if len(mapping) > _MAX_ENTRIES:
             raise ValueError(f"may have at most {_MAX_ENTRIES} entries")
         for key in mapping:
@@ -50,7 +50,7 @@ def _as_typed(values: Any) -> Any:
     """`Batch-Size` is `batch_size`."""
     if not isinstance(values, dict):
         return values
-    typed: dict[str, Any] = {}
+    typed: dict[str, object] = {}
     for given, value in values.items():
         name = str(given).strip().lower().replace("-", "_")
         if typed.setdefault(name, value) != value:
@@ -70,6 +70,8 @@ Timeout = Annotated[float, Field(gt=0, le=MAX_TIMEOUT)]
 
 
 class Parameter(Request):
+    """A setting that a benchmark type takes, with its default and bounds."""
+
     default: Value = Field(description="Its type is the parameter's type.")
     description: Text = ""
     minimum: float | None = None
@@ -97,6 +99,8 @@ class Parameter(Request):
 
 
 class Requirements(Request):
+    """What a device must have to run a benchmark type."""
+
     arch: Annotated[list[Text], BeforeValidator(_words), Field(max_length=16)] = Field(
         default=[], description="Such as aarch64. Default: any."
     )
@@ -113,6 +117,8 @@ class Requirements(Request):
 
 
 class Definition(Request):
+    """A benchmark type in full: what to stage, what to run, and what that needs."""
+
     name: Annotated[str, AfterValidator(_type_name)]
     description: Text = ""
     formats: Annotated[list[Format], BeforeValidator(_words), Field(min_length=1, max_length=3)] = Field(

@@ -20,6 +20,8 @@ KIND = "benchmark"
 
 @dataclass(frozen=True)
 class BenchmarkGroup:
+    """One benchmark's jobs, one for each device."""
+
     id: str
     jobs: list[Job]  # those that the caller may see
 

@@ -24,6 +24,8 @@ _MAX_VARIANTS = 40
 
 
 class Model(BaseModel):
+    """A registered model: one file of an artifact, and its format."""
+
     id: str
     name: str
     artifact_id: str

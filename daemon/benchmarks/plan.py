@@ -65,6 +65,8 @@ class StagedItem:
 
 @dataclass(frozen=True)
 class Engine:
+    """An opened artifact that runs models, and what it was built for."""
+
     artifact: Artifact
     tree: Tree
     build: Build

@@ -49,18 +49,24 @@ class Sample(BaseModel):
 
 
 class Exchange(Request):
+    """A text that a benchmark gave the model, and the model's answer."""
+
     index: int | None = None
     input: str = Field("", max_length=64 * KIB)
     output: str = Field("", max_length=64 * KIB)
 
 
 class EngineReport(Request):
+    """What a benchmark's command says of the engine that it used."""
+
     name: Label | None = None
     version: Label | None = None
     sha256: Sha256 | None = None
 
 
 class Report(Request):
+    """The result file that a benchmark's command writes."""
+
     summary: dict[Label, Number] = Field(min_length=1, max_length=32)
     samples: list[Annotated[Sample, _at_most(KIB)]] = Field([], max_length=MAX_SAMPLES, fail_fast=True)
     io: list[Exchange] = Field([], max_length=MAX_TEXTS, fail_fast=True)

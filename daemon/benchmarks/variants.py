@@ -35,6 +35,8 @@ _OTHER_FRAMEWORKS = re.compile(
 
 
 class Variant(NamedTuple):
+    """One of a model's forms, such as a quantization, with all the files that it is made of."""
+
     file: str  # what an engine is given
     parts: tuple[str, ...]
     size: int

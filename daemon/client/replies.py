@@ -163,7 +163,7 @@ class DeviceView(TypedDict):
     memory_bytes: int | None
     home: str | None
     lacks: list[str]
-    problem: dict[str, Any] | None
+    problem: Error | None
     ssh_config: str | None
     identity: str | None
     created_at: str
@@ -300,7 +300,7 @@ class JobView(TypedDict):
     devices: list[str]
     progress: dict[str, Any]
     result: dict[str, Any] | None
-    error: dict[str, Any] | None
+    error: Error | None
     created_at: str
     ended_at: str | None
 
@@ -357,7 +357,7 @@ class Member(TypedDict):
     progress: dict[str, Any] | None
     summary: dict[str, int | float] | None
     warnings: list[str]
-    error: dict[str, Any] | None
+    error: Error | None
 
 
 class Memory(TypedDict):
@@ -382,7 +382,7 @@ class ModelView(TypedDict):
     benchmark_types: list[str]
     variants: dict[str, int]
     progress: dict[str, Any] | None
-    error: dict[str, Any] | None
+    error: Error | None
     created_at: str
 
 
@@ -540,12 +540,12 @@ class Results(TypedDict):
     type: str
     summary: dict[str, int | float]
     warnings: list[str]
-    error: dict[str, Any] | None
+    error: Error | None
     parameters: dict[str, int | float | str]
     details: dict[str, Any]
     model: MeasuredModel
     engine: MeasuredEngine
-    hardware: dict[str, Any]
+    hardware: dict[str, str | int | None]
     before: Conditions | None
     after: Conditions | None
     sample_count: int

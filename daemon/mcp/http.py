@@ -25,6 +25,8 @@ logging.getLogger("mcp").setLevel(logging.CRITICAL)
 
 
 class _Bridge:
+    """One aiohttp request and its response, as an ASGI application takes them."""
+
     def __init__(self, request: web.Request, body: bytes) -> None:
         self._request = request
         self._body: bytes | None = body

@@ -18,6 +18,8 @@ class ApiDescription(RootModel[dict[str, Any]]):
 
 
 class Status(BaseModel):
+    """The running daemon."""
+
     pid: int
     version: str
     listen: str | None = Field(description="The network door's host and port; null if it is closed.")
@@ -36,6 +38,8 @@ class Status(BaseModel):
 
 
 class Identity(BaseModel):
+    """The caller, and what they may do."""
+
     id: str
     name: str
     is_owner: bool

@@ -31,6 +31,8 @@ _agents_route = partial(
 
 
 class NewEnrollment(Request):
+    """A request for an enrolment token."""
+
     name: DeviceName
     labels: Labels = {}
     expires_in: float = Field(
@@ -39,12 +41,16 @@ class NewEnrollment(Request):
 
 
 class EnrollmentToken(BaseModel):
+    """A token with which one device can enrol, once."""
+
     token: str
     name: str
     expires_at: str
 
 
 class Install(BaseModel):
+    """How to install the agent on a device."""
+
     command: str = Field(description="One line to run on the device, as the user that haul is to act as.")
     expires_at: str
     warning: str | None

@@ -35,6 +35,8 @@ MAX_DIGESTS = 100_000
 
 
 class LocalImport(Request):
+    """A request to store a file or folder of the workstation."""
+
     path: LocalPath
     name: Name | None = Field(None, description="Default: the path's last part.")
     exclude: Globs = Field([], description="Globs to leave out of a folder.")
@@ -43,10 +45,14 @@ class LocalImport(Request):
 
 
 class Digests(Request):
+    """Contents, each by its SHA-256."""
+
     sha256: list[Sha256] = Field(max_length=MAX_DIGESTS)
 
 
 class Deleted(ArtifactView):
+    """An artifact that was deleted."""
+
     bytes_freed: int
 
 

@@ -8,7 +8,7 @@ from daemon.api.call import Call
 from daemon.api.fields import BENCHMARK_OPS, Cursor, Page, PollWait, Reference, page_limit
 from daemon.api.paging import cursor_number
 from daemon.api.table import operation
-from daemon.api.views import JobState
+from daemon.api.views import Error, JobState
 from daemon.benchmarks.definition import Value
 from daemon.benchmarks.groups import KIND
 from daemon.jobs.job import SUCCEEDED, Job
@@ -18,6 +18,8 @@ BenchmarkJobId = Annotated[Reference, Field(description="The id of one of a benc
 
 
 class MeasuredModel(BaseModel):
+    """The model that a benchmark ran."""
+
     id: str
     name: str
     file: str
@@ -28,6 +30,8 @@ class MeasuredModel(BaseModel):
 
 
 class MeasuredEngine(BaseModel):
+    """The engine that ran the model."""
+
     name: str | None = None
     version: str | None = None
     sha256: str | None = Field(default=None, description="Of the pushed artifact, or else as the command reports it.")
@@ -35,6 +39,8 @@ class MeasuredEngine(BaseModel):
 
 
 class Conditions(BaseModel):
+    """A device's state just before or after a benchmark."""
+
     celsius: float | None = Field(description="The hottest sensor.")
     throttled: bool | None
     load: float | None
@@ -42,6 +48,8 @@ class Conditions(BaseModel):
 
 
 class Results(BaseModel):
+    """What one benchmark job measured, and under which conditions."""
+
     id: str
     group: str
     device: str
@@ -49,12 +57,12 @@ class Results(BaseModel):
     type: str
     summary: dict[str, int | float] = {}
     warnings: list[str] = []
-    error: dict[str, Any] | None
+    error: Error | None
     parameters: dict[str, Value]
     details: dict[str, Any] = {}
     model: MeasuredModel
     engine: MeasuredEngine = MeasuredEngine()
-    hardware: dict[str, Any] = {}
+    hardware: dict[str, str | int | None] = Field({}, description="Its model, arch, cores and memory_bytes.")
     before: Conditions | None = None
     after: Conditions | None = None
     sample_count: int = 0
@@ -68,6 +76,8 @@ class Results(BaseModel):
 
 
 class SampleView(BaseModel):
+    """One measurement. A benchmark type may add fields of its own."""
+
     model_config = ConfigDict(extra="allow")
     index: int
     latency_ms: float | None
@@ -75,6 +85,8 @@ class SampleView(BaseModel):
 
 
 class ExchangeView(BaseModel):
+    """A text that went into the model, and what came out."""
+
     index: int
     input: str
     output: str

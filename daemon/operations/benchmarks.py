@@ -24,7 +24,7 @@ from daemon.api.fields import (
 )
 from daemon.api.paging import cursor_number, page_of
 from daemon.api.table import operation
-from daemon.api.views import JobState
+from daemon.api.views import Error, JobState
 from daemon.benchmarks.built_in import BUILT_IN
 from daemon.benchmarks.compatibility import Check
 from daemon.benchmarks.definition import Engines, Timeout, Values
@@ -41,6 +41,8 @@ _CANCEL_WAIT = 10
 
 
 class Choice(Request):
+    """Which model to benchmark, where, and with which type and engine."""
+
     model: ModelId
     devices: Selector
     type: TypeName | None = Field(None, description="Benchmark type. Default: the built-in one for the model's format.")
@@ -56,11 +58,15 @@ class Choice(Request):
 
 
 class Question(Choice):
+    """A request for a compatibility check, of one page of devices."""
+
     cursor: Cursor = None
     limit: Annotated[int, page_limit(_DEVICES_A_PAGE)] = _DEVICES_A_PAGE
 
 
 class NewGroup(Choice):
+    """A request to start a benchmark."""
+
     timeout: Timeout | None = Field(None, description="Seconds for each device's run. Default: the type's, often 3600.")
     force: bool = Field(False, description="Run even where a compatibility check fails.")
     idempotency_key: IdempotencyKey = None
@@ -68,12 +74,16 @@ class NewGroup(Choice):
 
 
 class Verdict(BaseModel):
+    """Whether one device can run the benchmark."""
+
     device: str
     compatible: bool
     checks: list[Check]
 
 
 class Compatibility(BaseModel):
+    """A verdict for each device."""
+
     type: str
     model: str
     devices: list[Verdict]
@@ -81,13 +91,15 @@ class Compatibility(BaseModel):
 
 
 class Member(BaseModel):
+    """A benchmark's job on one device."""
+
     id: str
     device: str
     state: JobState
     progress: dict[str, Any] | None
     summary: dict[str, int | float] | None
     warnings: list[str]
-    error: dict[str, Any] | None
+    error: Error | None
 
     @classmethod
     def of(cls, job: Job) -> "Member":
@@ -104,6 +116,8 @@ class Member(BaseModel):
 
 
 class GroupSummary(BaseModel):
+    """A benchmark on one or more devices."""
+
     id: str
     type: str
     model: str
@@ -125,6 +139,8 @@ class GroupSummary(BaseModel):
 
 
 class GroupView(GroupSummary):
+    """A benchmark, with a page of its jobs."""
+
     jobs: list[Member]
     next_cursor: str | None
 

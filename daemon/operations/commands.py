@@ -52,11 +52,15 @@ def _variables(env: dict[str, str]) -> dict[str, str]:
 
 
 class Terminal(Request):
+    """A terminal's size."""
+
     rows: int = Field(24, ge=1, le=10_000)
     columns: int = Field(80, ge=1, le=10_000)
 
 
 class Exec(Request):
+    """A request to run a command."""
+
     command: Annotated[str | list[str], PlainValidator(_command, json_schema_input_type=str | list[str])] = Field(
         description="A sh script, or a program and its exact arguments."
     )
@@ -88,6 +92,8 @@ class Exec(Request):
 
 
 class FleetExec(Exec):
+    """A request to run a command on many devices."""
+
     devices: Selector
     concurrency: int = Field(
         DEFAULT_CONCURRENCY, ge=1, le=256, description=f"Devices at a time: default {DEFAULT_CONCURRENCY}."

@@ -23,6 +23,8 @@ InnerPath = Annotated[Path | None, Field(description="Which file, in a folder ar
 
 
 class FileView(BaseModel):
+    """One entry of a folder artifact."""
+
     path: str
     kind: Literal["file", "folder", "link"]
     size: int
@@ -31,6 +33,8 @@ class FileView(BaseModel):
 
 
 class Wanted(Request):
+    """Which of an artifact's files to send."""
+
     entries: list[Annotated[int, Field(ge=0)]] = Field(
         max_length=MAX_ENTRIES, description="Line numbers in the manifest, from 0."
     )

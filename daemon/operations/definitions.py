@@ -17,11 +17,15 @@ TypeName = Annotated[Reference, Field(description="Benchmark type, such as onnx-
 
 
 class ParameterView(BaseModel):
+    """A parameter of a benchmark type."""
+
     default: Value
     description: str
 
 
 class BenchmarkType(BaseModel):
+    """What can be measured: a job definition, without its scripts."""
+
     name: str
     description: str
     formats: list[str]
@@ -34,6 +38,8 @@ class BenchmarkType(BaseModel):
 
 
 class NewDefinition(Definition):
+    """A request to add a job definition."""
+
     based_on: Reference | None = Field(None, description="A type from which to take all that is not given here.")
 
 

@@ -3,7 +3,7 @@
 import os
 import re
 from dataclasses import replace
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Literal, TypeVar
 
 import aiofiles.os
 from pydantic import AfterValidator, BaseModel, Field
@@ -12,6 +12,7 @@ from daemon.api.call import Call
 from daemon.api.fields import BOTH_TOOLSETS, Cursor, DeviceId, Page, Path, Request, Selector, page_limit
 from daemon.api.paging import page_of
 from daemon.api.table import operation
+from daemon.api.views import Error
 from devices.inventory.devices import Device
 from devices.inventory.selector import ALL
 from devices.links import agent, local
@@ -45,6 +46,8 @@ Target = Annotated[
 
 
 class DeviceSummary(BaseModel):
+    """A device, as lists show it."""
+
     id: str
     name: str
     status: Literal["online", "offline", "unknown"]
@@ -57,6 +60,8 @@ class DeviceSummary(BaseModel):
 
 
 class DeviceView(DeviceSummary):
+    """A device, with all that is known of it."""
+
     distribution: str | None = None
     kernel: str | None = None
     hostname: str | None = None
@@ -64,7 +69,7 @@ class DeviceView(DeviceSummary):
     memory_bytes: int | None = None
     home: str | None = None
     lacks: list[str] = Field([], description="Features that this device goes without.")
-    problem: dict[str, Any] | None = Field(description="Why it is offline.")
+    problem: Error | None = Field(description="Why it is offline.")
     ssh_config: str | None
     identity: str | None
     created_at: str
@@ -88,6 +93,8 @@ def _view(call: Call, device: Device, shape: type[View]) -> View:
 
 
 class LinkSettings(Request):
+    """How to connect to a device that is being added or changed."""
+
     ssh_config: Path | None = Field(None, description="An SSH config file to use instead of the user's.")
     identity: Path | None = Field(None, description="A private key file.")
     host_key: str | None = Field(
@@ -97,12 +104,16 @@ class LinkSettings(Request):
 
 
 class NewDevice(LinkSettings):
+    """A request to add a device."""
+
     name: DeviceName
     target: Target
     labels: Labels = {}
 
 
 class DeviceChange(LinkSettings):
+    """A request to change a device. What is left out stays."""
+
     name: DeviceName | None = None
     target: Target | None = None
     labels: Labels | None = None

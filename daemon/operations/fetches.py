@@ -11,6 +11,8 @@ from daemon.jobs.job import Job
 
 
 class NewFetch(FetchOptions):
+    """A request to fetch a URL into the store."""
+
     url: Url
     name: Name | None = Field(None, description="Default: the file's or repository's own name.")
     idempotency_key: IdempotencyKey = None

@@ -16,22 +16,30 @@ _LAST_TIME = 253402300799  # the end of the year 9999
 
 
 class Memory(BaseModel):
+    """A device's main memory."""
+
     total_bytes: int | None
     available_bytes: int | None
 
 
 class Disk(BaseModel):
+    """One of a device's file systems."""
+
     path: str
     total_bytes: int
     free_bytes: int
 
 
 class Temperature(BaseModel):
+    """One sensor's reading."""
+
     name: str
     celsius: float
 
 
 class Gpu(BaseModel):
+    """One GPU's load, memory and temperature."""
+
     name: str
     utilization_percent: float | None
     memory_total_bytes: int | None
@@ -40,6 +48,8 @@ class Gpu(BaseModel):
 
 
 class Health(BaseModel):
+    """A device's state just now."""
+
     load: list[float] | None = Field(description="Over 1, 5 and 15 minutes.")
     uptime_seconds: float | None
     memory: Memory
@@ -50,6 +60,8 @@ class Health(BaseModel):
 
 
 class DeviceFile(BaseModel):
+    """One entry of a folder on a device."""
+
     name: str
     kind: Literal["file", "folder", "link", "special"]
     size: int | None
@@ -59,6 +71,8 @@ class DeviceFile(BaseModel):
 
 
 class Listing(Page[DeviceFile]):
+    """One page of a folder on a device."""
+
     path: str
 
 

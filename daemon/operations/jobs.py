@@ -27,6 +27,8 @@ _KEEPALIVE_SECONDS = 15
 
 
 class OutputItem(Content):
+    """A piece of what a command wrote to one stream on one device."""
+
     device: str
     stream: str
     dropped: int = Field(description="Bytes before this item that were past the cap, and are not kept.")
@@ -37,6 +39,8 @@ class OutputItem(Content):
 
 
 class OutputPage(Page[OutputItem]):
+    """A job's output from a cursor on."""
+
     state: JobState
 
 
@@ -112,6 +116,8 @@ async def get_output(
 
 
 class _EventStream:
+    """A job's events as a streamed reply: server-sent events, or JSON lines with raw output between them."""
+
     def __init__(self, as_frames: bool) -> None:
         self._as_frames = as_frames
         content_type = "application/octet-stream" if as_frames else "text/event-stream"
@@ -154,6 +160,7 @@ async def follow_events(
     """A job live: `output` and `progress` events, and at the end a `job` event."""
     job, request, clock = call.jobs.find(id), call.request, asyncio.get_running_loop().time
     place, stream = OutputCursor(job, cursor), _EventStream(format == "frames")
+    # An attached command belongs to its first reader, and is cancelled if that reader leaves.
     holds_job = bool(job.read_to) and follow and not job.attached
     job.attached |= holds_job
     progress, progress_at = None, clock()

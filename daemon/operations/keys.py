@@ -19,6 +19,8 @@ _DAY = 24 * 3600
 
 
 class KeyView(BaseModel):
+    """An API key or session token, without its secret."""
+
     id: str
     name: str
     kind: Kind
@@ -35,11 +37,15 @@ class KeyView(BaseModel):
 
 
 class CreatedKey(KeyView):
+    """A new API key, with its secret."""
+
     key: str = Field(description="The secret. It is shown only this once.")
     warnings: list[str]
 
 
 class NewKey(Request):
+    """A request for an API key."""
+
     name: str = Field(pattern=r"^\w[\w.@-]{0,62}$", description="Up to 63 letters, digits, `.`, `@`, `_` and `-`.")
     template: Template | None = Field(None, description="Default worker, unless `capabilities` is given.")
     capabilities: list[Capability] = Field([], max_length=64, description="Added to the template's.")
@@ -48,16 +54,22 @@ class NewKey(Request):
 
 
 class NewSessionToken(Request):
+    """A request for a session token."""
+
     minutes: float = Field(60, gt=0, le=24 * 60, description="Default 60, at most a day.")
 
 
 class SessionToken(BaseModel):
+    """A new session token, with its secret."""
+
     id: str
     token: str
     expires_at: str | None
 
 
 class AuditEntry(BaseModel):
+    """One call, or `count` equal ones within a minute."""
+
     at: str
     who: str
     who_id: str

@@ -24,6 +24,8 @@ _AUTHORIZATION = {
 
 
 class Toolset(BaseModel):
+    """An MCP endpoint and its tools."""
+
     name: str
     path: str
     description: str

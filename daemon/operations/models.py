@@ -27,6 +27,7 @@ from daemon.api.fields import (
 )
 from daemon.api.paging import cursor_number
 from daemon.api.table import operation
+from daemon.api.views import Error
 from daemon.benchmarks.models import KIND, Model
 from daemon.benchmarks.variants import find_variants
 from daemon.jobs.job import Job
@@ -39,6 +40,8 @@ ModelId = Annotated[Reference, Field(description="Model name or id, from post_mo
 
 
 class NewModel(Request):
+    """A request to register a model."""
+
     huggingface_url: Url | None = Field(None, description="owner/repo, hf://owner/repo[@revision], or a page's URL.")
     artifact_id: ArtifactId | None = None
     file: Path | None = Field(None, description="Which variant: a path, a piece of its name such as Q8_0, or a format.")
@@ -54,6 +57,8 @@ class NewModel(Request):
 
 
 class ModelView(BaseModel):
+    """A model that is registered, or being fetched."""
+
     id: str
     name: str
     state: Literal["ready", "fetching", "failed"]
@@ -66,7 +71,7 @@ class ModelView(BaseModel):
     benchmark_types: list[str] = Field(default=[], description="Those that suit its format.")
     variants: dict[str, int] = Field(default={}, description="The source's other model files, with their sizes.")
     progress: dict[str, Any] | None = None
-    error: dict[str, Any] | None = None
+    error: Error | None = None
     created_at: str
 
     @classmethod
@@ -79,7 +84,7 @@ class ModelView(BaseModel):
             state="failed" if found.ended else "fetching",
             source=found.params["fetch"]["url"],
             progress=None if found.ended else found.read_progress(),
-            error=found.error,
+            error=Error.model_validate(found.error) if found.error else None,
             created_at=found.created_at,
         )
 

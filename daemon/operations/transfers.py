@@ -43,6 +43,8 @@ Rate = Annotated[int, Field(ge=KIB, le=1 << 50), BeforeValidator(size_from_text,
 
 
 class Transfer(Request):
+    """What the requests to push and to pull share."""
+
     path: DevicePath
     exclude: Globs = Field([], description="Globs to leave out of a folder.")
     delete: bool = Field(False, description="Remove what the destination folder holds and the source does not.")
@@ -58,6 +60,8 @@ class Transfer(Request):
 
 
 class NewPush(Transfer, FetchOptions):
+    """A request to put a file or folder on a device."""
+
     artifact_id: ArtifactId | None = None
     url: Url | None = None
     local_path: LocalPath | None = None
@@ -76,10 +80,14 @@ class NewPush(Transfer, FetchOptions):
 
 
 class FleetPush(NewPush):
+    """A request to put a file or folder on many devices."""
+
     devices: Selector
 
 
 class NewPull(Transfer):
+    """A request to bring a file or folder from a device."""
+
     local_path: LocalPath | None = None
     overwrite: bool | None = Field(None, description="Replace files at local_path. Default false for an API key.")
     name: Name | None = Field(None, description="Of the artifact.")

@@ -28,6 +28,8 @@ _senders: dict[str, tuple[Body, asyncio.Event]] = {}
 
 
 class _Metadata(BaseModel):
+    """What haul reads from a tus upload's Upload-Metadata."""
+
     name: Name
     sha256: Sha256 | None
 

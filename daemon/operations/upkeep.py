@@ -11,10 +11,14 @@ from daemon.jobs.job import Job
 
 
 class Verification(Request):
+    """A request to check the store."""
+
     wait: Wait = DEFAULT_WAIT
 
 
 class NewCollection(Verification):
+    """A request to remove what nothing needs."""
+
     older_than_days: float | None = Field(None, ge=0, le=MAX_DAYS, description="Default: 7, and 30 for jobs.")
     dry_run: bool = False
 

@@ -35,11 +35,15 @@ FileSize = Annotated[Size, BeforeValidator(_within_limit)]
 
 
 class Range(BaseModel):
+    """A run of bytes in a file."""
+
     offset: int
     length: int
 
 
 class UploadView(BaseModel):
+    """An upload session, and what it still lacks."""
+
     id: str
     name: str
     size: int
@@ -66,6 +70,8 @@ class UploadView(BaseModel):
 
 
 class FileFacts(Request):
+    """What every request to start an upload says of its file."""
+
     name: Name = Field(description="The artifact's name. An earlier artifact of that name is kept.")
     size: FileSize = Field(description="Bytes, before base64.")
     mode: Mode | None = None
@@ -73,15 +79,21 @@ class FileFacts(Request):
 
 
 class NewUpload(FileFacts):
+    """A request to upload a file whose SHA-256 is known."""
+
     sha256: Sha256 = Field(description="Of the whole file, in hex.")
     part: bool = Field(False, description="Store the content for a folder upload, and make no artifact.")
 
 
 class NewUnhashedUpload(FileFacts):
+    """A request to upload a file that only the daemon hashes."""
+
     origin: Sha256 = Field(description="A hash that changes whenever the file does. Repeating it resumes.")
 
 
 class NewChunk(Request):
+    """Some bytes of an upload."""
+
     offset: FileSize = Field(description="Where these bytes start in the file.")
     data: str = Field(description="The bytes in base64; at most 2 MiB of them over MCP.")
     xxh3: str | None = Field(None, pattern="^[0-9a-fA-F]{16}$", description="XXH3-64 of the decoded bytes, in hex.")

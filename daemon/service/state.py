@@ -36,6 +36,8 @@ _DRAIN_SECONDS = 5
 
 
 class Daemon:
+    """The state of a running daemon, for every caller alike. Operations reach it only through their call's scopes."""
+
     def __init__(self, home: Home, config: Config, work: Mapping[str, Callable[["Daemon", Job], Json]]) -> None:
         folder = Path(home.state_folder)
         self.home = home

@@ -32,6 +32,8 @@ DEFAULT_MODE = 0o644
 
 @dataclass(frozen=True)
 class Artifact:
+    """A stored file or folder, under a name."""
+
     id: str
     name: str
     kind: str

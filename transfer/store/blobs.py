@@ -214,7 +214,7 @@ class Store:
 
 
 class Batch:
-    """Write a file with `write` and `end`, as often as needed, then `commit`."""
+    """New blobs that are stored together. Write each with `write` and `end`, then `commit` them all."""
 
     def __init__(self, store: Store, pin: Callable[[str], None]) -> None:
         self.pin = pin

@@ -26,6 +26,8 @@ _FIRST_HOOKS = 16
 
 @dataclass
 class ChunkList:
+    """The length and hash of each chunk of one file, in order."""
+
     lengths: "array[int]" = field(default_factory=lambda: array("I"))
     hashes: "array[int]" = field(default_factory=lambda: array("Q"))
 

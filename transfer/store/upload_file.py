@@ -31,7 +31,7 @@ def describe_missing(missing: Ranges) -> str:
 
 
 class UploadFile:
-    """Safe for several threads. The descriptor is open only between `attach` and `detach`."""
+    """An upload's bytes on disk, safe for several threads. It is open only between `attach` and `detach`."""
 
     def __init__(self, path: Path, size: int, held: Ranges, flags: int = os.O_RDWR) -> None:
         self.path = path

@@ -23,6 +23,8 @@ def parse_pairs(text: str, parameter: str, value_pattern: str, example: str) -> 
 
 
 class Inputs:
+    """Makes up the inputs that an ONNX model is run with."""
+
     def __init__(self, batch_size: int, sequence_length: int, shapes: str, values: str) -> None:
         self._batch_size = batch_size
         self._sequence_length = sequence_length
