@@ -74,9 +74,9 @@ class Command(click.Command):
 
     def make_context(self, *arguments: Any, **options: Any) -> click.Context:
         if options.get("resilient_parsing"):  # the shell asks for completions
-            from daemon.cli.completion import complete_arguments
+            from daemon.cli.argument_values import complete_arguments
 
-            complete_arguments(self)
+            complete_arguments(self, lambda: connect(start=False))  # a press of Tab never starts the daemon
         return super().make_context(*arguments, **options)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:

@@ -18,7 +18,7 @@ from transfer.base.errors import HaulError
 from transfer.base.units import format_size
 
 if TYPE_CHECKING:
-    from daemon.client.replies import AgentsToken, DeviceFile, DeviceSummary, DeviceView, Health, Install
+    from daemon.client.replies import DeviceFile, DeviceSummary, DeviceView, EnrollmentToken, Health, Install
 
 _labels_option = click.option(
     "--label", "labels", metavar="K=V", multiple=True, callback=key_values, help="For selecting devices. Repeatable."
@@ -100,7 +100,7 @@ def trust(device: str, host_key: str | None) -> None:
 def enroll(name: str, labels: dict[str, str], expires_in: float | None, url: str | None, service: bool) -> None:
     """Print one line to run on a device that ssh cannot reach. It installs an agent, which dials this daemon."""
     client = connect()
-    token: AgentsToken = client.post("/api/enrollment-tokens", name=name, labels=labels, expires_in=expires_in)
+    token: EnrollmentToken = client.post("/api/enrollment-tokens", name=name, labels=labels, expires_in=expires_in)
     install: Install = client.get("/api/install", token=token["token"], url=url, service=service)
     expiry = local_time(token["expires_at"])
     say(f"Run this on {name}, as the user that haul is to act as. It works once, until {expiry}.")

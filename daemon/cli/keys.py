@@ -14,7 +14,7 @@ from daemon.cli.output import local_time, print_line, print_table, say, show
 from daemon.client.http import route
 
 if TYPE_CHECKING:
-    from daemon.client.replies import AuditEntry, CreatedKey, KeysToken, KeyView
+    from daemon.client.replies import AuditEntry, CreatedKey, KeyView, SessionToken
 
 F = TypeVar("F", bound=Callable[..., Any])
 _KEY_OPTIONS = (
@@ -110,7 +110,7 @@ def revoke(key: str) -> None:
 @click.option("--minutes", type=click.FloatRange(0, min_open=True), help="Its life: 60 by default, at most a day.")
 def token(minutes: float | None) -> None:
     """Print a short-lived session token, which carries the owner's rights through the network door."""
-    made: KeysToken = connect().post("/api/admin/tokens", minutes=minutes)
+    made: SessionToken = connect().post("/api/admin/tokens", minutes=minutes)
     show(made, lambda: print_line(made["token"]))
 
 

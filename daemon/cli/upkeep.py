@@ -41,7 +41,7 @@ def verify() -> int:
 @click.command(cls=Command, example="haul doctor")
 def doctor() -> int:
     """Check the installation, devices and assistants, and say how to fix what is wrong. Exits 1 on a problem."""
-    from daemon.cli.doctor import PROBLEM, examine
+    from daemon.cli.setup.doctor import PROBLEM, examine
 
     findings = []
     for finding in examine(connect):

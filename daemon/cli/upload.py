@@ -17,6 +17,7 @@ from daemon.cli.progress import Bars
 from daemon.client.http import Client, route
 from transfer.base.cancel import Cancel
 from transfer.base.errors import HaulError, Unreachable, attempting
+from transfer.base.timing import Backoff
 from transfer.base.units import MIB
 from transfer.portable.catalog import LARGE, Catalog
 from transfer.portable.disk import BLOCK, read_blocks
@@ -27,7 +28,7 @@ from transfer.portable.tree import Tree, read_tree, settled_at
 if TYPE_CHECKING:
     from daemon.client.replies import ArtifactView, Digests, UploadView
 
-_RETRY_DELAYS = (0.2, 0.5, 1, 2, 4, 8, 15)
+_RETRIES = 7  # about half a minute in all
 # In a folder, larger files get a session of their own, so that they can resume.
 _OWN_SESSION_FROM = 16 * MIB
 _DIGESTS_PER_REQUEST = 50_000
@@ -108,14 +109,15 @@ class _Uploader:
         self._reached = False
 
     def persist(self) -> ArtifactView:
-        for delay in _RETRY_DELAYS:
+        backoff = Backoff(first=0.25, longest=15)
+        for _ in range(_RETRIES):
             try:
                 return self._run()
             except Unreachable as error:
                 if not self._reached:
                     raise
                 say(f"{error.message}; trying again")
-                time.sleep(delay)
+                time.sleep(backoff.next_delay())
         return self._run()
 
     def _run(self) -> ArtifactView:

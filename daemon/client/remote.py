@@ -2,11 +2,13 @@
 
 import socket
 import ssl
+from typing import cast
 from urllib.parse import urlsplit
 
 from daemon.client.profiles import Endpoint
-from daemon.client.urls import fingerprint_of
+from daemon.client.urls import FINGERPRINT_PREFIX
 from transfer.base.errors import Denied, Invalid, Unreachable
+from transfer.base.pinning import TlsDialer, WrongCertificate, connect_pinned, connect_unverified
 
 _CONNECT_SECONDS = 15
 # A reply may rightly take long, so a dead peer is found by keep-alive probes, in about a minute.
@@ -36,18 +38,14 @@ def _dial(url: str, context: ssl.SSLContext | None) -> socket.socket:
     return connected
 
 
-def _dial_unverified(url: str) -> tuple[socket.socket, str]:
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-    connected = _dial(url, context)
-    assert isinstance(connected, ssl.SSLSocket)
-    return connected, fingerprint_of(connected.getpeercert(binary_form=True) or b"")
+def _tls_dialer(url: str) -> TlsDialer:
+    return lambda context: cast(ssl.SSLSocket, _dial(url, context))
 
 
 def presented_fingerprint(url: str) -> str:
-    connected, fingerprint = _dial_unverified(url)
+    connected, presented = connect_unverified(_tls_dialer(url))
     connected.close()
-    return fingerprint
+    return FINGERPRINT_PREFIX + presented
 
 
 def connect_remote(url: str, endpoint: Endpoint) -> socket.socket:
@@ -56,13 +54,14 @@ def connect_remote(url: str, endpoint: Endpoint) -> socket.socket:
         if endpoint.tls_fingerprint:
             raise Invalid("tls_failed", f"{url} has no certificate to match the fingerprint", "Use https://.")
         return _dial(url, None)
-    if endpoint.tls_fingerprint or endpoint.insecure_tls:
-        connected, fingerprint = _dial_unverified(url)
-        if endpoint.insecure_tls or fingerprint == endpoint.tls_fingerprint:
-            return connected
-        connected.close()
-        message = f"the certificate of {url} is {fingerprint}, not the pinned {endpoint.tls_fingerprint}"
-        raise Denied("certificate_changed", message, "If its owner replaced it, run `haul login` again.")
+    if endpoint.insecure_tls:
+        return connect_unverified(_tls_dialer(url))[0]
+    if pinned := endpoint.tls_fingerprint:
+        try:
+            return connect_pinned(_tls_dialer(url), pinned.removeprefix(FINGERPRINT_PREFIX))
+        except WrongCertificate as error:
+            message = f"the certificate of {url} is {FINGERPRINT_PREFIX}{error.presented}, not the pinned {pinned}"
+            raise Denied("certificate_changed", message, "If its owner replaced it, run `haul login` again.") from error
     try:
         return _dial(url, ssl.create_default_context())
     except ssl.SSLCertVerificationError as error:

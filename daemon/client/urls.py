@@ -3,6 +3,8 @@
 import re
 from urllib.parse import urlsplit
 
+FINGERPRINT_PREFIX = "sha256:"
+
 
 def clean_base_url(text: str) -> str:
     """Keeps a proxy's path prefix, and drops what follows it, such as /api/mcp. Raises ValueError."""
@@ -16,14 +18,14 @@ def clean_base_url(text: str) -> str:
 
 
 def fingerprint_of(certificate_der: bytes) -> str:
-    import hashlib
+    from transfer.base.pinning import certificate_sha256
 
-    return f"sha256:{hashlib.sha256(certificate_der).hexdigest()}"
+    return FINGERPRINT_PREFIX + certificate_sha256(certificate_der)
 
 
 def clean_fingerprint(text: str) -> str:
     """Also takes the line that `openssl x509 -fingerprint -sha256` prints. Raises ValueError."""
-    digits = text.strip().lower().rpartition("=")[2].removeprefix("sha256:").replace(":", "")
+    digits = text.strip().lower().rpartition("=")[2].removeprefix(FINGERPRINT_PREFIX).replace(":", "")
     if not re.fullmatch(r"[0-9a-f]{64}", digits):
         raise ValueError("a fingerprint is sha256: and 64 hex digits, as `haul daemon status` shows it")
-    return f"sha256:{digits}"
+    return FINGERPRINT_PREFIX + digits

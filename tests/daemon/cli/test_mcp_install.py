@@ -11,8 +11,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from daemon.cli.assistant_config import HostConfig, config_file
-from daemon.cli.jsonc import Document
+from daemon.cli.setup.assistant_config import HostConfig, config_file
+from daemon.cli.setup.jsonc import Document
 from tests.support.access import new_key
 from tests.support.files import write
 from tests.support.mcp import StdioMcp

@@ -37,13 +37,13 @@ def config_file(client: str) -> str:
 class _Json:
     @staticmethod
     def parse(text: str) -> Entry:
-        from daemon.cli.jsonc import Document
+        from daemon.cli.setup.jsonc import Document
 
         return Document(text).value if text.strip() else {}
 
     @staticmethod
     def edit(text: str, path: tuple[str, ...], value: Entry | None) -> str:
-        from daemon.cli.jsonc import Document
+        from daemon.cli.setup.jsonc import Document
 
         document = Document(text if text.strip() else "{}\n")
         return document.without_member(path) if value is None else document.with_member(path, value)

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import click
 
-from daemon.cli.assistant_config import CLIENTS, HostConfig
 from daemon.cli.base import Group, connect
 from daemon.cli.keys import describe_rights, key_options, warn_about_key
-from daemon.cli.login import to_keep
 from daemon.cli.output import say, show
+from daemon.cli.setup.assistant_config import CLIENTS, HostConfig
+from daemon.cli.setup.login import to_keep
 from daemon.client.http import Client, route
 from daemon.client.launch import own_command
 from daemon.client.profiles import InstallNotes, Profile

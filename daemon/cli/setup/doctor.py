@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from daemon import __version__
-from daemon.cli.assistant_config import CLIENTS, HostConfig
+from daemon.cli.setup.assistant_config import CLIENTS, HostConfig
 from daemon.client.http import RESTART_HINT, Client, route
 from daemon.client.profiles import Profile, as_endpoint
 from daemon.config.home import Home

@@ -1,0 +1,44 @@
+"""No module imports itself by way of others, even inside a function or only for type checking."""
+
+import ast
+from graphlib import CycleError, TopologicalSorter
+from importlib.util import resolve_name
+
+from tests.support.files import make_tree
+from tests.support.programs import ROOT
+
+
+def imported_by(path, package, modules):
+    for node in ast.walk(ast.parse(path.read_bytes())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            source = resolve_name("." * node.level + (node.module or ""), package)
+            yield from (name if (name := f"{source}.{alias.name}") in modules else source for alias in node.names)
+
+
+def find_circle(root, packages):
+    modules = {
+        ".".join(path.relative_to(root).with_suffix("").parts).removesuffix(".__init__"): path
+        for package in packages
+        for path in (root / package).rglob("*.py")
+    }
+    assert modules
+    graph = {
+        name: set(imported_by(path, ".".join(path.parent.relative_to(root).parts), modules))
+        for name, path in modules.items()
+    }
+    try:
+        TopologicalSorter(graph).prepare()
+    except CycleError as error:
+        return error.args[1]
+    return []
+
+
+def test_the_source_has_none():
+    assert not find_circle(ROOT, ("daemon", "devices", "transfer"))
+
+
+def test_one_that_a_lazy_import_closes_is_found(tmp_path):
+    make_tree(tmp_path / "p", {"a.py": "from p import b", "b.py": "def f():\n    from .a import g"})
+    assert set(find_circle(tmp_path, ["p"])) == {"p.a", "p.b"}
