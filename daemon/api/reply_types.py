@@ -21,9 +21,8 @@ _PLAIN_TYPES = {"string": "str", "integer": "int", "number": "float", "boolean":
 
 
 def _class_name(schema_name: str) -> str:
-    """pydantic writes Page[JobView] as `Page_JobView_`, and where two models share a name, adds their modules."""
-    words = "_".join(schema_name.split("__")[-2:]).split("_")
-    return "".join(word[:1].upper() + word[1:] for word in words).replace("Page", "PageOf", schema_name.endswith("_"))
+    """pydantic writes Page[JobView] as `Page_JobView_`, which becomes PageOfJobView."""
+    return "Of".join(filter(None, schema_name.split("_")))
 
 
 def _annotation(schema: Schema | bool) -> str:

@@ -65,7 +65,7 @@ def fetch_options(command: F) -> F:
 
 
 def url_source(client: Client, url: str) -> dict[str, object]:
-    """This shell's tokens, proxy and endpoints count, whatever the daemon was started with."""
+    """The fields that name a URL to fetch. A local daemon also gets this shell's tokens, proxy and endpoints."""
     return {"url": url, "environment": relevant(os.environ) if client.is_local else {}}
 
 

@@ -12,7 +12,7 @@ from daemon.config.home import Home
 from devices.inventory.selector import is_fleet as is_fleet
 
 
-class Settings:
+class GlobalFlags:
     """The global flags, wherever on the command line they stood."""
 
     def __init__(self) -> None:
@@ -21,7 +21,7 @@ class Settings:
         self.connection: ConnectionSettings = {}
 
 
-settings = Settings()
+settings = GlobalFlags()
 # For each global flag but --json, the name of its value and its help.
 _CONNECTION_FLAGS = {
     "--profile": ("NAME", "Use what `haul login` saved under this name. Or HAUL_PROFILE."),
@@ -52,7 +52,7 @@ def _remember(context: click.Context, parameter: click.Parameter, value: Any) ->
 
 
 class GlobalOption(click.Option):
-    """Every command takes it, and only `haul --help` explains it."""
+    """A flag that every command takes. Apart from --json, only `haul --help` lists it."""
 
     def __init__(self, flag: str, metavar: str | None, help: str) -> None:
         super().__init__(
@@ -67,6 +67,8 @@ GLOBAL_FLAGS = {"--json": (None, "Print one JSON value."), **_CONNECTION_FLAGS}
 
 
 class Command(click.Command):
+    """A click command with an example in its help and the global flags. It refuses a single option given twice."""
+
     def __init__(self, *arguments: Any, example: str, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self.example = example
@@ -94,6 +96,8 @@ class Command(click.Command):
 
 
 class Group(Command, click.Group):
+    """A command with subcommands, which get the same features."""
+
     command_class = Command
     group_class = type
 

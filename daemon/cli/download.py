@@ -31,7 +31,10 @@ if TYPE_CHECKING:
 
 @contextmanager
 def open_content(client: Client, artifact: ArtifactView, wanted: Mapping[str, object] | None = None) -> Iterator[Reply]:
-    """All of it, or the wanted files. The daemon breaks off at damaged content, and says so when asked again."""
+    """Streams all of an artifact, or the wanted files.
+
+    At damaged content the daemon can only break off. An empty second request then gets the error that says why.
+    """
     address = route("/api/artifacts/{}", artifact["id"])
     method, part = ("POST", "contents") if wanted else ("GET", "content")
     try:

@@ -95,7 +95,9 @@ def exit_status(job: Json) -> int:
     return int(result["exit_code"])
 
 
-class _Exec(Command):
+class _ExecCommand(Command):
+    """A command that, on an unknown option, reminds the user to put `--` before the remote command."""
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         try:
             return super().parse_args(ctx, args)
@@ -107,7 +109,7 @@ class _Exec(Command):
 
 @click.command(
     "exec",
-    cls=_Exec,
+    cls=_ExecCommand,
     example="haul devices exec orin -- python3 bench.py --runs 100\nhaul devices exec all -- 'uptime; df -h ~'",
 )
 @click.argument("devices")

@@ -105,7 +105,9 @@ def _help(tool: Tool) -> str:
         if name.startswith("body.")
     ]
     paragraphs = [tool.description.removesuffix(tool.not_a_tool), f"\b\n{tool.method} {tool.path}, {as_tool}."]
-    return "\n\n".join(paragraphs + ["\n".join(["\b", "The body's fields:", *fields])] * bool(fields))
+    if fields:
+        paragraphs.append("\n".join(["\b", "The body's fields:", *fields]))
+    return "\n\n".join(paragraphs)
 
 
 def _command(name: str, tool: Tool) -> Command:
@@ -120,6 +122,8 @@ def _command(name: str, tool: Tool) -> Command:
 
 
 class _Operations(Group):
+    """The `haul api` group. It makes each subcommand from the API description when that is asked for."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return [name.replace("_", "-") for name, tool in all_operations().items() if tool.form != "protocol"]
 

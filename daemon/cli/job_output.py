@@ -16,7 +16,7 @@ def _write(stream: str, data: bytes) -> None:
 
 
 class _Lines:
-    """Holds back unfinished lines, so that devices never mix within one."""
+    """Writes each line of output after its device's name. It holds back unfinished lines, so that none are mixed."""
 
     def __init__(self, devices: list[str]) -> None:
         self._width = max(map(len, devices))

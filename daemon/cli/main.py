@@ -41,6 +41,7 @@ COMMANDS = {
 
 
 def _meant(word: str) -> str | None:
+    """The command that an unknown word most likely stands for."""
     from difflib import get_close_matches
 
     group = {**dict.fromkeys(("push", "pull", "exec"), "devices"), **dict.fromkeys(("upload", "fetch"), "artifacts")}
@@ -48,6 +49,8 @@ def _meant(word: str) -> str | None:
 
 
 class Root(Group):
+    """The top-level `haul` command. It imports a subcommand's module only when that is needed."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted(COMMANDS)
 

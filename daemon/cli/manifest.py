@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def artifact_tree(client: Client, artifact: ArtifactView, exclude: Sequence[str], name: str | None = None) -> Tree:
-    """In place of a path, each entry has its line in the manifest."""
+    """The artifact's files. They are not on this disk, so `Tree.paths` holds their line numbers in the manifest."""
     tree = Tree(name or last_part(artifact["name"], artifact["id"]))
     with client.stream("GET", route("/api/artifacts/{}/manifest", artifact["id"])) as reply:
         for number, entry in enumerate(decode_manifest(reply.read().splitlines())):

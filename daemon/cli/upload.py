@@ -65,22 +65,26 @@ def upload_stdin(client: Client, name: str) -> ArtifactView:
 
 def upload_tree(client: Client, tree: Tree, name: str, index: ContentIndex) -> ArtifactView:
     with Bars() as bars, closing(index), closing(Catalog(tree, index, Cancel())) as catalog:
-        uploader = _Uploader(client, tree, name, bars)
+        uploader = _TreeUpload(client, tree, name, bars)
         if client.is_local and _may_go_unhashed(catalog):
             try:
-                artifact = uploader.persist()
+                artifact = uploader.send()
                 catalog.learn(0, artifact["sha256"])
                 return artifact
             except HaulError as error:
-                if error.code not in ("hash_first", "no_space", "over_quota"):  # stored content needs no space
+                # The digest may show that the store has this content already, and then no space is needed.
+                if error.code not in ("hash_first", "no_space", "over_quota"):
                     raise
         _hash(catalog, bars)
         catalog.save()
-        return uploader.persist()
+        return uploader.send()
 
 
 def _may_go_unhashed(catalog: Catalog) -> bool:
-    """Hashing takes as long as the rest of a local upload, and the daemon does it anyway."""
+    """Whether this is one large file, of unknown digest and not just changed, that the daemon alone can hash.
+
+    Hashing it here as well would double the time of a local upload.
+    """
     root, tree = catalog.page(0, 1)[0], catalog.tree
     return root.size >= _OWN_SESSION_FROM and not root.sha256 and settled_at(tree.stamps[0]) < tree.listed_at_ns
 
@@ -98,7 +102,9 @@ def _hash(catalog: Catalog, bars: Bars) -> None:
     bars.clear()
 
 
-class _Uploader:
+class _TreeUpload:
+    """The upload of one file or folder, which sends only what the store lacks."""
+
     def __init__(self, client: Client, tree: Tree, name: str, bars: Bars) -> None:
         self._client = client
         self._tree = tree
@@ -108,7 +114,8 @@ class _Uploader:
         self._total = total_size(tree.entries)
         self._reached = False
 
-    def persist(self) -> ArtifactView:
+    def send(self) -> ArtifactView:
+        """Tries again when the connection is lost, provided that the daemon has answered before."""
         backoff = Backoff(first=0.25, longest=15)
         for _ in range(_RETRIES):
             try:

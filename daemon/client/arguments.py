@@ -20,7 +20,7 @@ def _from_text(text: str, types: set[str]) -> Any:
     except (ValueError, RecursionError):
         return [text] if types == {"array"} else text
     if "string" in types:
-        # Where text is allowed it stays text. Only a list of strings cannot have been meant as one.
+        # Where a string is allowed, the text stays a string, unless it is a JSON list of strings and lists are too.
         is_list = (
             "array" in types and isinstance(value, list) and value and all(isinstance(item, str) for item in value)
         )
@@ -50,7 +50,7 @@ def coerce(value: Any, schema: Schema) -> Any:
 
 
 def prepare(tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:
-    """Also moves body fields that were given at the top into `body`, and treats null as left out."""
+    """Coerces the arguments, moves body fields that were given at the top into `body`, and drops nulls."""
     properties = tool.input_schema["properties"]
     prepared = {name: value for name, value in coerce(arguments, tool.input_schema).items() if value is not None}
     if "body" not in properties and prepared.get("body") in ({}, "{}"):

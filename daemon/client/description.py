@@ -14,6 +14,8 @@ Schema = dict[str, Any]
 
 @dataclass(frozen=True)
 class Tool:
+    """One operation of the API, as the description gives it."""
+
     name: str
     method: str
     path: str

@@ -33,8 +33,8 @@ RESTART_HINT = "After an upgrade, run `haul daemon restart`; jobs go on in the n
 _RESTART_SECONDS = 10
 
 
-class Refused(HaulError):
-    """The daemon's own error, as it came."""
+class DaemonError(HaulError):
+    """An error that the daemon answered with, or an answer that no haul daemon would give."""
 
 
 def route(template: str, *values: str) -> str:
@@ -100,17 +100,21 @@ def _as_json(body: bytes) -> Json:
     try:
         value: Json = json.loads(body)
     except ValueError as error:
-        raise Refused("http_error", "the server's reply is not JSON", "Check that it is a haul daemon.") from error
+        raise DaemonError("http_error", "the server's reply is not JSON", "Check that it is a haul daemon.") from error
     return value
 
 
 class Client:
-    """Starts the local daemon if need be. A daemon that stops later is not started again, unless `restart` is set."""
+    """Makes requests to one daemon, each on a connection of its own. Failures are raised as HaulError.
+
+    With `start`, the first request starts the local daemon if need be. With `restart`, later ones do too.
+    """
 
     def __init__(self, home: Home, endpoint: Endpoint, *, start: bool = True, restart: bool = False) -> None:
         self.home = home
         self.endpoint = endpoint
-        # Whether the daemon will use this process's files for it. For a key, they travel through the store.
+        # True for the owner on the local socket, whose files the daemon reads and writes directly.
+        # Everyone else's files travel through the store.
         self.is_local = not (endpoint.base_url or endpoint.api_key)
         self._may_start = start and not endpoint.base_url
         self._restart = restart
@@ -259,9 +263,9 @@ class Client:
 
 def _refusal(status: int, body: bytes) -> HaulError:
     try:
-        return Refused(**json.loads(body)["error"])
+        return DaemonError(**json.loads(body)["error"])
     except (ValueError, LookupError, TypeError):
-        return Refused(
+        return DaemonError(
             "http_error",
             f"the server answered {status}: {body[:200].decode(errors='replace')}",
             "Check that it is a haul daemon.",

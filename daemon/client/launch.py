@@ -18,7 +18,10 @@ _STOP_SECONDS = 30
 
 
 def running_pid(home: Home) -> int | None:
-    """A daemon's, though it may be starting or stopping. Unlike connecting, asking does not make systemd start one."""
+    """The pid of this home's daemon, even one that is starting or stopping.
+
+    It is read from the lock file, since connecting to the socket would make systemd start a daemon.
+    """
     with suppress(FileNotFoundError), open(home.state("daemon.lock")) as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -44,7 +47,7 @@ def stop_daemon(home: Home) -> int | None:
 
 
 def own_command() -> list[str]:
-    """Absolute, for a service manager or an assistant, which have another PATH."""
+    """The command that runs this haul, by absolute path: a service manager or an assistant has another PATH."""
     script = os.path.abspath(sys.argv[0])
     return [script] if os.path.basename(script) == "haul" else [sys.executable, "-P", "-m", "daemon"]
 
@@ -71,8 +74,8 @@ def start_daemon(home: Home, answers: Callable[[], bool]) -> None:
 
 
 def _spawn(home: Home) -> "subprocess.Popen[bytes]":
-    clients_own = {f"HAUL_{name.upper()}" for name in CLEANERS}
-    env = {name: value for name, value in os.environ.items() if name not in clients_own}
+    client_only = {f"HAUL_{name.upper()}" for name in CLEANERS}
+    env = {name: value for name, value in os.environ.items() if name not in client_only}
     if home.root:
         env["HAUL_HOME"] = home.root
     with open(home.state("start.log"), "w") as log:

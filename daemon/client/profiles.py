@@ -26,7 +26,8 @@ def _clean_profile_name(text: str) -> str:
     return text.strip()
 
 
-# Each is a flag, a HAUL_ variable and, but for `profile`, a field of a profile. These raise ValueError.
+# For each setting, the function that tidies its value or raises ValueError. A setting can come from a flag, from a
+# HAUL_ variable or, except for `profile` itself, from a profile.
 CLEANERS = {
     "profile": _clean_profile_name,
     "base_url": clean_base_url,
@@ -60,6 +61,8 @@ class SavedProfile(ConnectionSettings, InstallNotes):
 
 
 class Endpoint(NamedTuple):
+    """A daemon to talk to, the credential to show it, and how to check its certificate."""
+
     base_url: str | None = None  # None for the local daemon's socket
     api_key: str | None = None
     token: str | None = None
@@ -72,7 +75,7 @@ class Endpoint(NamedTuple):
 
 
 class Profile:
-    """A file that only its owner can read."""
+    """A saved endpoint with its credential, in a file that only its owner can read."""
 
     def __init__(self, home: Home, name: str) -> None:
         self._home = home
@@ -84,7 +87,7 @@ class Profile:
         return os.path.exists(self.path)
 
     def load(self) -> SavedProfile:
-        """Never empty-handed: a profile without its credential must not pass for the owner."""
+        """Raises unless the profile holds a credential: with none, a local command would act as the owner."""
         if not self.exists:
             hint = f"`haul login --profile {self.name}` or `haul mcp install` makes one."
             raise NotFound("no_such_profile", f"there is no profile {self.name!r} ({self.path})", hint)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from daemon.client.headers import MCP_VERSION_HEADER
-from daemon.client.http import Client, Json, Refused
+from daemon.client.http import Client, DaemonError, Json
 from daemon.client.toolsets import FULL, endpoint_of
 from transfer.base.errors import HaulError, Invalid
 
@@ -16,6 +16,8 @@ _VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
 
 
 class Outcome(NamedTuple):
+    """What a tool call gave: the operation's reply, or an error."""
+
     value: Json
     is_error: bool
 
@@ -60,7 +62,7 @@ def exchange(client: Client, toolset: str, message: Json, negotiated: str | None
                 while "method" in (answer := reply.json_message()):
                     yield answer
                 yield answer
-    except Refused as error:
+    except DaemonError as error:
         if not isinstance(error.code, int):  # a number is the protocol's own error, and not one of haul's
             raise
         yield {"error": {"code": error.code, "message": error.message, **error.details}}

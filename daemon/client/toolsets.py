@@ -12,7 +12,7 @@ PURPOSES = {
     "device-ops": "A short list for moving files and running commands.",
     "benchmark-ops": "A short list for running benchmarks and reading their results.",
 }
-# An operation says which curated toolsets hold it. Without these, a toolset would be of no use.
+# Each operation names the curated toolsets that hold it. A toolset is served only if these tools of it exist.
 _ESSENTIAL = {
     "device-ops": "get_devices post_devices_id_push post_devices_id_pull post_devices_id_exec get_jobs_id",
     "benchmark-ops": "get_benchmark_types get_models post_models get_job_definitions post_job_definitions"

@@ -45,6 +45,8 @@ AbsolutePath = Annotated[str, AfterValidator(_absolute)]
 
 
 class DoorSettings(Section):
+    """The settings of the network door, which is the TCP port that the daemon serves beside its local socket."""
+
     listen: Annotated[tuple[str, int] | None, BeforeValidator(parse_listen)] = (_LOOPBACK, DEFAULT_PORT)
     public_url: Annotated[str, AfterValidator(clean_base_url)] | None = None
     tls: bool = False

@@ -7,4 +7,6 @@ from daemon.config.section import Section
 
 
 class FileSettings(Section):
+    """The workstation folders within which keys may name local paths."""
+
     roots: list[AbsolutePath] = Field(default=["~"], validate_default=True)

@@ -10,6 +10,8 @@ MAX_SOCKET_PATH = 100
 
 
 class Home:
+    """The folders of haul's config and state: both in HAUL_HOME if that is set, or else the platform's usual ones."""
+
     def __init__(self, root: str | None = None) -> None:
         root = root or os.environ.get("HAUL_HOME")
         self.root = os.path.abspath(os.path.expanduser(root)) if root else None

@@ -15,6 +15,8 @@ from transfer.base.errors import Invalid
 
 
 class Config(DoorSettings):
+    """The whole of `config.toml`: the network door's keys at the top, and a table for each other subject."""
+
     devices: DeviceSettings = DeviceSettings()
     fetch: FetchSettings = FetchSettings()
     files: FileSettings = FileSettings()

@@ -11,5 +11,7 @@ MAX_DAYS = 36_500
 
 
 class StoreSettings(Section):
+    """The store's size limit in bytes, and the days for which an ended job is kept."""
+
     quota: Annotated[int, Field(gt=0, strict=True), BeforeValidator(size_from_text)] | None = None
     job_days: float = Field(default=30, ge=0, le=MAX_DAYS)

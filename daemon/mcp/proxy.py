@@ -1,4 +1,4 @@
-"""`haul mcp --remote`: passes each message on stdin to the daemon's own endpoint. That keeps no session to lose."""
+"""`haul mcp --remote`: passes each message on stdin to the daemon's MCP endpoint, which keeps no session state."""
 
 import json
 import sys
@@ -14,6 +14,8 @@ _PARSE_ERROR, _INVALID_REQUEST, _SERVER_ERROR = -32700, -32600, -32000
 
 
 class Proxy:
+    """Carries MCP messages between stdio and the daemon, with a thread for each call in progress."""
+
     def __init__(self, client: Client, toolset: str) -> None:
         self._client = client
         self._toolset = toolset
@@ -58,7 +60,7 @@ class Proxy:
 
 
 def _as_answer(request: Json, error: HaulError) -> Json:
-    """A model reads a tool's result, and seldom sees a protocol error."""
+    """A failed tool call is answered with a result, since hosts seldom show a protocol error to the model."""
     if request.get("method") == "tools/call":
         return {"result": {**Outcome.failure(error).as_result(), "resultType": "complete"}}
     return {"error": {"code": _SERVER_ERROR, "message": f"{error.message}. {error.hint}", "data": error.describe()}}

@@ -23,7 +23,10 @@ _MAX_CALLS_AT_ONCE = 256
 
 
 def _capabilities(client: Client) -> list[str] | None:
-    """None lists every tool: for the owner, or so that a call can tell the model what is wrong."""
+    """What the key may do, or None to list every tool.
+
+    None is for the owner, and also for a key that cannot be checked: the first call then tells the model why.
+    """
     with suppress(HaulError):
         if client.endpoint.api_key:
             who: Identity = client.get("/api/whoami")

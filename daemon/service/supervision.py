@@ -43,7 +43,10 @@ def refuse_waiting_callers(error: HaulError) -> None:
 
 
 class Supervisor:
-    """Does nothing where there is no systemd. Its variables leave the environment, so that no child acts on them."""
+    """The daemon's link to the systemd that started it. Without systemd it does nothing.
+
+    It takes systemd's variables out of the environment, so that no child process acts on them.
+    """
 
     def __init__(self) -> None:
         self.listener = passed_socket()
@@ -71,7 +74,7 @@ def stderr_is_the_journal() -> bool:
 
 
 class JournalFormatter(logging.Formatter):
-    """The journal adds the time, and reads each line's priority from its start."""
+    """Formats log lines for systemd's journal, which adds the time and reads the priority from a line's start."""
 
     def format(self, record: logging.LogRecord) -> str:
         priority = _PRIORITIES.get(record.levelno, _ERROR_PRIORITY)

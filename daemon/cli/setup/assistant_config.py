@@ -13,8 +13,8 @@ from transfer.base.errors import Invalid, attempting
 CLIENTS = ("claude-code", "claude-desktop", "codex", "cursor", "gemini", "vscode")
 SERVER = "haul"
 _TABLES = {"codex": "mcp_servers", "vscode": "servers"}
-_TYPED = ("claude-code", "vscode")
-# An earlier entry's way of reaching haul goes. The user's other settings for it stay.
+_TYPED = ("claude-code", "vscode")  # their entries must name a `type`
+# The keys of an entry that say how to reach haul. An install drops these, and keeps the user's other settings.
 _TRANSPORT_KEYS = ("type", "url", "httpUrl", "headers", "http_headers", "bearer_token_env_var")
 _BOM = "\ufeff"
 Entry = dict[str, Any]
@@ -34,7 +34,9 @@ def config_file(client: str) -> str:
     return os.path.abspath(os.path.expanduser(os.path.join(*parts)))
 
 
-class _Json:
+class _JsonFormat:
+    """Reads and edits a config file in JSON, which may have comments. An edit with no value removes the entry."""
+
     @staticmethod
     def parse(text: str) -> Entry:
         from daemon.cli.setup.jsonc import Document
@@ -49,7 +51,9 @@ class _Json:
         return document.without_member(path) if value is None else document.with_member(path, value)
 
 
-class _Toml:
+class _TomlFormat:
+    """Reads and edits a config file in TOML. An edit with no value removes the entry."""
+
     @staticmethod
     def parse(text: str) -> Entry:
         import tomllib
@@ -81,13 +85,13 @@ class _Toml:
 
 
 class HostConfig:
-    """Every edit is parsed again, and refused unless all else in the file means what it did."""
+    """An assistant's config file. An edit is refused unless the rest of the file still parses to the same values."""
 
     def __init__(self, client: str) -> None:
         self.path = config_file(client)
         self._client = client
         self._table = _TABLES.get(client, "mcpServers")
-        self._format = _Toml if self.path.endswith(".toml") else _Json
+        self._format = _TomlFormat if self.path.endswith(".toml") else _JsonFormat
         text, self._mode = "", 0o600
         with self._refusing():
             with attempting(f"read {self.path}"), suppress(FileNotFoundError), open(self.path, "rb") as file:

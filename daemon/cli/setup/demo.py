@@ -26,7 +26,9 @@ def _narrate(text: str, **style: Any) -> None:
     click.secho(text, err=settings.json, **style)
 
 
-class _Shell:
+class _DemoTerminal:
+    """Prints each of the demo's commands, and runs it in the throwaway home."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._env = {name: value for name, value in os.environ.items() if not name.startswith("HAUL_")}
@@ -56,7 +58,7 @@ class _Shell:
         return done.stdout
 
 
-def _tour(shell: _Shell, folder: Path) -> None:
+def _tour(shell: _DemoTerminal, folder: Path) -> None:
     model = random.randbytes(_MODEL_SIZE)
     (folder / "model.bin").write_bytes(model)
     edited = model[:MIB] + b"a small edit" + model[MIB:]
@@ -92,7 +94,7 @@ def _tour(shell: _Shell, folder: Path) -> None:
 def demo() -> None:
     """Upload, push, exec and pull for real, with a throwaway home and a local device."""
     with tempfile.TemporaryDirectory(prefix="haul-demo-", ignore_cleanup_errors=True) as folder:
-        shell = _Shell(Path(folder))
+        shell = _DemoTerminal(Path(folder))
         try:
             _tour(shell, Path(folder))
         finally:

@@ -101,7 +101,7 @@ def _service(home: Home, subject: str) -> Findings:
         yield Finding(subject, WARNING, "it serves another home than this command's", _INSTALL)
     else:
         yield from list(_service_faults(subject)) or [Finding(subject, OK, "installed and active")]
-        yield from _services_agent("service's ssh-agent")
+        yield from _service_ssh_agent("service's ssh-agent")
 
 
 def _service_faults(subject: str) -> Findings:
@@ -117,7 +117,7 @@ def _service_faults(subject: str) -> Findings:
         yield Finding(subject, WARNING, "lingering is off, so it stops when you log out", fix)
 
 
-def _services_agent(subject: str) -> Findings:
+def _service_ssh_agent(subject: str) -> Findings:
     kept, own = installed_agent_socket(), os.environ.get("SSH_AUTH_SOCK", "")
     if kept and ends_at_logout(kept):
         yield Finding(subject, WARNING, f"the unit names {kept}, which goes at logout", _INSTALL)
@@ -229,7 +229,7 @@ def examine(connect: Callable[[], Client]) -> Findings:
         yield from _checked(subject, partial(check, home))
     yield from _checked("ssh", _ssh)
     yield from (found := _checked("daemon", lambda subject: _daemon(connect(), subject)))
-    yield from _checked("service", partial(_service, home))  # only now, as that request may have started it
+    yield from _checked("service", partial(_service, home))  # after the request, which may have started it
     answers = found[0].level != PROBLEM
     if answers:
         yield from _checked("devices", partial(_devices, connect()))

@@ -12,7 +12,9 @@ _GAP = re.compile(r"[\s,:]*")
 _DECODER = json.JSONDecoder()
 
 
-class _Member(NamedTuple):
+class _JsonMember(NamedTuple):
+    """A `"name": value` pair of an object, and its positions in the text."""
+
     name: str
     start: int
     value_start: int
@@ -20,7 +22,7 @@ class _Member(NamedTuple):
 
 
 def _blanked(pattern: re.Pattern[str], text: str) -> str:
-    """Spaces stand in for what is not a string, so that all positions stay."""
+    """Replaces each match with spaces, unless it is a JSON string. All else keeps its position."""
     return pattern.sub(lambda found: found[0] if found[0][0] == '"' else re.sub(r"[^\r\n]", " ", found[0]), text)
 
 
@@ -30,7 +32,7 @@ def _skip_gap(text: str, position: int) -> int:
 
 
 class Document:
-    """Raises ValueError unless the text is an object."""
+    """The text of a JSON object that may have comments. Making one from any other text raises ValueError."""
 
     def __init__(self, text: str) -> None:
         self._text = text
@@ -73,7 +75,10 @@ class Document:
             start = own_line
         if len(members) == 1 and not (text[opening + 1 : start] + text[member.end : closing]).strip(", \t\r\n"):
             return text[: opening + 1] + text[closing:]
-        for first, last in sorted([(start, member.end), (comma, comma + 1)][: 1 + (comma >= 0)], reverse=True):
+        cuts = [(start, member.end)]
+        if comma >= 0:
+            cuts.append((comma, comma + 1))
+        for first, last in sorted(cuts, reverse=True):
             text = text[:first] + text[last:]
         return text
 
@@ -81,7 +86,7 @@ class Document:
         line = self._text[self._text.rfind("\n", 0, position) + 1 : position]
         return line[: len(line) - len(line.lstrip(" \t"))]
 
-    def _object_at(self, path: Sequence[str]) -> tuple[int, list[_Member], int]:
+    def _object_at(self, path: Sequence[str]) -> tuple[int, list[_JsonMember], int]:
         """Where it opens, its members, and where it closes. Of members with one name, the last counts."""
         strict = self._strict
         if path:
@@ -92,6 +97,6 @@ class Document:
         while strict[position] != "}":
             name, name_end = _DECODER.raw_decode(strict, position)
             value_start = _skip_gap(strict, name_end)
-            members.append(_Member(name, position, value_start, _DECODER.raw_decode(strict, value_start)[1]))
+            members.append(_JsonMember(name, position, value_start, _DECODER.raw_decode(strict, value_start)[1]))
             position = _skip_gap(strict, members[-1].end)
         return opening, members, position

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _MAX_SECRET_LINE = 1000
 
 
-def to_keep(endpoint: Endpoint) -> Endpoint:
+def endpoint_to_save(endpoint: Endpoint) -> Endpoint:
     """--insecure-tls is never saved. The certificate that it lets in now is pinned instead."""
     url = endpoint.base_url or ""
     if endpoint.insecure_tls and url.startswith("https://"):
@@ -67,7 +67,7 @@ def login() -> None:
 
     It asks for the key or token, or reads it from stdin. Without --profile, every later command uses it.
     """
-    profile, endpoint = _chosen_profile(), to_keep(as_endpoint(given_settings(settings.connection)))
+    profile, endpoint = _chosen_profile(), endpoint_to_save(as_endpoint(given_settings(settings.connection)))
     secret = endpoint.credential or _ask_for_secret()
     endpoint, who = _sign_in(endpoint._replace(api_key=secret, token=None))
     profile.save(endpoint._replace(api_key=None, token=secret) if who["is_owner"] else endpoint)

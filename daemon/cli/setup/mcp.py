@@ -15,7 +15,7 @@ from daemon.cli.base import Group, connect
 from daemon.cli.keys import describe_rights, key_options, warn_about_key
 from daemon.cli.output import say, show
 from daemon.cli.setup.assistant_config import CLIENTS, HostConfig
-from daemon.cli.setup.login import to_keep
+from daemon.cli.setup.login import endpoint_to_save
 from daemon.client.http import Client, route
 from daemon.client.launch import own_command
 from daemon.client.profiles import InstallNotes, Profile
@@ -138,14 +138,23 @@ def install(client: str, toolset: str, remote: bool, **options: object) -> None:
     _check_toolset(toolset, remote)
     daemon, config = connect(), HostConfig(client)
     profile = Profile(daemon.home, f"mcp-{client}")
-    command = [*own_command(), "mcp", "--profile", profile.name, "--toolset", toolset, *["--remote"] * remote]
+    command = [
+        *own_command(),
+        "mcp",
+        "--profile",
+        profile.name,
+        "--toolset",
+        toolset,
+    ]
+    if remote:
+        command.append("--remote")
     env = {name: os.environ[name] for name in _INHERITED if os.environ.get(name)}
     env |= {"HAUL_HOME": daemon.home.root} if daemon.home.root else {}
     config.with_entry(command, env)  # a file that cannot take it is refused before a key is made
     notes = _notes(profile)
     options = _key_options(notes.get("key_options", {}), options)
     key = _assistants_key(daemon, profile.name, options)
-    endpoint = to_keep(daemon.endpoint)._replace(api_key=key.secret, token=None)
+    endpoint = endpoint_to_save(daemon.endpoint)._replace(api_key=key.secret, token=None)
     had_table = notes.get("had_table", config.has_table)
     profile.save(endpoint, InstallNotes(key_id=key.id, key_options=options, had_table=had_table))
     config = HostConfig(client)  # a running client may have written it meanwhile
@@ -186,4 +195,4 @@ def uninstall(client: str) -> None:
         profile.remove()
     message = f"Removed haul from {config.path}." if config.has_entry else f"haul is not in {config.path}."
     result = {"client": client, "file": config.path, "removed": config.has_entry, "key_revoked": revoked}
-    show(result, lambda: say(message + " Its key is revoked." * revoked))
+    show(result, lambda: say(f"{message} Its key is revoked." if revoked else message))

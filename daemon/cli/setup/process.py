@@ -65,7 +65,7 @@ def restart() -> None:
     if not client.is_local:
         hint = "Run it on the daemon's machine, without a key, a profile or --base-url."
         raise Invalid("not_local", "only the daemon's own user can restart it", hint)
-    load_config(client.home.config_file)  # a running daemon is not given up for one that cannot start
+    load_config(client.home.config_file)  # fails on a bad config before the running daemon is stopped
     stop_daemon(client.home)
     revive_socket(client.home)
     found: Status = client.get("/api/admin/status")  # systemd starts it for this request, or else the client does

@@ -50,7 +50,7 @@ def install() -> None:
 
     home = Home()
     units = render_units(home, own_command())
-    load_config(home.config_file)  # a running daemon is not given up for one that cannot start
+    load_config(home.config_file)  # fails on a bad config before the running daemon is stopped
     require_systemd()
     home.create()
     for name, text in units.items():

@@ -11,7 +11,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from .settings import Settings
+from .settings import AgentSettings
 
 _STOP_SECONDS = 5
 
@@ -40,7 +40,7 @@ def write_durably(path: str, data: bytes, mode: int = 0o600) -> None:
     sync_folders(os.path.dirname(path))
 
 
-class Folder:
+class AgentFolder:
     """The program, settings, log and lock of one agent."""
 
     def __init__(self, path: str) -> None:
@@ -52,12 +52,12 @@ class Folder:
         self._settings = f"{path}/settings.json"
         self._pid = f"{path}/pid"
 
-    def save(self, settings: Settings) -> None:
+    def save(self, settings: AgentSettings) -> None:
         write_durably(self._settings, json.dumps(settings._asdict()).encode())
 
-    def load(self) -> Settings:
+    def load(self) -> AgentSettings:
         with open(self._settings) as file:
-            return Settings(**json.load(file))
+            return AgentSettings(**json.load(file))
 
     def _lock(self) -> int | None:
         fd = os.open(self._pid, os.O_RDWR | os.O_CREAT, 0o600)

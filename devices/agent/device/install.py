@@ -10,8 +10,8 @@ import time
 from contextlib import suppress
 
 from . import service
-from .folder import Folder, write_durably
-from .settings import ENROLL_ROUTE, Refused, Settings, read_json
+from .folder import AgentFolder, write_durably
+from .settings import ENROLL_ROUTE, AgentSettings, Refused, read_json
 
 NO_SERVICE = "--no-service"
 _CONNECT_SECONDS = 20
@@ -21,13 +21,13 @@ def install(program: str, url: str, *options: str) -> int:
     """The options are the certificate's SHA-256, if it is pinned, and NO_SERVICE. The token comes on stdin."""
     pin = next((option for option in options if option != NO_SERVICE), "")
     home = os.path.expanduser("~")
-    folder = Folder(f"{home}/.local/share/haul-agent-{hashlib.sha256((pin or url).encode()).hexdigest()[:8]}")
+    folder = AgentFolder(f"{home}/.local/share/haul-agent-{hashlib.sha256((pin or url).encode()).hexdigest()[:8]}")
     try:
         # The token works once, so what may fail here is tried first.
         os.makedirs(folder.path, 0o700, exist_ok=True)
         with open(program, "rb") as file:
             write_durably(folder.program, file.read())
-        name, settings = _enroll(Settings(url, pin, False, home), sys.stdin.readline().strip())
+        name, settings = _enroll(AgentSettings(url, pin, False, home), sys.stdin.readline().strip())
         folder.save(settings)
         folder.stop_agent()
         with suppress(FileNotFoundError):
@@ -44,7 +44,7 @@ def install(program: str, url: str, *options: str) -> int:
     return 0
 
 
-def _enroll(settings: Settings, token: str) -> tuple[str, Settings]:
+def _enroll(settings: AgentSettings, token: str) -> tuple[str, AgentSettings]:
     connection, response = settings.request("POST", ENROLL_ROUTE, token, {"Content-Length": "0"})
     with connection, response:
         reply = read_json(response)

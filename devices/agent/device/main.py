@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-from .folder import Folder
+from .folder import AgentFolder
 from .install import install
 from .relay import run
 
@@ -15,6 +15,6 @@ def main() -> int:
     if arguments:
         return install(program, *arguments)
     try:
-        return run(Folder(os.path.dirname(os.path.abspath(program))))
+        return run(AgentFolder(os.path.dirname(os.path.abspath(program))))
     except (OSError, ValueError, TypeError) as error:
         sys.exit(f"haul: cannot run the agent: {error}. Enrol the device again.")

@@ -20,8 +20,8 @@ from logging.handlers import RotatingFileHandler
 from typing import Callable
 from urllib.parse import quote
 
-from .folder import Folder
-from .settings import EXIT_REVOKED, LINK_ROUTE, PYTHON_HEADER, REVOKED, STALL_HEADER, Refused, Settings
+from .folder import AgentFolder
+from .settings import EXIT_REVOKED, LINK_ROUTE, PYTHON_HEADER, REVOKED, STALL_HEADER, AgentSettings, Refused
 from .websocket import BLOCK, WebSocket, upgrade_headers
 
 _FIRST_DELAY, _MAX_DELAY = 0.2, 8.0
@@ -31,7 +31,7 @@ _MAX_LOG = 256 * 1024
 log = logging.getLogger("haul-agent")
 
 
-def run(folder: Folder) -> int:
+def run(folder: AgentFolder) -> int:
     """Returns only once the device has been removed."""
     settings = folder.load()
     if not folder.claim():
@@ -58,7 +58,7 @@ def run(folder: Folder) -> int:
         delay = min(delay * 1.5, _MAX_DELAY)
 
 
-def _serve(settings: Settings, folder: Folder) -> str:
+def _serve(settings: AgentSettings, folder: AgentFolder) -> str:
     """Returns why the connection ended."""
     headers, accept = upgrade_headers()
     headers[PYTHON_HEADER] = quote(os.fsencode(sys.executable))

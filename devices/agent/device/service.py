@@ -10,7 +10,7 @@ import subprocess
 import sys
 from contextlib import suppress
 
-from .folder import Folder, sync_folders, write_durably
+from .folder import AgentFolder, sync_folders, write_durably
 from .settings import EXIT_REVOKED
 
 _UNIT = """[Unit]
@@ -33,7 +33,7 @@ WantedBy={target}
 """
 
 
-def _command(folder: Folder) -> list[str]:
+def _command(folder: AgentFolder) -> list[str]:
     return [sys.executable, "-I", folder.program]
 
 
@@ -57,7 +57,7 @@ def _output(*command: str) -> str:
     return done.stdout.strip()
 
 
-def start(folder: Folder, home: str, as_service: bool) -> str:
+def start(folder: AgentFolder, home: str, as_service: bool) -> str:
     """Returns what the user should know."""
     refusal = ""
     if as_service and os.path.isdir("/run/systemd/system"):
@@ -73,7 +73,7 @@ def start(folder: Folder, home: str, as_service: bool) -> str:
     )
 
 
-def _start_unit(folder: Folder, home: str) -> str:
+def _start_unit(folder: AgentFolder, home: str) -> str:
     system, name = os.geteuid() == 0, f"{folder.name}.service"
     units = "/etc/systemd/system" if system else f"{home}/.config/systemd/user"
     systemctl = ["systemctl"] if system else ["systemctl", "--user"]

@@ -37,7 +37,9 @@ def read_json(response: http.client.HTTPResponse) -> Any:
     return json.loads(response.read(_MAX_REPLY))
 
 
-class Settings(NamedTuple):
+class AgentSettings(NamedTuple):
+    """The content of the agent's `settings.json`: where its daemon is, how to recognise it, and the credential."""
+
     url: str
     pin: str  # the SHA-256 of the daemon's certificate; empty if a proxy's is seen instead
     renewable: bool  # a certificate that the device's authorities vouch for will do as well

@@ -40,7 +40,10 @@ def encode_frame(opcode: int, payload: bytes, key: bytes) -> bytes:
 
 
 class WebSocket:
-    """Raises OSError when the connection ends, or has carried nothing for `patience` seconds."""
+    """A WebSocket over a connection whose upgrade is done.
+
+    Its methods raise OSError when the connection ends, or has carried nothing for `patience` seconds.
+    """
 
     def __init__(self, connection: socket.socket, patience: float) -> None:
         connection.setblocking(False)
