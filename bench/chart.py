@@ -9,6 +9,7 @@ from bench.rows import Row
 _ROOT = Path(__file__).parents[1]
 _SUITES = ("cold", "delta", "weights", "folders", "fleet", "commands", "intake")
 _LEFT, _UNIT, _STEP, _TOP = 470, 140, 24, 40
+_COLOUR = "#4a78a8"
 
 
 def _is_charted(row: Row) -> bool:
@@ -18,10 +19,9 @@ def _is_charted(row: Row) -> bool:
 def _bar(number: int, row: Row) -> str:
     ratio, y = row.haul / row.peer, _TOP + number * _STEP
     label = escape(f"{row.work} / {row.peer_name}".replace("`", ""))
-    colour = "#2b7a4b" if ratio <= 1 else "#b5651d"
     return (
         f'<text x="{_LEFT - 8}" y="{y + 13}" text-anchor="end">{label}</text>'
-        f'<rect x="{_LEFT}" y="{y}" width="{ratio * _UNIT:.0f}" height="17" fill="{colour}"/>'
+        f'<rect x="{_LEFT}" y="{y}" width="{ratio * _UNIT:.0f}" height="17" fill="{_COLOUR}"/>'
         f'<text x="{_LEFT + max(ratio, 1) * _UNIT + 6:.0f}" y="{y + 13}">{ratio:.2f}</text>'
     )
 
