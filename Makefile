@@ -50,6 +50,7 @@ soak: compiled
 api: .venv/ready
 	$(BIN)/python -m daemon.api.openapi
 	$(BIN)/python -m daemon.api.reference docs/tools.md
+	$(BIN)/python -m daemon.api.reply_types
 
 # As an installed haul is. With PYTHONDONTWRITEBYTECODE set, every process would compile the source again.
 compiled: .venv/ready
