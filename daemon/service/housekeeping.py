@@ -17,6 +17,7 @@ from transfer.base.cancel import Cancel
 from transfer.base.errors import Cancelled
 from transfer.portable.disk import remove_tree
 from transfer.portable.staging import EXPIRY_SECONDS, locked_if_idle
+from transfer.sources.history import FetchHistory
 from transfer.store.ranges import covered
 from transfer.store.records import timestamp
 
@@ -139,12 +140,8 @@ class Collection:
 
     def _records(self) -> None:
         """Forgets old fetches and chunk lists. That frees no bytes, since a database keeps its pages for new rows."""
-        db, cutoff = self._daemon.db, self._cutoff(self._age_of_unclaimed())
-        rows = "FROM fetched WHERE fetched_at < ? AND sha256 NOT IN (SELECT sha256 FROM artifact_blobs)"
-        if self._dry_run:
-            self._counts["records"] += db.value(f"SELECT count(*) {rows}", cutoff)
-        else:
-            self._counts["records"] += db.even_if_full(lambda: db.run(f"DELETE {rows}", cutoff))
+        cutoff = self._cutoff(self._age_of_unclaimed())
+        self._counts["records"] += FetchHistory(self._daemon.db).expire(cutoff, self._dry_run)
         for sha256 in self._daemon.chunks.unused_for(_CHUNK_LIST_SECONDS):
             self._counts["records"] += 1
             if not self._dry_run:

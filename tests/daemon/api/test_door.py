@@ -72,7 +72,8 @@ from daemon.config.home import Home
 for extra in ({}, {"allow_plain_http": True}, {"tls": True}, {"tls": True, "public_url": "https://Lab.example/haul/"}):
     door = Door(DoorSettings(listen="0.0.0.0:0", **extra), Home(sys.argv[1]))
     door.open()
-    print(door.problem or f"{door.base_url} loopback={door.loopback_only} named={door.answers_to('lab.example')}")
+    loopback = door.status.loopback_only
+    print(door.problem or f"{door.base_url} loopback={loopback} named={door.answers_to('lab.example')}")
 """
 
 
