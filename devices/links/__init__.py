@@ -1,1 +1,1 @@
-"""Links: each gives a byte pipe to a POSIX `sh` on a device."""
+"""Links: the ways to start a command on a device. `link.py` has the contract, and `registry.py` lists them."""

@@ -1,11 +1,11 @@
 """Meeting a host for the first time: its key's fingerprint, and adding it to the user's known hosts."""
 
 import os
-import subprocess
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from devices.links.pipe import run_briefly
 from devices.links.ssh import Ssh
 from devices.links.ssh_options import as_flags
 from transfer.base.errors import attempting
@@ -19,7 +19,7 @@ class HostKey:
     known_hosts_line: str
 
 
-def offered_key(ssh: Ssh, timeout: float) -> HostKey | None:
+async def offered_key(ssh: Ssh, timeout: float) -> HostKey | None:
     """Lets ssh itself record the key in a scratch file, so that jump hosts and aliases apply. It does not sign in."""
     with tempfile.NamedTemporaryFile("r") as scratch:
         options = [
@@ -28,14 +28,19 @@ def offered_key(ssh: Ssh, timeout: float) -> HostKey | None:
             "CheckHostIP=no",
             "PreferredAuthentications=none",
         ]
-        ssh.run([*as_flags(options), *ssh.session_flags(prefer_aes=False)], "true", timeout)
+        await ssh.run([*as_flags(options), *await ssh.session_flags(prefer_aes=False)], "true", timeout)
         line = scratch.readline()
-        listed = subprocess.run(["ssh-keygen", "-lf", scratch.name], capture_output=True, text=True, check=False)
-    return HostKey(listed.stdout.split()[1], line) if line and listed.returncode == 0 else None
+        listed = await run_briefly(["ssh-keygen", "-lf", scratch.name])
+    return HostKey(listed.output.split()[1], line) if line and listed.status == 0 else None
 
 
-def trust(ssh: Ssh, key: HostKey) -> None:
-    path = Path(os.path.expanduser(ssh.settings()["userknownhostsfile"].split()[0]))
+async def trust(ssh: Ssh, key: HostKey) -> None:
+    settings = await ssh.settings()
+    _append(settings["userknownhostsfile"].split()[0], key)
+
+
+def _append(known_hosts: str, key: HostKey) -> None:
+    path = Path(os.path.expanduser(known_hosts))
     with attempting(f"add the host key to {path}"):
         path.parent.mkdir(0o700, parents=True, exist_ok=True)
         unfinished_line = path.exists() and path.read_bytes()[-1:] not in (b"", b"\n")

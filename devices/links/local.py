@@ -1,10 +1,13 @@
-"""The `local:` link: the workstation as its own device. `local:DIR` makes DIR the device's home."""
+"""The `local:` link: the workstation as its own device."""
 
 import os
 import re
+import sys
 
 from devices.inventory.devices import Device
-from devices.links.pipe import ProcessPipe
+from devices.links.link import Link
+from devices.links.pipe import Pipe, ProcessPipe
+from devices.links.registry import link_type
 from transfer.base.errors import Invalid
 
 PREFIX = "local:"
@@ -16,15 +19,22 @@ def _home(target: str) -> str:
 
 def workstation_path(device: Device, path: str) -> str | None:
     """Where a path of the device is, if the device is the workstation."""
-    return (
-        os.path.join(_home(device.target), re.sub(r"^~(/|$)", "", path)) if device.target.startswith(PREFIX) else None
-    )
+    return link_type(device.target).workstation_path(device.target, path)
 
 
-def open_local(target: str) -> ProcessPipe:
-    home = _home(target)
-    if not (os.path.isabs(home) and os.path.isdir(home)):
-        raise Invalid(
-            "invalid_target", f"{home} is not the absolute path of a folder", "Use `local:` or `local:/some/folder`."
-        )
-    return ProcessPipe(["/bin/sh"], {**os.environ, "HOME": home})
+class LocalLink(Link):
+    """A shell that is a child of the daemon. `local:DIR` makes DIR the device's home."""
+
+    owner_only = True
+
+    @classmethod
+    def workstation_path(cls, target: str, path: str) -> str:
+        return os.path.join(_home(target), re.sub(r"^~(/|$)", "", path))
+
+    async def open_shell(self) -> Pipe:
+        home = _home(self.device.target)
+        if not (os.path.isabs(home) and os.path.isdir(home)):
+            hint = "Use `local:` or `local:/some/folder`."
+            raise Invalid("invalid_target", f"{home} is not the absolute path of a folder", hint)
+        self.pythons = (sys.executable,)
+        return ProcessPipe(["/bin/sh"], {**os.environ, "HOME": home})

@@ -1,17 +1,16 @@
-"""The SSH link, through the system's `ssh`, so that the user's config, agent and jump hosts all apply."""
+"""Running the system's `ssh`: its command line, what the user's config comes to, and a pipe through it."""
 
+import asyncio
 import os
 import re
 import shlex
 import shutil
-import signal
-import subprocess
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 from devices.links import ssh_errors
-from devices.links.pipe import ProcessPipe, timed_out
+from devices.links.pipe import ProcessPipe, run_briefly, timed_out
 from devices.links.ssh_options import as_flags, connection_options, last_hop, session_options
 from transfer.base.errors import Conflict, HaulError, Invalid, Unreachable
 
@@ -60,24 +59,22 @@ class Ssh:
         agent = {"SSH_AUTH_SOCK": self.agent_socket} if self.agent_socket else {}
         return {**os.environ, **agent, "SSH_ASKPASS": "false", "SSH_ASKPASS_REQUIRE": "never"}
 
-    def settings(self, *flags: str) -> dict[str, str]:
+    async def settings(self, *flags: str) -> dict[str, str]:
         """What the user's config comes to for this target."""
-        done = subprocess.run(
-            self.arguments("-G", *flags), stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False
-        )
-        if done.returncode:
+        done = await run_briefly(self.arguments("-G", *flags))
+        if done.status:
             raise Invalid(
                 "bad_ssh_config",
-                f"ssh refuses its settings: {done.stderr.strip()}",
+                f"ssh refuses its settings: {done.errors}",
                 "Correct the SSH config or the target.",
             )
-        return {key: value for key, _, value in (line.partition(" ") for line in done.stdout.splitlines())}
+        return {key: value for key, _, value in (line.partition(" ") for line in done.output.splitlines())}
 
-    def session_flags(self, prefer_aes: bool) -> list[str]:
-        settings = self.settings()
-        return as_flags([*self._connection_options(settings, MAX_JUMPS), *session_options(settings, prefer_aes)])
+    async def session_flags(self, prefer_aes: bool) -> list[str]:
+        settings = await self.settings()
+        return as_flags([*await self._connection_options(settings, MAX_JUMPS), *session_options(settings, prefer_aes)])
 
-    def _connection_options(self, settings: dict[str, str], jumps_left: int) -> list[str]:
+    async def _connection_options(self, settings: dict[str, str], jumps_left: int) -> list[str]:
         """ssh hands no option on to a jump host, so a ProxyJump is spelled out as the command that it stands for."""
         options, hop = connection_options(settings), last_hop(settings)
         if not hop:
@@ -86,35 +83,24 @@ class Ssh:
             message = f"the way to the device has more than {MAX_JUMPS} jump hosts"
             raise Invalid("bad_ssh_config", message, "Check the SSH config for a ProxyJump that leads to itself.")
         jump = Ssh(hop.host, self.config)
-        jump_settings = jump.settings(*hop.route, *hop.login)
+        jump_settings = await jump.settings(*hop.route, *hop.login)
         route = [] if last_hop(jump_settings) else hop.route  # ssh refuses -J beside the command for it
-        jump_options = jump._connection_options(jump_settings, jumps_left - 1)
+        jump_options = await jump._connection_options(jump_settings, jumps_left - 1)
         port = f"[{settings['hostname']}]:{settings['port']}"
         command = shlex.join(jump.arguments(*as_flags(jump_options), *route, *hop.login, "-W", port))
         return [*options, "ProxyUseFdpass=no", "ProxyCommand=" + command.replace("%", "%%")]
 
-    def run(self, flags: Sequence[str], command: str, timeout: float, stdin: bytes = b"") -> str:
+    async def run(self, flags: Sequence[str], command: str, timeout: float, stdin: bytes = b"") -> str:
         """What a short command prints, on a connection of its own; nothing if it takes too long."""
-        with subprocess.Popen(
-            [*self.arguments("-oControlMaster=no", "-oControlPath=none", *flags), command],
-            env=self.environment(),
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,  # with no terminal to prompt on
-        ) as process:
-            with suppress(subprocess.TimeoutExpired):
-                return process.communicate(stdin, timeout)[0].decode(errors="replace")
-            os.killpg(process.pid, signal.SIGKILL)  # its ProxyCommand too
+        arguments = [*self.arguments("-oControlMaster=no", "-oControlPath=none", *flags), command]
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout):
+                return (await run_briefly(arguments, self.environment(), stdin)).output
         return ""
-
-    def open(self, flags: Sequence[str]) -> "SshPipe":
-        """The remote command is a bare `sh`, which every login shell can start."""
-        return SshPipe(self, flags)
 
 
 class SshPipe(ProcessPipe):
-    """A pipe to `sh` through an `ssh` process."""
+    """A pipe to `sh` through an `ssh` process. The remote command is a bare `sh`, which every login shell can start."""
 
     def __init__(self, ssh: Ssh, flags: Sequence[str]) -> None:
         super().__init__([*ssh.arguments(*flags), "sh"], ssh.environment())
@@ -124,35 +110,34 @@ class SshPipe(ProcessPipe):
     def close(self, force: bool) -> None:
         super().close(force=False)
         self.process.terminate()  # not a kill, so that ssh ends its ProxyCommand
-        try:
-            self.process.wait(1)
-        except subprocess.TimeoutExpired:
-            self.process.kill()
+        self._loop.call_later(1, self.process.kill)
 
-    def error_output(self) -> str:
-        return ssh_errors.without_warnings(super().error_output())
+    async def error_output(self) -> str:
+        return ssh_errors.without_warnings(await super().error_output())
 
-    def failure(self, printed: str) -> HaulError:
-        said = self.error_output()
-        if not self._had_signed_in():
+    async def failure(self, printed: str) -> HaulError:
+        said = await self.error_output()
+        if not await self._had_signed_in():
             return ssh_errors.refusal(self._ssh.target, said, printed, self._ssh.environment())
         message = f"the login ended before `sh` started: {ssh_errors.gist(said) or printed or 'it printed nothing'}"
         hint = f"Check its shell and start-up files: `ssh {self._ssh.target} echo ok` must print ok."
-        return self.takeover() or Unreachable("unreachable", message, hint)
+        return await self.takeover() or Unreachable("unreachable", message, hint)
 
-    def silence(self, seconds: float) -> HaulError:
+    async def silence(self, seconds: float) -> HaulError:
         self.close_input()  # fish reads a script to its end before it runs any
-        takeover = self._had_signed_in() and self.takeover()
-        return takeover or ssh_errors.silence(timed_out(seconds), self.error_output())
+        takeover = await self._had_signed_in() and await self.takeover()
+        return takeover or ssh_errors.silence(timed_out(seconds), await self.error_output())
 
-    def _had_signed_in(self) -> bool:
-        with suppress(subprocess.TimeoutExpired):
-            return 0 <= self.process.wait(_EXIT_SECONDS) < _SSH_FAILED
-        return False
+    async def _had_signed_in(self) -> bool:
+        status = await self.exit_status(_EXIT_SECONDS)
+        return status is not None and 0 <= status < _SSH_FAILED
 
-    def takeover(self) -> HaulError | None:
-        """Finds a shell that a start-up file put in the command's place. `true` reads no input, but that one does."""
-        answer = self._ssh.run(self._flags, "true", _ASKING_SECONDS, _WHO_READS)
+    async def takeover(self) -> HaulError | None:
+        """The error to give if a start-up file of the login starts another shell in the place of every command.
+
+        It runs `true` with a script as its input. `true` reads nothing, so only such a shell would answer.
+        """
+        answer = await self._ssh.run(self._flags, "true", _ASKING_SECONDS, _WHO_READS)
         reader = re.search(r"^haul-reader (\S{1,64})$", answer, re.MULTILINE)
         if not reader:
             return None

@@ -1,6 +1,7 @@
 """Many channels on one byte pipe, with heartbeats. The daemon and the helper both use it.
 
-One thread reads and one writes, so no other thread ever blocks on a dead link.
+One thread reads and one writes, so no other thread ever blocks on a dead link. In the daemon, which has a connection
+for each device, both threads end while there is nothing to do.
 """
 
 from __future__ import annotations
@@ -10,11 +11,12 @@ import fcntl
 import itertools
 import os
 import queue
+import select
 import sys
 import threading
 import time
 from contextlib import suppress
-from typing import Any, Callable, Sequence
+from typing import Callable, Mapping, Protocol, Sequence
 
 from devices.protocol.channel import Channel, FileSlice, Part
 from devices.protocol.wire import HEADER, Kind, decode_header, decode_json, encode_json
@@ -24,6 +26,7 @@ from transfer.portable.disk import write_all
 
 _F_SETPIPE_SZ = 1031
 _SMALL = 32 * KIB
+_LINGER_SECONDS = 0.5  # how long the threads stay after the last request, in case another follows
 
 
 def link_lost(why: str) -> Unreachable:
@@ -32,61 +35,108 @@ def link_lost(why: str) -> Unreachable:
     )
 
 
+class Minder(Protocol):
+    """Looks after a connection while its threads rest. Its methods are called from any thread, and must not block."""
+
+    def on_rest(self) -> None:
+        """Nothing reads any more. Call `wake` when there is input."""
+
+    def on_end(self) -> None:
+        """The connection has ended, and `error` says why."""
+
+
 class Connection:
-    """Owns both descriptors. The daemon opens channels; the helper gets them through `on_open`."""
+    """Owns both descriptors. The daemon opens channels; the helper gets them through `on_open`.
+
+    Someone must call `watch`, or else `beat` every `beat_seconds`. With a `minder`, it has no thread while it is idle.
+    """
 
     def __init__(
         self,
         read_fd: int,
         write_fd: int,
         stall_seconds: float,
-        on_open: Callable[[Channel, dict[str, Any]], object] | None = None,
+        on_open: Callable[[Channel, Mapping[str, object]], object] | None = None,
+        minder: Minder | None = None,
     ) -> None:
         self.error: HaulError | None = None
+        self.beat_seconds = stall_seconds / 6
         self._ended = threading.Event()
         self._read_fd, self._write_fd = read_fd, write_fd
         self._stall_seconds = stall_seconds
         self._on_open = on_open
+        self._minder = minder
         self._lock = threading.Lock()
         self._channels: dict[int, Channel] = {}
         self._ids = itertools.count(1)
         self._outbox: queue.SimpleQueue[list[Part] | None] = queue.SimpleQueue()
-        self._heard_at = time.monotonic()
+        self._heard_at = self._spoke_at = self._used_at = time.monotonic()
+        self._has_reader = self._has_writer = False
         for fd in (read_fd, write_fd):
             with suppress(OSError):  # only Linux pipes have a size; a larger one means fewer wake-ups
                 fcntl.fcntl(fd, _F_SETPIPE_SZ, MIB)
-        threading.Thread(target=self._read, name="link-reader", daemon=True).start()
-        threading.Thread(target=self._write, name="link-writer", daemon=True).start()
+        if not minder:
+            self.wake()
+            self._wake_writer()
 
-    def open(self, **request: Any) -> Channel:
+    def open(self, **request: object) -> Channel:
+        """Starts a request. Raises the connection's error if it has ended."""
         channel = self._add(next(self._ids))
         self._enqueue(channel.id, Kind.OPEN, [encode_json(request)])
+        self.wake()
         return channel
 
     def watch(self) -> HaulError:
-        """Block until the connection ends, and end it if the other side falls silent."""
-        while not self._ended.wait(self._stall_seconds / 6):
-            if time.monotonic() - self._heard_at > self._stall_seconds:
-                self.close(
-                    Unreachable(
-                        "link_stalled",
-                        f"the connection was silent for {self._stall_seconds:g} s",
-                        "Check the device and the network, then try again.",
-                    )
-                )
+        """Block until the connection ends, and return why."""
+        while not self._ended.wait(self.beat_seconds):
+            self.beat()
         assert self.error
         return self.error
 
+    def beat(self) -> None:
+        """End the connection if the other side has fallen silent, and show it that this side has not."""
+        now = time.monotonic()
+        if now - self._heard_at > self._stall_seconds:
+            message = f"the connection was silent for {self._stall_seconds:g} s"
+            self.close(Unreachable("link_stalled", message, "Check the device and the network, then try again."))
+        elif now - self._spoke_at > self._stall_seconds / 4:
+            self._enqueue(0, Kind.PING, [])
+
+    def wake(self) -> None:
+        """Start reading, unless that is under way."""
+        with self._lock:
+            if not self._has_reader:
+                threading.Thread(target=self._read, name="link-reader", daemon=True).start()
+                self._has_reader = True
+
+    def _wake_writer(self) -> None:
+        with self._lock:
+            if not self._has_writer:
+                threading.Thread(target=self._write, name="link-writer", daemon=True).start()
+                self._has_writer = True
+
     def close(self, error: HaulError) -> None:
+        """Ends every channel with `error`. Only the first call counts."""
         with self._lock:
             if self.error:
                 return
             self.error = error
             channels = list(self._channels.values())
+            # A thread that runs closes its own descriptor, since it may be using it now.
+            if not self._has_reader:
+                os.close(self._read_fd)
+            if not self._has_writer:
+                os.close(self._write_fd)
+            self._has_reader = self._has_writer = True  # so that none starts from now on
         self._outbox.put(None)
         for channel in channels:
             channel.end(error)
         self._ended.set()
+        if self._minder:
+            self._minder.on_end()
+
+    def _is_idle(self) -> bool:
+        return not self._channels and time.monotonic() - self._used_at > _LINGER_SECONDS
 
     def _add(self, id: int) -> Channel:
         with self._lock:
@@ -98,23 +148,36 @@ class Connection:
     def _forget(self, id: int) -> None:
         with self._lock:
             self._channels.pop(id, None)
+            self._used_at = time.monotonic()
 
     def _enqueue(self, id: int, kind: Kind, parts: Sequence[Part]) -> int:
         length = sum(part.length if isinstance(part, FileSlice) else len(part) for part in parts)
         self._outbox.put([HEADER.pack(id, kind, length), *parts])
+        self._spoke_at = time.monotonic()
+        self._wake_writer()
         return HEADER.size + length
 
     def _read(self) -> None:
+        poll = select.poll()
+        poll.register(self._read_fd, select.POLLIN)
         try:
             while not self.error:
-                id, kind, length = decode_header(self._read_exactly(HEADER.size))
-                self._route(id, kind, self._read_exactly(length))
+                if not self._minder or poll.poll(0 if self._is_idle() else _LINGER_SECONDS * 1000):
+                    id, kind, length = decode_header(self._read_exactly(HEADER.size))
+                    self._route(id, kind, self._read_exactly(length))
+                elif self._let_reader_rest():
+                    self._minder.on_rest()
+                    return
         except HaulError as error:
             self.close(error)
         except Exception as error:
             self.close(link_lost(str(error)))
-        finally:
-            os.close(self._read_fd)
+        os.close(self._read_fd)
+
+    def _let_reader_rest(self) -> bool:
+        with self._lock:
+            self._has_reader = bool(self.error) or not self._is_idle()
+            return not self._has_reader
 
     def _route(self, id: int, kind: Kind, payload: bytearray) -> None:
         channel = self._channels.get(id)
@@ -142,16 +205,28 @@ class Connection:
         try:
             while not self.error:
                 try:
-                    frame = self._outbox.get(timeout=self._stall_seconds / 3)
+                    frame = self._outbox.get(timeout=self._writer_patience())
                 except queue.Empty:
-                    frame = [HEADER.pack(0, Kind.PING, 0)]
+                    if self._let_writer_rest():
+                        return
+                    continue
                 if frame:
                     self._write_frame(frame)
                 del frame  # it may be what holds a file open
-        except OSError as error:
-            self.close(link_lost(error.strerror or str(error)))
-        finally:
-            os.close(self._write_fd)
+        except Exception as error:
+            self.close(link_lost(getattr(error, "strerror", None) or str(error)))
+        os.close(self._write_fd)
+
+    def _writer_patience(self) -> float | None:
+        if not self._minder:
+            return None
+        return 0 if self._is_idle() else _LINGER_SECONDS
+
+    def _let_writer_rest(self) -> bool:
+        """Unlike the reader, it may rest during a request: whoever sends next wakes it."""
+        with self._lock:
+            self._has_writer = bool(self.error) or not self._outbox.empty()
+            return not self._has_writer
 
     def _write_frame(self, parts: list[Part]) -> None:
         small = b""

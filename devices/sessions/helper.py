@@ -3,18 +3,37 @@
 import base64
 import struct
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
-from typing import Any
+from typing import cast
 
 from devices.links.pipe import Pipe
 from devices.protocol.channel import Channel
-from devices.protocol.connection import Connection, link_lost
+from devices.protocol.connection import link_lost
+from devices.protocol.messages import (
+    CancelNote,
+    DestinationFields,
+    DiscardRequest,
+    Empty,
+    ExecRequest,
+    FileWindow,
+    ListRequest,
+    ProgressNote,
+    PullRequest,
+    PushRequest,
+    ReadRequest,
+    Request,
+    ResizeNote,
+    Started,
+    checked,
+)
 from devices.protocol.receiver import Receiver
 from devices.protocol.sender import Sender
 from devices.protocol.wire import OUTPUT, Kind, decode_json, protocol_error
-from devices.sessions.session import Command, CommandInput, Json, Meter, OnOutput
+from devices.sessions.minder import LoopMinder
+from devices.sessions.results import ExitStatus, FolderPage, TransferSummary
+from devices.sessions.session import Command, CommandInput, Meter, OnOutput
 from transfer.base.cancel import Cancel, cancelled
 from transfer.base.errors import HaulError
 from transfer.portable.catalog import Catalog
@@ -26,6 +45,8 @@ _VERDICT_SECONDS = 60
 
 
 class _ChannelInput:
+    """The `CommandInput` of a command that the helper runs."""
+
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
 
@@ -33,35 +54,40 @@ class _ChannelInput:
         self._channel.send(Kind.DATA, data)
 
     def close(self) -> None:
-        self._channel.send_json()
+        self._channel.send_message(Empty())
 
     def resize(self, rows: int, columns: int) -> None:
-        self._channel.note(size=[rows, columns])
+        self._channel.send_note(ResizeNote(size=[rows, columns]))
 
 
 class HelperSession:
+    """The `Session` in which each piece of work is a request to the helper, on a channel of its own."""
+
     lacks: tuple[str, ...] = ()
 
     def __init__(self, pipe: Pipe, stall_seconds: float) -> None:
-        self._pipe = pipe
-        self._connection = Connection(*pipe.take_descriptors(), stall_seconds)
+        self._minder = LoopMinder(pipe, stall_seconds)
+        self._connection = self._minder.connection
 
     @property
     def alive(self) -> bool:
         return not self._connection.error
 
-    def watch(self) -> HaulError:
-        error = self._connection.watch()
-        self._pipe.close(force=error.code != "link_lost")
-        return error
+    async def watch(self) -> HaulError:
+        return await self._minder.watch()
 
     def close(self) -> None:
         self._connection.close(link_lost("haul closed it"))
 
     @contextmanager
     def _request(
-        self, cancel: Cancel, meter: Meter | None = None, may_abandon: Callable[[], bool] = lambda: True, **request: Any
+        self,
+        request: Request,
+        cancel: Cancel,
+        meter: Meter | None = None,
+        may_abandon: Callable[[], bool] = lambda: True,
     ) -> Iterator[Channel]:
+        """The request's channel. Cancelling closes it at once if `may_abandon`, and otherwise asks the device."""
         cancel.check()
         channel = self._connection.open(**request)
         giving_up = threading.Timer(_VERDICT_SECONDS, channel.close, [cancelled()])
@@ -71,7 +97,7 @@ class HelperSession:
             if may_abandon():
                 channel.close(cancelled())
             else:  # only the device knows whether it is too late
-                channel.note(cancel=True)
+                channel.send_note(CancelNote(cancel=True))
                 giving_up.start()
 
         try:
@@ -86,18 +112,21 @@ class HelperSession:
                 meter.reached |= channel.answered
                 meter.wire_bytes += channel.bytes_sent if request["op"] == "push" else channel.bytes_received
 
-    def push(self, catalog: Catalog, destination: Destination, limit_rate: int | None, meter: Meter) -> Json:
-        request = {"op": "push", "destination": asdict(destination), "name": catalog.tree.name}
+    def push(self, catalog: Catalog, destination: Destination, limit_rate: int | None, meter: Meter) -> TransferSummary:
+        request = PushRequest(
+            op="push", destination=cast(DestinationFields, asdict(destination)), name=catalog.tree.name
+        )
         sender: Sender | None = None
 
-        def on_note(note: Json) -> None:
-            meter.done, meter.note = int(note.get("done", meter.done)), str(note.get("note", meter.note))
+        def on_note(note: Mapping[str, object]) -> None:
+            progress = checked(ProgressNote, note)
+            meter.done, meter.note = progress.get("done", meter.done), progress.get("note", meter.note)
 
-        with self._request(catalog.cancel, meter, lambda: not (sender and sender.has_sent_all), **request) as channel:
+        with self._request(request, catalog.cancel, meter, lambda: not (sender and sender.has_sent_all)) as channel:
             channel.on_note = on_note
             sender = Sender(channel, catalog, destination.dry_run, limit_rate)
             try:
-                return sender.run()
+                return checked(TransferSummary, sender.run())
             except HaulError:
                 # Only the device's own word, a verdict or an error, says what became of a commit.
                 unanswered = not channel.was_closed_by_peer
@@ -112,53 +141,48 @@ class HelperSession:
         index: ContentIndex,
         meter: Meter,
         cancel: Cancel,
-    ) -> tuple[list[Entry], Json]:
+    ) -> tuple[list[Entry], TransferSummary]:
         def on_progress(done: int, total: int) -> None:
             meter.done, meter.total = done, total
 
-        request: Json = {
-            "path": path,
-            "exclude": destination.exclude,
-            "copy_links": destination.copy_links,
-            "complete": destination.delete,
-            "dry_run": destination.dry_run,
-            "limit_rate": limit_rate,
-        }
-        with self._request(cancel, meter, op="pull", **request) as channel:
+        request = PullRequest(
+            op="pull",
+            path=path,
+            exclude=destination.exclude,
+            copy_links=destination.copy_links,
+            complete=destination.delete,
+            dry_run=destination.dry_run,
+            limit_rate=limit_rate,
+        )
+        with self._request(request, cancel, meter) as channel:
             receiver = Receiver(channel, destination, last_part(path, "pulled"), index, cancel, on_progress, meter.say)
             summary = receiver.run()
             with suppress(HaulError):  # the files are in place, whatever becomes of the link now
-                channel.send_json()
+                channel.send_message(Empty())
             return receiver.delivery.entries, summary
 
     def run(
         self, command: Command, on_start: Callable[[CommandInput], None], on_output: OnOutput, cancel: Cancel
-    ) -> Json:
-        with self._request(cancel, op="exec", **vars(command)) as channel:
-            channel.receive_json()
+    ) -> ExitStatus:
+        with self._request(cast(ExecRequest, {"op": "exec", **vars(command)}), cancel) as channel:
+            channel.receive_message(Started)
             on_start(_ChannelInput(channel))
             while True:
                 kind, payload = channel.receive()
                 if kind != Kind.DATA:
-                    status = decode_json(payload)
-                    signal = status["signal"] and int(status["signal"])
-                    return {
-                        "exit_code": int(status["exit_code"]),
-                        "signal": signal,
-                        "timed_out": bool(status["timed_out"]),
-                    }
+                    return checked(ExitStatus, decode_json(payload))
                 stream, cursor = OUTPUT.unpack_from(payload)
                 on_output(stream, cursor, bytes(memoryview(payload)[OUTPUT.size :]))
 
     def discard(self, command_id: str, cancel: Cancel) -> None:
-        with self._request(cancel, op="discard", id=command_id) as channel:
-            channel.receive_json()
+        with self._request(DiscardRequest(op="discard", id=command_id), cancel) as channel:
+            channel.receive_message(Empty)
 
-    def list_folder(self, path: str, after: str, limit: int, cancel: Cancel) -> Json:
-        with self._request(cancel, op="list", path=path, after=after, limit=limit) as channel:
-            return channel.receive_json()
+    def list_folder(self, path: str, after: str, limit: int, cancel: Cancel) -> FolderPage:
+        with self._request(ListRequest(op="list", path=path, after=after, limit=limit), cancel) as channel:
+            return channel.receive_message(FolderPage)
 
     def read_window(self, path: str, offset: int, length: int, cancel: Cancel) -> tuple[bytes, int, int]:
-        with self._request(cancel, op="read", path=path, offset=offset, length=length) as channel:
-            reply = channel.receive_json()
-            return base64.b64decode(reply["data"])[:length], int(reply["offset"]), int(reply["size"])
+        with self._request(ReadRequest(op="read", path=path, offset=offset, length=length), cancel) as channel:
+            window = channel.receive_message(FileWindow)
+            return base64.b64decode(window["data"])[:length], window["offset"], window["size"]

@@ -1,75 +1,89 @@
-"""One warm session for each device, and what is known of each device's state."""
+"""One session for each device, kept connected, and what is known of each device's state."""
 
-import logging
+import asyncio
 import threading
 import time
-from concurrent.futures import Future, InvalidStateError
+from collections.abc import Coroutine
+from concurrent import futures
+from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from devices.inventory.devices import Device, Inventory
+from devices.links.switchboard import AgentPipe
+from devices.sessions.attempt import Attempt
+from devices.sessions.attempt_queue import AttemptQueue
 from devices.sessions.connector import Connector
-from devices.sessions.probe import read_facts
-from devices.sessions.session import Json, Session
+from devices.sessions.results import Facts
+from devices.sessions.session import Session
 from transfer.base.cancel import Cancel
 from transfer.base.errors import HaulError, Unreachable
+from transfer.base.timing import Backoff
 
 ONLINE, OFFLINE, UNKNOWN = "online", "offline", "unknown"
 _RECHECK_SECONDS = 30
+_LONGEST_PAUSE = 300
+_GREETINGS_AT_ONCE = 16
+_CLOSING_SECONDS = 2
 
-log = logging.getLogger(__name__)
+T = TypeVar("T")
 
 
 @dataclass
-class _Attempt:
-    """One try at connecting, shared by all who ask meanwhile, and then the session it made."""
+class _Outage:
+    """Why a device is offline, and when it may next be tried without anyone asking for it."""
 
-    cancel: Cancel = field(default_factory=Cancel)
-    settled: threading.Event = field(default_factory=threading.Event)
-    session: Session | None = None
-    facts: Json = field(default_factory=dict)
-    error: HaulError | None = None
-    outcome: Future[Session] = field(default_factory=Future)
-
-    @property
-    def over(self) -> bool:
-        return self.settled.is_set() and not (self.session and self.session.alive)
+    error: HaulError
+    retry_at: float = 0
+    pauses: Backoff = field(default_factory=lambda: Backoff(2, _LONGEST_PAUSE))
 
 
 class Pool:
-    """Each device has a thread here, which connects and then stays with the session."""
+    """Connects to devices and watches their sessions, all on one event loop of its own, so waiting takes no thread.
+
+    Any thread may call any method. Only `session`, `discard_later`, `monitor` and `close` block.
+    """
 
     def __init__(self, inventory: Inventory, connector: Connector) -> None:
         self.connector = connector
         self._inventory = inventory
         self._lock = threading.Lock()
-        self._attempts: dict[str, _Attempt] = {}
-        self._problems: dict[str, HaulError] = {}
-        self._threads: set[threading.Thread] = set()
+        self._attempts: dict[str, Attempt] = {}
+        self._facts: dict[str, Facts] = {}
+        self._outages: dict[str, _Outage] = {}
         self._closed = Cancel()
+        self._queue = AttemptQueue()
+        self._greetings = asyncio.Semaphore(_GREETINGS_AT_ONCE)
+        self._loop = asyncio.new_event_loop()
+        self._loop.set_default_executor(ThreadPoolExecutor(1, "links-inventory"))
+        threading.Thread(target=self._loop.run_forever, name="links", daemon=True).start()
 
     def status(self, device: Device) -> str:
-        attempt = self._attempts.get(device.id)
-        if attempt and attempt.session and attempt.session.alive:
+        if self.connected(device):
             return ONLINE
-        return OFFLINE if device.id in self._problems or (attempt and attempt.over) else UNKNOWN
+        attempt = self._attempts.get(device.id)
+        return OFFLINE if device.id in self._outages or (attempt and attempt.is_over) else UNKNOWN
 
     def problem(self, device: Device) -> HaulError | None:
-        return self._problems.get(device.id)
+        """Why the device is offline."""
+        outage = self._outages.get(device.id)
+        return outage.error if outage else None
 
-    def facts(self, device: Device) -> Json:
-        """As read when the device last connected."""
-        return self._attempts[device.id].facts
+    def facts(self, device: Device) -> Facts:
+        """As read when the device last connected, which it must have done."""
+        return self._facts[device.id]
 
     def connected(self, device: Device) -> Session | None:
-        """The device's live session, if it has one. Never blocks."""
+        """The device's live session, if it has one."""
         attempt = self._attempts.get(device.id)
-        return attempt.session if attempt and attempt.session and attempt.session.alive else None
+        return attempt.live_session if attempt else None
 
     def when_connected(self, device: Device) -> Future[Session]:
-        """The session, or the HaulError that says why there is none. Never blocks.
+        """The session, or the HaulError that says why there is none.
 
-        All who ask share one attempt, but each has a future of its own, and may cancel it.
+        All who ask share one attempt, but each has a future of its own, and may cancel it. Its callbacks may run on the
+        pool's event loop, so they must not block.
         """
         own: Future[Session] = Future()
 
@@ -87,43 +101,61 @@ class Pool:
         return own
 
     def session(self, device: Device, cancel: Cancel, timeout: float | None = None) -> Session:
-        attempt, started = self.warm(device), time.monotonic()
-        while not attempt.settled.wait(0.05):
+        """As `when_connected`, for a thread that may block."""
+        outcome = self.when_connected(device)
+        if not outcome.done():
+            woken = threading.Event()
+            outcome.add_done_callback(lambda _: woken.set())
+            with cancel.calling(woken.set):
+                in_time = woken.wait(timeout or None)
             cancel.check()
-            if timeout and time.monotonic() - started > timeout:
+            if not in_time:
                 hint = "Check that it is on, and that the network reaches it."
                 raise Unreachable("timeout", f"cannot connect to {device.name}: no answer within {timeout:g} s", hint)
-        if attempt.session:
-            return attempt.session
-        assert attempt.error
-        raise attempt.error
+        return outcome.result()
 
-    def warm(self, device: Device) -> _Attempt:
-        """Start connecting, unless that is under way or done."""
+    def warm(self, device: Device, wanted: bool = True) -> Attempt:
+        """Start connecting, unless that is under way or done. What is not `wanted` waits for a place in the queue."""
         with self._lock:
             self._closed.check()
             self._inventory.require_not_removed(device)
             attempt = self._attempts.get(device.id)
-            if not attempt or attempt.over:
-                device = self._inventory.current(device)  # a job may have begun before its address changed
-                attempt = self._attempts[device.id] = _Attempt()
-                thread = threading.Thread(
-                    target=self._keep, args=[device, attempt], name=f"link-{device.name}", daemon=True
-                )
-                self._threads.add(thread)
-                thread.start()
+            if not attempt or attempt.is_over:
+                attempt = Attempt(device, self._inventory, self.connector, self._greetings, self._note_change)
+                self._attempts[device.id] = attempt
+            elif attempt.is_wanted or not wanted:
+                return attempt
+            attempt.is_wanted = wanted
+            self._loop.call_soon_threadsafe(self._queue.add, attempt)
             return attempt
+
+    def attend(self, device: Device, call: AgentPipe) -> Future[None]:
+        """Connects through an agent's call, once the device's last session has ended. Resolves when the call ends."""
+        return self.submit(self._attend(device, call))
+
+    async def _attend(self, device: Device, call: AgentPipe) -> None:
+        pauses = Backoff(0.01, 5)
+        with suppress(HaulError):
+            while not (call.taken or call.ended):
+                self.warm(device)
+                await asyncio.sleep(pauses.next_delay())
+            await asyncio.wrap_future(call.over)
+
+    def submit(self, work: Coroutine[None, None, T]) -> Future[T]:
+        """Runs a coroutine on the pool's event loop, where links must be used."""
+        return asyncio.run_coroutine_threadsafe(work, self._loop)
 
     def discard_later(self, device: Device, command_id: str) -> None:
         """End a durable command as soon as its device is back."""
         self._inventory.note_abandoned(device, command_id, True)
 
     def drop(self, device_id: str) -> None:
+        """End the device's session or attempt, and forget its state."""
         with self._lock:
-            attempt = self._attempts.pop(device_id, None)
-        if attempt:
-            attempt.cancel.set()
-        self._problems.pop(device_id, None)
+            self._outages.pop(device_id, None)
+            self._facts.pop(device_id, None)
+            if attempt := self._attempts.pop(device_id, None):
+                self._loop.call_soon_threadsafe(attempt.stop)
 
     def retire(self, device_id: str) -> None:
         """End the link of a device that was removed."""
@@ -131,78 +163,39 @@ class Pool:
         self.connector.agents.hang_up(device_id)
 
     def monitor(self) -> None:
-        """Keep all devices connected until the pool closes. A refused sign-in is not repeated unasked."""
-        while not self._closed.is_set:
-            for device in self._inventory.all():
-                if self.status(device) == ONLINE:
-                    self._inventory.seen(device)
-                elif isinstance(self._problems.get(device.id), Unreachable | None):
-                    with suppress(HaulError):
-                        self.warm(device)
-            with suppress(HaulError):
+        """Keep all devices connected until the pool closes."""
+        with suppress(HaulError):
+            while True:
+                self.reconnect()
                 self._closed.sleep(_RECHECK_SECONDS)
 
+    def reconnect(self) -> None:
+        """One round of `monitor`. A device that stays away is tried ever more seldom; a refused sign-in, not at all."""
+        for device in sorted(self._inventory.all(), key=lambda device: device.last_seen or "", reverse=True):
+            outage = self._outages.get(device.id)
+            if self.connected(device):
+                self._inventory.seen(device)
+            elif not outage or (isinstance(outage.error, Unreachable) and outage.retry_at <= time.monotonic()):
+                with suppress(HaulError):
+                    self.warm(device, wanted=False)
+
     def close(self) -> None:
-        self._closed.set()
-        for device_id in list(self._attempts):
+        """Ends every session and attempt. The loop's thread is left to answer whoever still asks."""
+        with self._lock:
+            self._closed.set()
+            attempts = list(self._attempts.items())
+        for device_id, _ in attempts:
             self.drop(device_id)
-        for thread in list(self._threads):
-            thread.join(2)
+        futures.wait([self.submit(attempt.finished.wait()) for _, attempt in attempts], _CLOSING_SECONDS)
 
-    def _keep(self, device: Device, attempt: _Attempt) -> None:
-        """Connect, then stay with the session until it ends."""
-        try:
-            for session in self.connector.sessions(device, attempt.cancel):
-                error = self._stay_with(device, attempt, session)
-                log.info("%s: %s", device.name, error.message)
-                if attempt.session or attempt.cancel.is_set:
-                    break
-        except HaulError as caught:
-            error = caught
-        except Exception as caught:
-            log.exception("cannot connect to %s", device.name)
-            error = Unreachable("unreachable", str(caught), "The daemon's log has the details.")
-        if attempt.session:
-            self._inventory.seen(device)
-        else:
-            error = type(error)(error.code, f"cannot connect to {device.name}: {error.message}", error.hint)
-        if self._attempts.get(device.id) is attempt:
-            self._problems[device.id] = error
-        attempt.error = error
-        attempt.settled.set()
-        if not attempt.outcome.done():
-            attempt.outcome.set_exception(error)
-        self._threads.discard(threading.current_thread())
-
-    def _stay_with(self, device: Device, attempt: _Attempt, session: Session) -> HaulError:
-        """Returns why the session ended."""
-        attempt.error = None
-        greeter = threading.Thread(target=self._greet, args=[device, attempt, session], name="greet", daemon=True)
-        greeter.start()
-        try:
-            with attempt.cancel.calling(session.close):
-                error = session.watch()
-        finally:
-            session.close()
-            session.watch()
-            greeter.join()
-        return error if attempt.session else attempt.error or error
-
-    def _greet(self, device: Device, attempt: _Attempt, session: Session) -> None:
-        try:
-            attempt.facts = read_facts(session, attempt.cancel)
-            self._inventory.seen(device, attempt.facts)
-            self._problems.pop(device.id, None)
-            attempt.session = session
-            attempt.settled.set()
-            attempt.outcome.set_result(session)
-            log.info("%s: connected", device.name)
-            for command_id in self._inventory.abandoned(device):
-                session.discard(command_id, attempt.cancel)
-                self._inventory.note_abandoned(device, command_id, False)
-        except HaulError as error:
-            attempt.error = error
-            session.close()
-        except BaseException:
-            session.close()  # or all who wait for this device would wait for ever
-            raise
+    def _note_change(self, attempt: Attempt, news: Facts | HaulError) -> None:
+        device_id = attempt.device.id
+        with self._lock:
+            if self._attempts.get(device_id) is not attempt:
+                return
+            if isinstance(news, dict):
+                self._facts[device_id] = news
+                self._outages.pop(device_id, None)
+                return
+            outage = self._outages.setdefault(device_id, _Outage(news))
+            outage.error, outage.retry_at = news, time.monotonic() + outage.pauses.next_delay()

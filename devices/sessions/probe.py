@@ -5,7 +5,8 @@ import re
 from contextlib import suppress
 
 from devices.protocol.output import STDOUT
-from devices.sessions.session import Command, Json, Session
+from devices.sessions.results import Disk, Facts, Gpu, Health
+from devices.sessions.session import Command, Session
 from transfer.base.cancel import Cancel
 from transfer.base.units import KIB, MIB
 from transfer.store.records import new_id
@@ -49,6 +50,7 @@ _PI_THROTTLED_NOW = 0b1110  # frequency capped, throttled, or at the soft temper
 
 
 def _report(session: Session, script: str, cancel: Cancel) -> dict[str, list[str]]:
+    """Runs a script, and returns the lines of each section by its name."""
     output = bytearray()
 
     def collect(stream: int, cursor: int, data: bytes) -> None:
@@ -81,8 +83,7 @@ def _memory(report: dict[str, list[str]], key: str) -> int | None:
     return _scaled(found and found[1], KIB)
 
 
-def read_facts(session: Session, cancel: Cancel) -> Json:
-    """Unknown values are None."""
+def read_facts(session: Session, cancel: Cancel) -> Facts:
     report = _report(session, _FACTS, cancel)
     release = re.search(r'^PRETTY_NAME="?([^"\n]*)', "\n".join(report.get("release", [])), re.MULTILINE)
     system, features = _line(report, "uname"), _line(report, "features")
@@ -91,7 +92,7 @@ def read_facts(session: Session, cancel: Cancel) -> Json:
         "arch": _line(report, "uname", 1),
         "kernel": _line(report, "uname", 2),
         "hostname": _line(report, "uname", 3),
-        "distribution": release and release[1],
+        "distribution": release[1] if release else None,
         "model": _line(report, "model"),
         "cores": _scaled(_line(report, "cores"), 1),
         "memory_bytes": _memory(report, "MemTotal"),
@@ -101,9 +102,10 @@ def read_facts(session: Session, cancel: Cancel) -> Json:
     }
 
 
-def read_health(session: Session, cancel: Cancel) -> Json:
+def read_health(session: Session, cancel: Cancel) -> Health:
     report = _report(session, _HEALTH, cancel)
-    load = [_number(word) for word in (_line(report, "loadavg") or "").split()[:3]]
+    averages = map(_number, (_line(report, "loadavg") or "").split()[:3])
+    load = [average for average in averages if average is not None]
     temperatures: dict[str, float] = {}
     for reading, _, name in (line.partition(" ") for line in report.get("temperatures", [])):
         millidegrees = _number(reading)
@@ -111,7 +113,7 @@ def read_health(session: Session, cancel: Cancel) -> Json:
         if millidegrees is not None and millidegrees > -100_000 and name not in _FAKE_SENSORS:
             temperatures[name] = max(round(millidegrees / 1000, 1), temperatures.get(name, -math.inf))
     return {
-        "load": load if len(load) == 3 and None not in load else None,
+        "load": load if len(load) == 3 else None,
         "uptime_seconds": _number((_line(report, "uptime") or "").partition(" ")[0]),
         "memory": {"total_bytes": _memory(report, "MemTotal"), "available_bytes": _memory(report, "MemAvailable")},
         "disks": _disks(report.get("disks", [])),
@@ -121,14 +123,11 @@ def read_health(session: Session, cancel: Cancel) -> Json:
     }
 
 
-def _disks(lines: list[str]) -> list[Json]:
+def _disks(lines: list[str]) -> list[Disk]:
     """The disk of the home folder comes first."""
     rows = filter(None, (re.search(r" (\d{1,15}) +\d+ +(\d{1,15}) +\S+ +(/.*)", line) for line in lines))
-    return list(
-        {
-            row[3]: {"path": row[3], "total_bytes": int(row[1]) * KIB, "free_bytes": int(row[2]) * KIB} for row in rows
-        }.values()
-    )
+    disks = {row[3]: Disk(path=row[3], total_bytes=int(row[1]) * KIB, free_bytes=int(row[2]) * KIB) for row in rows}
+    return list(disks.values())
 
 
 def _throttled(report: dict[str, list[str]]) -> bool | None:
@@ -142,7 +141,7 @@ def _throttled(report: dict[str, list[str]]) -> bool | None:
     return any(state != "0" for state in states) if states else None
 
 
-def _gpus(report: dict[str, list[str]]) -> list[Json]:
+def _gpus(report: dict[str, list[str]]) -> list[Gpu]:
     rows = [[cell.strip() for cell in line.rsplit(",", 4)] for line in report.get("nvidia", []) if line.count(",") >= 4]
     tegra_load = _number(_line(report, "tegra_load"))
     if tegra_load is not None:  # integrated: nvidia-smi is absent, or knows only the name

@@ -1,9 +1,10 @@
-"""What can be asked of a connected device, whatever the link. Every call blocks its thread."""
+"""What can be asked of a connected device, whatever the link."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from devices.sessions.results import ExitStatus, FolderPage, TransferSummary
 from transfer.base.cancel import Cancel
 from transfer.base.errors import HaulError
 from transfer.portable.catalog import Catalog
@@ -34,6 +35,8 @@ class Meter:
 
 @dataclass(frozen=True)
 class Command:
+    """A command to run. A durable one outlives its link, and is recorded on the device under its `id`."""
+
     id: str
     command: str | list[str]  # a script for `sh`, or exact arguments
     cwd: str = ""
@@ -49,27 +52,46 @@ class Command:
 
 
 class CommandInput(Protocol):
-    def write(self, data: bytes) -> None: ...
-    def close(self) -> None: ...
-    def resize(self, rows: int, columns: int) -> None: ...
+    """The input of a running command. Any thread may use it."""
+
+    def write(self, data: bytes) -> None:
+        """Blocks while the command is behind with reading. Raises a `HaulError` once it has ended."""
+
+    def close(self) -> None:
+        """The command reads the end of its input."""
+
+    def resize(self, rows: int, columns: int) -> None:
+        """Changes the size of its terminal."""
 
 
 OnOutput = Callable[[int, int, bytes], None]  # stream, cursor, data; blocking holds the command back
 
 
 class Session(Protocol):
+    """A device that is connected. Only the pool makes, watches and closes one.
+
+    Many threads may work through it at once. Each piece of work blocks its thread until it is done, and fails with a
+    `HaulError`: `Unreachable` if the link was lost, after which the session is of no more use. A relative path, or one
+    that begins with `~`, starts at the login's home folder.
+    """
+
     lacks: tuple[str, ...]  # features that this device goes without
 
     @property
-    def alive(self) -> bool: ...
+    def alive(self) -> bool:
+        """False for good once the link is known to be lost or closed. Never blocks."""
 
-    def watch(self) -> HaulError:
-        """Block until the link has ended and is cleaned up; returns why."""
+    async def watch(self) -> HaulError:
+        """Keeps the link alive, on the pool's event loop. Returns why it ended, once it is cleaned up."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Ends the link, and with it all work but durable commands. Never blocks, and may be repeated."""
 
-    def push(self, catalog: Catalog, destination: Destination, limit_rate: int | None, meter: Meter) -> Json:
-        """Returns the summary of `Delivery`, with `bytes_new` and `bytes_reused`."""
+    def push(self, catalog: Catalog, destination: Destination, limit_rate: int | None, meter: Meter) -> TransferSummary:
+        """Delivers the catalog's files. None is visible until all are whole, and a repeat continues from what arrived.
+
+        `catalog.cancel` stops it. If it fails with `meter.may_have_committed` set, the files may be in place.
+        """
 
     def pull(
         self,
@@ -79,19 +101,23 @@ class Session(Protocol):
         index: ContentIndex,
         meter: Meter,
         cancel: Cancel,
-    ) -> tuple[list[Entry], Json]:
-        """Returns the listing with its digests, and a summary as for `push`."""
+    ) -> tuple[list[Entry], TransferSummary]:
+        """Delivers the device's `path` to the workstation as `push` would. Also returns its listing, with digests."""
 
     def run(
         self, command: Command, on_start: Callable[[CommandInput], None], on_output: OnOutput, cancel: Cancel
-    ) -> Json:
-        """Returns `exit_code`, `signal` and `timed_out`. Cancelling ends the command, unless it is durable."""
+    ) -> ExitStatus:
+        """Returns once all output has been passed on. A command that exits with a failure is no error.
+
+        Cancelling ends the command, unless it is durable. Running a durable one again only collects its output, from
+        `command.cursor` on. If the device cannot record it, nothing is started, and the error's code is `no_spool`.
+        """
 
     def discard(self, command_id: str, cancel: Cancel) -> None:
-        """End a durable command if it still runs, and remove its record from the device."""
+        """Ends a durable command if it still runs, and removes its record from the device, if it has one."""
 
-    def list_folder(self, path: str, after: str, limit: int, cancel: Cancel) -> Json:
-        """Returns `path`, `items` and `more`."""
+    def list_folder(self, path: str, after: str, limit: int, cancel: Cancel) -> FolderPage:
+        """The first `limit` entries whose names sort after `after`. A file lists as itself."""
 
     def read_window(self, path: str, offset: int, length: int, cancel: Cancel) -> tuple[bytes, int, int]:
-        """Returns the bytes, their offset and the file's size."""
+        """Up to `length` bytes of a file, their offset and the file's size. A negative offset counts from the end."""

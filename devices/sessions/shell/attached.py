@@ -1,4 +1,4 @@
-"""A command that ends with its link. Its streams are those of its channel, and nothing is written to disk."""
+"""A command that ends with its connection. Its streams are those of its channel, and nothing is written to disk."""
 
 import shlex
 import signal
@@ -8,9 +8,10 @@ from contextlib import suppress
 
 from devices.protocol.connection import link_lost
 from devices.protocol.output import STDERR, STDOUT
-from devices.sessions.session import Command, CommandInput, Json, OnOutput
+from devices.sessions.results import ExitStatus
+from devices.sessions.session import Command, CommandInput, OnOutput
+from devices.sessions.shell.connection import OPENED, ShellConnection
 from devices.sessions.shell.launch import launcher, outcome, require_runnable
-from devices.sessions.shell.link import OPENED, Link
 from devices.sessions.shell.shell import Shell, decode, encode
 from transfer.base.cancel import Cancel
 from transfer.base.errors import HaulError, Unreachable
@@ -34,8 +35,10 @@ printf "\377$mark%s\n" $?
 
 
 class _Input:
-    def __init__(self, link: Link, shell: Shell, terminal: str) -> None:
-        self._link = link
+    """The `CommandInput` of an attached command. `terminal` is the path of its terminal, if it has one."""
+
+    def __init__(self, connection: ShellConnection, shell: Shell, terminal: str) -> None:
+        self._connection = connection
         self._shell = shell
         self._terminal = terminal
         self.open = threading.Event()  # the command's own `stdin` text goes first
@@ -61,22 +64,29 @@ class _Input:
             self._shell.close_input()
 
     def resize(self, rows: int, columns: int) -> None:
-        self._link.tell(f"stty rows {rows} cols {columns} <{shlex.quote(self._terminal)}")
+        self._connection.tell(f"stty rows {rows} cols {columns} <{shlex.quote(self._terminal)}")
 
 
 class Attached:
+    """One run of a command that is not durable. The connection's guard signals it, and ends it if the link is lost."""
+
     def __init__(
-        self, link: Link, command: Command, cwd: str, on_start: Callable[[CommandInput], None], on_output: OnOutput
+        self,
+        connection: ShellConnection,
+        command: Command,
+        cwd: str,
+        on_start: Callable[[CommandInput], None],
+        on_output: OnOutput,
     ) -> None:
-        self._link = link
+        self._connection = connection
         self._command = command
         self._cwd = cwd
         self._on_start = on_start
         self._on_output = on_output
         self._timed_out = False
 
-    def run(self, cancel: Cancel) -> Json:
-        with self._link.shell(cancel, "") as shell:
+    def run(self, cancel: Cancel) -> ExitStatus:
+        with self._connection.shell(cancel, "") as shell:
             require_runnable(shell, self._command, self._cwd)
             if not self._command.tty:
                 shell.send(encode(launcher(self._command, self._cwd) + _PIPED))
@@ -84,16 +94,16 @@ class Attached:
                 try:
                     return self._follow(shell, group, "")
                 finally:  # a child that was left behind would keep it waiting, and its channel open
-                    self._link.tell(f"kill {shell_pid}")
+                    self._connection.tell(f"kill {shell_pid}")
         return self._run_on_terminal(cancel, *self._command.tty)
 
-    def _run_on_terminal(self, cancel: Cancel, rows: int, columns: int) -> Json:
+    def _run_on_terminal(self, cancel: Cancel, rows: int, columns: int) -> ExitStatus:
         """A terminal would echo a script and cut its lines short, so this one is read in raw mode."""
         launch = launcher(self._command, self._cwd, own_group=False)
         script = encode(f"{launch}stty sane rows {rows} cols {columns}; stty iutf8 2>/dev/null\n{_ON_TERMINAL}")
         read_script = f'eval "$(dd bs=1 count={len(script)} 2>/dev/null)"'
         start = f"stty raw -echo; echo {OPENED}; read -r mark; {read_script}"
-        with self._link.channel(cancel, start, terminal=True) as shell:
+        with self._connection.channel(cancel, start, terminal=True) as shell:
             shell.send(encode(f"{shell.mark}\n") + script)
             terminal, group = decode(shell.read_until("\r\n")), int(shell.read_until("\r\n"))
             try:
@@ -103,17 +113,17 @@ class Attached:
                     raise
                 return outcome(128 + signal.SIGHUP, timed_out=True)  # the shell went with its group
 
-    def _follow(self, shell: Shell, group: int, terminal: str) -> Json:
-        link, command = self._link, self._command
+    def _follow(self, shell: Shell, group: int, terminal: str) -> ExitStatus:
+        connection, command = self._connection, self._command
         stop = f"stop {group} {'HUP' if terminal else 'TERM'}"
 
         def expire() -> None:
             self._timed_out = True
-            link.tell(stop)
+            connection.tell(stop)
 
         timer = threading.Timer(command.timeout or 0, expire)
-        command_input = _Input(link, shell, terminal)
-        link.tell(f"guard {group}")
+        command_input = _Input(connection, shell, terminal)
+        connection.tell(f"guard {group}")
         try:
             threading.Thread(target=command_input.begin, args=[command], name="stdin", daemon=True).start()
             if command.timeout:
@@ -128,4 +138,4 @@ class Attached:
             return outcome(exit_code, self._timed_out)
         finally:
             timer.cancel()
-            link.tell(f"release {group}; {stop}")
+            connection.tell(f"release {group}; {stop}")

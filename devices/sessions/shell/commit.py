@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from itertools import groupby
 
 from devices.sessions.session import Meter
-from devices.sessions.shell.files import Files
+from devices.sessions.shell.files import ShellFileSystem
 from devices.sessions.shell.shell import failure, library
 from devices.sessions.shell.staging import ShellStaging
 from transfer.base.errors import Cancelled
@@ -30,9 +30,9 @@ def whole_seconds(mtime_ns: int) -> int:
 
 
 class ShellCommit:
-    """The executor that uses the device's programs."""
+    """Takes the steps of a `CommitPlan` with the device's programs, and undoes them all if one fails."""
 
-    def __init__(self, files: Files, staging: ShellStaging) -> None:
+    def __init__(self, files: ShellFileSystem, staging: ShellStaging) -> None:
         self.refused: set[Action] = set()  # the kinds of step that were passed over
         self._files = files
         self._staging = staging

@@ -7,7 +7,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from devices.protocol.output import OUTPUT_CAP, STDERR, STDOUT
-from devices.sessions.session import Command, CommandInput, Json, OnOutput
+from devices.sessions.results import ExitStatus
+from devices.sessions.session import Command, CommandInput, OnOutput
 from devices.sessions.shell.launch import launcher, outcome, require_runnable
 from devices.sessions.shell.shell import Shell, encode, library
 from transfer.base.cancel import Cancel
@@ -24,20 +25,24 @@ def prelude(command_id: str) -> str:
 
 
 class _NoInput:
+    """A durable command gets all of its input at its start."""
+
     def write(self, data: bytes) -> None: ...
     def close(self) -> None: ...
     def resize(self, rows: int, columns: int) -> None: ...
 
 
 class _Record(NamedTuple):
+    """What the device has recorded of a command, at one moment."""
+
     supervised: bool
-    status: Json | None
+    status: ExitStatus | None
     place: tuple[int, ...]  # offsets in stdout and stderr, and the stream that was read from there
     segments: list[tuple[int, ...]]  # stream, start and size, in order
 
 
 class Durable:
-    """The shell has read `prelude`."""
+    """Starts a durable command unless that has been done, and follows it. The shell must have run `prelude`."""
 
     def __init__(self, shell: Shell, command: Command, on_output: OnOutput, cancel: Cancel) -> None:
         self._shell = shell
@@ -46,7 +51,7 @@ class Durable:
         self._cancel = cancel
         self._offsets = {STDOUT: 0, STDERR: 0}
 
-    def run(self, cwd: str, on_start: Callable[[CommandInput], None]) -> Json:
+    def run(self, cwd: str, on_start: Callable[[CommandInput], None]) -> ExitStatus:
         if not (self._command.started or self._ask('[ ! -d "$run" ] || echo claimed')):
             require_runnable(self._shell, self._command, cwd)
             self._start(cwd)

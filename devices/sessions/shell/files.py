@@ -8,7 +8,7 @@ import shlex
 from collections.abc import Iterable, Mapping, Sequence
 
 from devices.protocol.wire import protocol_error
-from devices.sessions.session import Json
+from devices.sessions.results import FolderItem, FolderPage
 from devices.sessions.shell.shell import Shell, encode
 from transfer.base.errors import Conflict, Denied, Invalid
 from transfer.base.units import KIB
@@ -43,10 +43,10 @@ def _mode(letters: str) -> int:
     return bits + sum(special)
 
 
-class Files:
-    """The `FileSystem` of a shell-only device. The shell has read files.sh.
+class ShellFileSystem:
+    """The `FileSystem` of a shell-only device. The shell must have run files.sh.
 
-    `action` completes "cannot ..." in any error.
+    `action`, such as "write /opt/model", completes "cannot ..." in any error.
     """
 
     tick_ns = 10**9
@@ -160,7 +160,7 @@ class Files:
     def forget(self, path: str) -> None:
         self._known.pop(path, None)
 
-    def list_folder(self, path: str, after: str, limit: int) -> Json:
+    def list_folder(self, path: str, after: str, limit: int) -> FolderPage:
         more, there = False, self.contents([path]).get(path)
         if not there:
             found = {path: self.status(path, follow=False)}
@@ -172,7 +172,7 @@ class Files:
                 self.look([below(path.rstrip("/") or "/", name) for name in names[:limit]]),
                 len(names) > limit,
             )
-        items = [
+        items: list[FolderItem] = [
             {
                 "name": posixpath.basename(location),
                 "kind": "special" if status.kind == SPECIAL else status.kind,

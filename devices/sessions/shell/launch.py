@@ -2,7 +2,8 @@
 
 import shlex
 
-from devices.sessions.session import Command, Json
+from devices.sessions.results import ExitStatus
+from devices.sessions.session import Command
 from devices.sessions.shell.shell import Shell
 from transfer.base.errors import Denied, NotFound
 
@@ -46,7 +47,7 @@ def launcher(command: Command, cwd: str, own_group: bool = True) -> str:
     return f'launch() (\nset -- {words}\ncd {shlex.quote(cwd)}\n{_exports(command)}exec "$@" >&5 2>&6 5>&- 6>&-\n)\n'
 
 
-def outcome(exit_code: int, timed_out: bool) -> Json:
+def outcome(exit_code: int, timed_out: bool) -> ExitStatus:
     """A shell reports signal N as the status 128+N, and cannot tell the two apart."""
     signal = exit_code - 128 if 128 < exit_code <= 128 + _LAST_SIGNAL else None
     return {"exit_code": exit_code, "signal": signal, "timed_out": timed_out}

@@ -1,19 +1,18 @@
 """Holds a stream of bytes to a rate."""
 
-import time
 from collections.abc import Iterable, Iterator
 
 from transfer.base.cancel import Cancel
+from transfer.base.timing import Pacer
 
 
 def paced(blocks: Iterable[bytes], rate: int | None, cancel: Cancel) -> Iterator[bytes]:
     if not rate:
         yield from blocks
         return
-    step, due = max(rate // 16, 1), time.monotonic()
+    step, pacer = max(rate // 16, 1), Pacer(rate)
     for block in blocks:
         for start in range(0, len(block), step):
-            piece, now = block[start : start + step], time.monotonic()
-            due = max(due, now - 0.1) + len(piece) / rate
-            cancel.sleep(max(due - now, 0))
+            piece = block[start : start + step]
+            cancel.sleep(pacer.delay_before(len(piece)))
             yield piece

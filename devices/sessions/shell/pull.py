@@ -4,8 +4,9 @@ import hashlib
 import re
 from collections.abc import Iterator
 
-from devices.sessions.session import Json, Meter
-from devices.sessions.shell.files import Files, piped, read_from, read_up_to
+from devices.sessions.results import TransferSummary
+from devices.sessions.session import Meter
+from devices.sessions.shell.files import ShellFileSystem, piped, read_from, read_up_to
 from devices.sessions.shell.pace import paced
 from transfer.base.cancel import Cancel
 from transfer.base.errors import NotFound
@@ -22,7 +23,7 @@ _NOTHING = memoryview(b"")
 class Pull:
     """One pull of the absolute path `root`."""
 
-    def __init__(self, files: Files, root: str, limit_rate: int | None, cancel: Cancel) -> None:
+    def __init__(self, files: ShellFileSystem, root: str, limit_rate: int | None, cancel: Cancel) -> None:
         self._files = files
         self._root = root
         self._limit_rate = limit_rate
@@ -30,7 +31,9 @@ class Pull:
         self._paths: list[str] = []
         self._warnings: list[str] = []
 
-    def run(self, destination: Destination, name: str, index: ContentIndex, meter: Meter) -> tuple[list[Entry], Json]:
+    def run(
+        self, destination: Destination, name: str, index: ContentIndex, meter: Meter
+    ) -> tuple[list[Entry], TransferSummary]:
         entries = self._listing(Selection(destination.exclude, destination.copy_links, destination.delete))
         meter.total = size = total_size(entries)
         delivery = Delivery(

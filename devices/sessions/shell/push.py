@@ -5,9 +5,10 @@ import tarfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, suppress
 
-from devices.sessions.session import Json, Meter
+from devices.sessions.results import TransferSummary
+from devices.sessions.session import Meter
 from devices.sessions.shell.commit import ShellCommit, whole_seconds
-from devices.sessions.shell.files import Files
+from devices.sessions.shell.files import ShellFileSystem
 from devices.sessions.shell.pace import paced
 from devices.sessions.shell.shell import Shell, decode, encode, failure
 from devices.sessions.shell.staging import ShellStaging
@@ -36,11 +37,14 @@ _STEP = 128 * KIB
 
 
 class Push:
-    """`open_shell` gives a further shell that has run a script. `client` tells this daemon's processes from others."""
+    """One push to the absolute path of `destination`.
+
+    `open_shell` gives a further shell that has run a script. `client` tells this daemon's processes from others'.
+    """
 
     def __init__(
         self,
-        files: Files,
+        files: ShellFileSystem,
         open_shell: Callable[[str], AbstractContextManager[Shell]],
         client: str,
         catalog: Catalog,
@@ -65,7 +69,7 @@ class Push:
         self._commit = ShellCommit(files, self._staging)
         self._untimed: set[int] = set()  # staged files that did not get their mtime from tar
 
-    def run(self) -> Json:
+    def run(self) -> TransferSummary:
         if self._destination.dry_run:
             return self._deliver()
         self._staging.acquire(self._catalog.cancel, self._destination.stall_seconds, self._meter.say)
@@ -76,7 +80,7 @@ class Push:
                 self._staging.release(keep_partial=not isinstance(error, TooLarge))
             raise
 
-    def _deliver(self) -> Json:
+    def _deliver(self) -> TransferSummary:
         entries = self._catalog.page(0, len(self._entries))
         first = self._surveyor.survey()
         old_root = first.held.get("")

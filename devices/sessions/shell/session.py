@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from devices.sessions.session import Command, CommandInput, Json, Meter, OnOutput
+from devices.sessions.results import ExitStatus, FolderPage, TransferSummary
+from devices.sessions.session import Command, CommandInput, Meter, OnOutput
 from devices.sessions.shell import durable
 from devices.sessions.shell.attached import Attached
-from devices.sessions.shell.files import Files, KnownDigests
-from devices.sessions.shell.link import Link
+from devices.sessions.shell.connection import ShellConnection
+from devices.sessions.shell.files import KnownDigests, ShellFileSystem
 from devices.sessions.shell.pull import Pull
 from devices.sessions.shell.push import Push
 from devices.sessions.shell.shell import Shell, library
@@ -31,16 +32,20 @@ for name in {PROGRAMS}; do command -v $name >/dev/null || echo $name; done
 
 
 class ShellSession:
-    """`client` is the same for each connection of this daemon to this device, and for no other's."""
+    """The `Session` in which each piece of work is a script for the device's own programs.
+
+    `client` marks this daemon's processes on the device, so that a later connection can tell them from others'.
+    Making one blocks, and raises `no_python` if the device lacks a program that it needs.
+    """
 
     lacks: tuple[str, ...] = ("delta", "compression")
 
-    def __init__(self, link: Link, client: str, cancel: Cancel) -> None:
-        self._link = link
+    def __init__(self, connection: ShellConnection, client: str, cancel: Cancel) -> None:
+        self._connection = connection
         self._client = client
         self._known: KnownDigests = {}
         self._pushing: dict[str, threading.Thread] = {}
-        with link.shell(cancel, "") as shell:
+        with connection.shell(cancel, "") as shell:
             self._home, entered_home, missing = shell.ask("look at the device", _HELLO).split("\0")
         self._command_folder = entered_home or "/"  # as with ssh
         if missing:
@@ -49,19 +54,19 @@ class ShellSession:
 
     @property
     def alive(self) -> bool:
-        return not self._link.error
+        return not self._connection.error
 
-    def watch(self) -> HaulError:
-        return self._link.watch()
+    async def watch(self) -> HaulError:
+        return await self._connection.watch()
 
     def close(self) -> None:
-        self._link.close()
+        self._connection.close()
 
     @contextmanager
-    def _files(self, cancel: Cancel, verb: str, path: str) -> Iterator[tuple[Files, str]]:
-        """Also gives the absolute path."""
-        with self._link.shell(cancel, library("files")) as shell:
-            files = Files(shell, f"{verb} {path}", self._known)
+    def _files(self, cancel: Cancel, verb: str, path: str) -> Iterator[tuple[ShellFileSystem, str]]:
+        """The device's files through a new shell, and `path` made absolute. `verb` is for errors."""
+        with self._connection.shell(cancel, library("files")) as shell:
+            files = ShellFileSystem(shell, f"{verb} {path}", self._known)
             path = files.resolve(path, self._home)
             files.action = f"{verb} {path}"
             yield files, path
@@ -77,7 +82,7 @@ class ShellSession:
         finally:
             del self._pushing[root]
 
-    def push(self, catalog: Catalog, destination: Destination, limit_rate: int | None, meter: Meter) -> Json:
+    def push(self, catalog: Catalog, destination: Destination, limit_rate: int | None, meter: Meter) -> TransferSummary:
         @contextmanager
         def counted(shell: Shell) -> Iterator[Shell]:
             try:
@@ -87,7 +92,7 @@ class ShellSession:
 
         @contextmanager
         def open_shell(script: str) -> Iterator[Shell]:
-            with self._link.shell(catalog.cancel, script) as shell, counted(shell):
+            with self._connection.shell(catalog.cancel, script) as shell, counted(shell):
                 yield shell
 
         with self._files(catalog.cancel, "write", destination.path) as (files, path), counted(files.shell):
@@ -104,7 +109,7 @@ class ShellSession:
         index: ContentIndex,
         meter: Meter,
         cancel: Cancel,
-    ) -> tuple[list[Entry], Json]:
+    ) -> tuple[list[Entry], TransferSummary]:
         with self._files(cancel, "read", path) as (files, root):
             meter.reached = True
             try:
@@ -114,24 +119,24 @@ class ShellSession:
 
     def run(
         self, command: Command, on_start: Callable[[CommandInput], None], on_output: OnOutput, cancel: Cancel
-    ) -> Json:
+    ) -> ExitStatus:
         cwd = command.cwd
         if cwd.startswith("~"):
             with self._files(cancel, "enter", cwd) as (_, cwd):
                 pass
         cwd = posixpath.join(self._home, cwd) if cwd else self._command_folder
         if not command.durable:
-            return Attached(self._link, command, cwd, on_start, on_output).run(cancel)
+            return Attached(self._connection, command, cwd, on_start, on_output).run(cancel)
         if command.tty and not command.started:
             raise Conflict("no_spool", "a terminal on this device ends with its connection")
-        with self._link.shell(cancel, durable.prelude(command.id)) as shell:
+        with self._connection.shell(cancel, durable.prelude(command.id)) as shell:
             return durable.Durable(shell, command, on_output, cancel).run(cwd, on_start)
 
     def discard(self, command_id: str, cancel: Cancel) -> None:
-        with self._link.shell(cancel, durable.prelude(command_id)) as shell:
+        with self._connection.shell(cancel, durable.prelude(command_id)) as shell:
             shell.ask("end the command", "discard")
 
-    def list_folder(self, path: str, after: str, limit: int, cancel: Cancel) -> Json:
+    def list_folder(self, path: str, after: str, limit: int, cancel: Cancel) -> FolderPage:
         with self._files(cancel, "list", path) as (files, path):
             return files.list_folder(path, after, limit)
 

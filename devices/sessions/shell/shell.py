@@ -8,7 +8,7 @@ import select
 import subprocess
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from importlib.resources import files
 
@@ -16,7 +16,7 @@ from devices.links.pipe import timed_out
 from devices.protocol.connection import link_lost
 from devices.protocol.output import STDERR, STDOUT
 from devices.protocol.wire import protocol_error
-from transfer.base.errors import HaulError, attempting, explain
+from transfer.base.errors import HaulError, explain
 from transfer.base.units import KIB, MIB
 
 MAX_ANSWER = 128 * MIB
@@ -49,17 +49,16 @@ def failure(action: str, complaint: str) -> HaulError:
 
 
 class Shell:
-    """`check` raises once the work is cancelled or the link is lost; every wait calls it."""
+    """Sends scripts to a command that a link has started, and reads their answers. It owns the process.
 
-    def __init__(self, arguments: Sequence[str], env: Mapping[str, str], check: Callable[[], None]) -> None:
+    `check` raises once the work is cancelled or the link is lost; every wait calls it.
+    """
+
+    def __init__(self, process: subprocess.Popen[bytes], check: Callable[[], None]) -> None:
         self.mark = f"haul{secrets.token_hex(8)}"
         self.check = check
         self.bytes_sent = self.bytes_received = 0
-        with attempting(f"run {arguments[0]}"):
-            pipe = subprocess.PIPE
-            self._process = process = subprocess.Popen(
-                arguments, bufsize=0, stdin=pipe, stdout=pipe, stderr=pipe, env=env, start_new_session=True
-            )
+        self._process = process
         assert process.stdin and process.stdout and process.stderr
         self._input, self._input_lock = process.stdin, threading.Lock()
         self._outputs = {STDOUT: process.stdout, STDERR: process.stderr}

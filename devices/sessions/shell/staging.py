@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 from random import uniform
 
-from devices.sessions.shell.files import Files
+from devices.sessions.shell.files import ShellFileSystem
 from devices.sessions.shell.shell import library
 from transfer.base.cancel import Cancel
 from transfer.base.errors import HaulError
@@ -21,9 +21,12 @@ _PATIENCE_WITH_A_RUNNING_SHELL = 20
 
 
 class ShellStaging:
-    """`folder` is the deepest one on the way to `root` that exists."""
+    """The folder in which a push to `root` gathers its files. One push holds it at a time.
 
-    def __init__(self, files: Files, root: str, folder: str, client: str) -> None:
+    `folder` is the deepest one on the way to `root` that exists.
+    """
+
+    def __init__(self, files: ShellFileSystem, root: str, folder: str, client: str) -> None:
         self._files = files
         self._root = root
         self._is_held = False

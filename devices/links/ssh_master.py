@@ -2,18 +2,23 @@
 
 import os
 import shutil
+import subprocess
 import tempfile
 
-from devices.links.ssh import Ssh
+from devices.links.link import CommandStarter, start_piped
+from devices.links.ssh import Ssh, SshPipe
 from devices.links.ssh_options import as_flags
+from transfer.base.errors import HaulError
 
 
-class SharedConnection:
-    """A master of haul's own, whose socket is in a private folder."""
+class SshMaster(CommandStarter):
+    """A ControlMaster of haul's own, whose socket is in a private folder."""
+
+    pipe: SshPipe
 
     def __init__(self, ssh: Ssh, session_flags: list[str], stall_seconds: float) -> None:
         self._ssh = ssh
-        self.env = ssh.environment()
+        self._env = ssh.environment()
         self._folder = tempfile.mkdtemp(prefix="haul-ssh-")
         options = [
             f'ControlPath="{self._folder}/s"',
@@ -23,16 +28,20 @@ class SharedConnection:
         ]
         self._flags = [*as_flags(options), *session_flags]  # the first value of an option counts
         try:
-            self.pipe = ssh.open(["-oControlMaster=yes", *self._flags])
+            super().__init__(SshPipe(ssh, ["-oControlMaster=yes", *self._flags]))
         except BaseException:
             os.rmdir(self._folder)
             raise
 
-    def arguments(self, command: str, terminal: bool) -> list[str]:
+    def start(self, command: str, terminal: bool) -> subprocess.Popen[bytes]:
         """What ssh has to say is dropped, so that stderr is the command's alone."""
         flags = ["-oRequestTTY=force"] if terminal else []
-        return [*self._ssh.arguments("-E", os.devnull, *flags, *self._flags), command]
+        return start_piped([*self._ssh.arguments("-E", os.devnull, *flags, *self._flags), command], self._env)
+
+    async def explain(self, error: HaulError) -> HaulError:
+        """A shell that took over the login may run the script on its input, but never gets a channel's command."""
+        return await self.pipe.takeover() or error
 
     def close(self) -> None:
-        self.pipe.close(force=True)
+        super().close()
         shutil.rmtree(self._folder, ignore_errors=True)

@@ -1,0 +1,19 @@
+"""Which link a target names."""
+
+from pkgutil import resolve_name
+
+from devices.links.link import Link
+
+# By scheme: what stands before a target's first colon.
+_LINKS = {
+    "agent": "devices.links.agent:AgentLink",
+    "local": "devices.links.local:LocalLink",
+    "ssh": "devices.links.ssh_link:SshLink",
+}
+
+
+def link_type(target: str) -> type[Link]:
+    """A target with no known scheme, such as an alias or `user@host`, is for ssh."""
+    scheme, colon, _ = target.partition(":")
+    found: type[Link] = resolve_name(_LINKS[scheme if colon and scheme in _LINKS else "ssh"])
+    return found

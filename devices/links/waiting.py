@@ -1,0 +1,31 @@
+"""Waiting for descriptors on an event loop, which takes no thread."""
+
+import asyncio
+import os
+
+from transfer.base.units import KIB
+
+
+async def until_ready(read_fd: int, write_fd: int | None = None) -> int:
+    """Returns whichever descriptor can first be used without blocking."""
+    loop = asyncio.get_running_loop()
+    ready: asyncio.Future[int] = loop.create_future()
+
+    def report(fd: int) -> None:
+        if not ready.done():
+            ready.set_result(fd)
+
+    loop.add_reader(read_fd, report, read_fd)
+    if write_fd is not None:
+        loop.add_writer(write_fd, report, write_fd)
+    try:
+        return await ready
+    finally:
+        loop.remove_reader(read_fd)
+        if write_fd is not None:
+            loop.remove_writer(write_fd)
+
+
+async def read_some(fd: int) -> bytes:
+    """Nothing means the end of the stream."""
+    return os.read(await until_ready(fd), 64 * KIB)
