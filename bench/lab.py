@@ -19,6 +19,8 @@ ROUNDS = int(os.environ.get("BENCH_ROUNDS", 3))
 
 
 class Cost(NamedTuple):
+    """The time that some work took, and the bytes that it put on the network."""
+
     seconds: float
     bytes: float
 

@@ -4,18 +4,22 @@ from dataclasses import dataclass
 from typing import Literal
 
 HEADER = "| Work | haul | Compared with | Ratio | Target | |\n|---|---|---|---|---|---|"
-Unit = Literal["s", "B", "B/s"]
+Unit = Literal["s", "B", "B/s", "threads"]
 
 
 def _figure(value: float, unit: Unit) -> str:
     if unit == "s":
         return f"{value:.2f} s" if value >= 0.5 else f"{value * 1000:.3g} ms"
+    if unit == "threads":
+        return f"{value:.0f} threads"
     scale, prefix = next(((s, p) for s, p in ((1e9, "G"), (1e6, "M"), (1e3, "K")) if value >= s), (1, ""))
     return f"{value / scale:.3g} {prefix}{unit}"
 
 
 @dataclass(frozen=True)
 class Row:
+    """What haul took for one piece of work, beside what it is compared with."""
+
     work: str
     haul: float
     peer_name: str

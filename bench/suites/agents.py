@@ -49,6 +49,6 @@ def run(lab: Lab) -> Iterator[Row]:
     def by_cli(devices: str) -> None:
         lab.haul.run("devices", "exec", devices, "--", "true")
 
-    for door, work, target in (("`haul devices exec`", by_cli, 10), ("A REST call", by_rest, None)):
+    for door, work in (("`haul devices exec`", by_cli), ("A REST call", by_rest)):
         costs = compare({"many": lambda work=work: work(fleet), "one": lambda work=work: work("agent-0")}, rounds=9)
-        yield Row(f"{door} on {AGENTS} agents", costs["many"].seconds, "on one", costs["one"].seconds, at_most=target)
+        yield Row(f"{door} on {AGENTS} agents", costs["many"].seconds, "on one", costs["one"].seconds, at_most=10)

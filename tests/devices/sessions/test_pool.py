@@ -1,0 +1,143 @@
+"""Waiting for devices takes no threads and few processes, and silent devices delay no live one."""
+
+import os
+import threading
+import time
+from contextlib import ExitStack, closing
+from types import SimpleNamespace
+
+import pytest
+
+from devices.inventory.devices import Device, Inventory
+from devices.sessions import attempt_queue, pool
+from devices.sessions.connector import Connector
+from devices.sessions.probe import read_health
+from tests.support.programs import ROOT, program, wait_until
+from tests.support.silent import SilentPort
+from transfer.base.cancel import Cancel
+from transfer.base.errors import Cancelled, Unreachable
+from transfer.store.database import Database
+
+OWN_THREADS = 2  # the pool's event loop, and the one that reads its inventory
+
+
+class Fleet(ExitStack):
+    def __init__(self, folder):
+        super().__init__()
+        self.folder = folder
+        database = self.enter_context(closing(Database(folder / "haul.db", ROOT / "daemon/migrations")))
+        self.inventory = Inventory(database)
+        self._earlier_threads = set(threading.enumerate())
+        self.connector = Connector(connect_seconds=100)
+        self.pool = self.enter_context(closing(pool.Pool(self.inventory, self.connector)))
+
+    @property
+    def threads(self):
+        return len(set(threading.enumerate()) - self._earlier_threads)
+
+    def add(self, target, **fields):
+        return self.inventory.save(Device(f"device-{len(self.inventory.all())}", target, **fields))
+
+    def add_live(self):
+        return self.add(f"local:{self.folder}")
+
+    def add_silent(self, port, **fields):
+        program("ssh")
+        return self.add(port.target, ssh_config=os.devnull, **fields)
+
+    def silent_port(self):
+        return self.enter_context(closing(SilentPort()))
+
+
+@pytest.fixture
+def fleet(tmp_path):
+    with Fleet(tmp_path) as made:
+        yield made
+
+
+def test_silent_devices_hold_no_threads_and_keep_no_live_one_waiting(fleet):
+    port = fleet.silent_port()
+    silent = [fleet.add_silent(port) for _ in range(20)] + [fleet.add("agent:") for _ in range(40)]
+    waits = [fleet.pool.when_connected(device) for device in silent]
+    wait_until(lambda: port.calls == 20)
+    assert fleet.threads <= OWN_THREADS
+
+    assert fleet.pool.when_connected(fleet.add_live()).result(30).alive
+    assert not any(wait.done() for wait in waits)
+
+
+def test_an_idle_session_holds_no_thread_and_stays_alive(fleet):
+    fleet.connector.stall_seconds = 3
+    devices = [fleet.add_live() for _ in range(3)]
+    sessions = [fleet.pool.session(device, Cancel()) for device in devices]
+    wait_until(lambda: fleet.threads <= OWN_THREADS)
+
+    time.sleep(fleet.connector.stall_seconds * 1.3)
+
+    assert [fleet.pool.connected(device) for device in devices] == sessions
+    assert read_health(sessions[0], Cancel())["disks"]
+    wait_until(lambda: fleet.threads <= OWN_THREADS)
+
+
+def test_the_background_tries_few_at_once_the_last_seen_first_and_a_job_passes_them(fleet, monkeypatch):
+    monkeypatch.setattr(attempt_queue, "MAX_IN_BACKGROUND", 2)
+    recent, old, asked = (fleet.silent_port() for _ in range(3))
+    fleet.add_silent(old, last_seen="2020-01-01T00:00:00Z")
+    wanted = fleet.add_silent(asked)
+    first, _ = (fleet.add_silent(recent, last_seen="2025-01-01T00:00:00Z") for _ in range(2))
+
+    fleet.pool.reconnect()
+    wait_until(lambda: recent.calls == 2)
+    fleet.pool.when_connected(wanted)
+    wait_until(lambda: asked.calls)
+    assert not old.calls
+
+    fleet.pool.drop(first.id)
+    wait_until(lambda: old.calls)
+
+
+def test_a_device_that_stays_away_is_tried_ever_more_seldom(fleet, monkeypatch):
+    clock = SimpleNamespace(monotonic=lambda: now)
+    monkeypatch.setattr(pool, "time", clock)
+    fleet.connector.connect_seconds = 0.001
+    device, tried_at = fleet.add("agent:"), []
+    warm = fleet.pool.warm
+
+    def try_and_fail(*arguments, **options):
+        tried_at.append(now)
+        assert warm(*arguments, **options).outcome.exception(30).code == "agent_offline"
+
+    monkeypatch.setattr(fleet.pool, "warm", try_and_fail)
+    for now in range(0, 1000, 30):  # noqa: B007
+        fleet.pool.reconnect()
+
+    assert tried_at == [0, 30, 60, 90, 120, 180, 270, 420, 690, 990]
+    assert fleet.pool.status(device) == pool.OFFLINE
+
+
+def test_one_who_stops_waiting_does_not_harm_the_others(fleet):
+    device = fleet.add_live()
+    assert fleet.pool.connected(device) is None
+    impatient, patient = fleet.pool.when_connected(device), fleet.pool.when_connected(device)
+    impatient.cancel()
+    assert patient.result(30) is fleet.pool.connected(device) is not None
+
+
+def test_all_who_wait_learn_why_there_is_no_session(fleet):
+    fleet.connector.connect_seconds = 0.5
+    away, dropped = fleet.add("agent:"), fleet.add("agent:")
+    waits = [fleet.pool.when_connected(device) for device in (away, away, dropped)]
+    fleet.pool.drop(dropped.id)
+    assert [type(wait.exception(30)) for wait in waits] == [Unreachable, Unreachable, Cancelled]
+    assert fleet.pool.problem(away) is waits[0].exception()
+
+
+def test_an_agents_call_is_taken_and_attended_until_it_ends(fleet):
+    device = fleet.add("agent:")
+    with fleet.connector.agents.answering(device.id, "python3") as call:
+        attended = fleet.pool.attend(device, call)
+        call.far_end.settimeout(30)
+        assert b"python3" in call.far_end.recv(4096)
+        assert not attended.done()
+        fleet.connector.agents.hang_up(device.id)
+        attended.result(30)
