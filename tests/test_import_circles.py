@@ -1,4 +1,4 @@
-"""No module imports itself by way of others, even inside a function or only for type checking."""
+"""No module imports itself by way of others, even inside a function."""
 
 import ast
 from graphlib import CycleError, TopologicalSorter
@@ -8,8 +8,16 @@ from tests.support.files import make_tree
 from tests.support.programs import ROOT
 
 
+def nodes_that_run(node):
+    """An import under TYPE_CHECKING only names a type, and is never carried out."""
+    for_types = isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"
+    yield node
+    for child in node.orelse if for_types else ast.iter_child_nodes(node):
+        yield from nodes_that_run(child)
+
+
 def imported_by(path, package, modules):
-    for node in ast.walk(ast.parse(path.read_bytes())):
+    for node in nodes_that_run(ast.parse(path.read_bytes())):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
