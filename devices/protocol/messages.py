@@ -14,7 +14,7 @@ from functools import lru_cache
 from typing import Any, Dict, List, Literal, Optional, Sequence, TypedDict, TypeVar, Union, cast, get_type_hints
 
 from devices.protocol.wire import protocol_error
-from transfer.portable.planner import DeliverySummary
+from transfer.portable.plan import DeliverySummary
 
 # Requests, from the daemon.
 

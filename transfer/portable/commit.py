@@ -13,7 +13,7 @@ from transfer.base.errors import explain
 from transfer.base.units import MIB
 from transfer.portable.disk import sync_file_system, sync_path
 from transfer.portable.listing import Entry
-from transfer.portable.planner import CommitPlan
+from transfer.portable.plan import CommitPlan
 from transfer.portable.staging import UNSUPPORTED
 from transfer.portable.steps import Action, Change, Step, after_undoing
 

@@ -15,19 +15,14 @@ from typing import Callable, Iterator, NamedTuple
 from transfer.base.cancel import Cancel
 from transfer.base.errors import Conflict, TooLarge, attempting
 from transfer.portable.commit import FEW_SYNCS, Commit
+from transfer.portable.difference import changed_since, destination_changed
 from transfer.portable.disk import Bytes, HashingWriter, hash_file, read_blocks, sync_file_system
 from transfer.portable.filesystem import Found, LocalFileSystem, below, stamp_of
 from transfer.portable.index import ContentIndex
 from transfer.portable.listing import FILE, LINK, MODE_BITS, Entry, total_size
 from transfer.portable.names import doubtful_names
-from transfer.portable.planner import (
-    DeliverySummary,
-    changed_since,
-    destination_changed,
-    out_of_inodes,
-    plan_commit,
-    staged_name,
-)
+from transfer.portable.plan import DeliverySummary, out_of_inodes, staged_name
+from transfer.portable.planner import plan_commit
 from transfer.portable.staging import Staging, nearest_folder
 from transfer.portable.steps import Action, refusal_warnings
 from transfer.portable.survey import Destination, Surveyor

@@ -19,11 +19,12 @@ from typing import Callable, Iterator, Sequence
 
 from transfer.base.cancel import Cancel
 from transfer.base.errors import Conflict, Denied, HaulError
+from transfer.portable.difference import closed_folder_error
 from transfer.portable.disk import remove_tree, sync_path
 from transfer.portable.filesystem import LocalFileSystem
 from transfer.portable.index import ContentIndex
 from transfer.portable.names import refused_name_error, twins_error
-from transfer.portable.planner import StagingFacts, closed_folder_error, staging_path
+from transfer.portable.plan import StagingFacts, staging_path
 
 EXPIRY_SECONDS = 7 * 24 * 3600
 WAITING = "waiting for another transfer to this destination"

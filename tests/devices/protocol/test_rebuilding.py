@@ -13,7 +13,7 @@ from tests.support.files import KIB, MIB, noise, write
 from tests.support.loopback import served_by
 from transfer.base.cancel import Cancel
 from transfer.portable.index import ContentIndex
-from transfer.portable.planner import staged_name
+from transfer.portable.plan import staged_name
 from transfer.portable.staging import Staging
 from transfer.portable.survey import Destination
 from transfer.portable.tree import read_tree

@@ -1,0 +1,93 @@
+"""What the planner hands to an executor, and the names in the staging folder on which both rely."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import posixpath
+from dataclasses import dataclass, field
+from typing import NamedTuple, Sequence, TypedDict
+
+from transfer.base.errors import HaulError, TooLarge
+from transfer.portable.disk import require_space
+from transfer.portable.filesystem import Found, Room, below
+from transfer.portable.steps import Change, Step
+
+_MAX_NAMED = 20
+
+
+def staged_name(path: str) -> str:
+    """What a listing's path is called in the staging folder. It is short and plain, so any file system holds it."""
+    return hashlib.sha256(os.fsencode(path)).hexdigest()[:16]
+
+
+def staging_path(root: str, inside: bool) -> str:
+    """Beside the destination, or inside one into which nothing can be renamed from there."""
+    parent, name = posixpath.split(root)
+    return below(root if inside else parent, f".haul-{staged_name(name)}.part")
+
+
+class StagingFacts(NamedTuple):
+    """What the planner must know of the staging folder."""
+
+    path: str
+    attempt: str = ""  # tells the files that this commit sets aside from those that an earlier one left
+    status: Found | None = None  # its user and group are those of the staged files; a dry run has none
+    holds_links: bool = True
+
+
+class DeliverySummary(TypedDict):
+    """What a delivery did, or in a dry run would do."""
+
+    path: str
+    files_changed: int
+    deleted: int
+    deleted_paths: list[str]  # the first few
+    kept: int  # of the entries that were there
+    warnings: list[str]
+    space_needed: int
+    space_free: int | None
+
+
+@dataclass
+class CommitPlan:
+    """An executor does `changes` in order, and then syncs.
+
+    If any of that fails, it undoes those that were done, last first, and then does `after_undo`.
+    """
+
+    root: str
+    changes: list[Change] = field(default_factory=list)
+    after_undo: list[Step] = field(default_factory=list)
+    to_sync: list[str] = field(default_factory=list)
+    disks: list[str] = field(default_factory=list)  # a path on each file system, for when `to_sync` is long
+    deleted: list[str] = field(default_factory=list)
+    kept: int = 0
+    files_changed: int = 0
+    space_needed: int = 0
+    inodes_needed: int = 0
+    skips_links: bool = False
+    warnings: list[str] = field(default_factory=list)
+
+    def require_room(self, room: Room, staged_bytes: int, staged_files: int) -> None:
+        """What an earlier try has staged needs no further room."""
+        require_space(self.space_needed - staged_bytes, room.bytes, f"write {self.root}")
+        if self.inodes_needed - staged_files > room.inodes:
+            needed = f"{self.inodes_needed - staged_files:,} needed, {room.inodes:,.0f} free"
+            raise out_of_inodes(f"cannot write {self.root}: not enough inodes: {needed}")
+
+    def summary(self, room: Room, staged_bytes: int, warnings: Sequence[str]) -> DeliverySummary:
+        return {
+            "path": self.root,
+            "files_changed": self.files_changed,
+            "deleted": len(self.deleted),
+            "deleted_paths": self.deleted[:_MAX_NAMED],
+            "kept": self.kept,
+            "warnings": [*self.warnings, *warnings],
+            "space_needed": max(self.space_needed - staged_bytes, 0),
+            "space_free": None if room.bytes == float("inf") else int(room.bytes),
+        }
+
+
+def out_of_inodes(message: str) -> HaulError:
+    return TooLarge("no_space", message, "Delete some files there, of any size, then try again.")
