@@ -20,7 +20,10 @@ _MARGIN = 1.4
 
 
 class Governor:
-    """Decides whether compressing pays. It may leave the link idle only for as long as the link made it wait."""
+    """Decides whether compressing pays.
+
+    It keeps a budget of seconds: waiting for the link adds to it, and compressing while the link is idle spends it.
+    """
 
     def __init__(self) -> None:
         self._budget = 0.1  # seconds; a short transfer ends before anything is known about its link

@@ -21,7 +21,7 @@ _MAX_BACKLOG = 4 * MAX_WINDOW
 
 
 class OpenFile:
-    """Closes when the last reference goes, which may be a frame that is still queued."""
+    """A descriptor that closes when the last reference goes, which may be a frame that is still queued."""
 
     fd = -1
 

@@ -45,7 +45,7 @@ _MAX_HELD = 2000
 
 
 class Receiver:
-    """Takes the listing from a channel when it is made; `run` then delivers the files.
+    """The receiving end of one transfer. It reads the listing when it is made; `run` then delivers the files.
 
     `name` is what a single file is called inside a destination folder; the sender has no say in it.
     """

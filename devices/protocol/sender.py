@@ -72,7 +72,7 @@ class Sender:
             kept = {need.file for need in needs if self._is_there(need)}
             self._channel.send_message(KeepFiles(keep=sorted(kept)))
             reply = self._send_files([need for need in needs if need.file not in kept], held)
-            # A basis or a kept file changed under the receiver, or the source under us: send each plainly, once.
+            # A file is asked for again if what it was built from has changed. It is then sent whole, once.
             sent_again: set[int] = set()
             while "again" in reply:
                 again = [self._need([number]) for number in checked(SendAgain, reply)["again"]]
@@ -83,7 +83,7 @@ class Sender:
                 if not again:
                     raise protocol_error("it asks again for nothing")
                 sent_again.update(need.file for need in again)
-                reply = self._send_files(again, (), plain=True)
+                reply = self._send_files(again, (), whole=True)
         return reply
 
     def _offer(self) -> None:
@@ -112,13 +112,15 @@ class Sender:
         return Need(*row)
 
     def _is_there(self, need: Need) -> bool:
-        same_size = need.old_sha256 and need.old_size == self._entries[need.file].size
-        return bool(same_size) and self._catalog.digest(need.file) == need.old_sha256
+        """Whether the receiver's old file has the right content already."""
+        if not need.old_sha256 or need.old_size != self._entries[need.file].size:
+            return False
+        return self._catalog.digest(need.file) == need.old_sha256
 
-    def _send_files(self, needs: list[Need], held: Sequence[str], plain: bool = False) -> dict[str, Any]:
+    def _send_files(self, needs: list[Need], held: Sequence[str], whole: bool = False) -> dict[str, Any]:
         for need in needs:
             self._catalog.cancel.check()
-            self._send_file(need, held, plain)
+            self._send_file(need, held, whole)
         self._batcher.flush()
         self.has_sent_all = True
         self._channel.send_message(FilesSent(new_bytes=self._new_bytes))
@@ -127,7 +129,7 @@ class Sender:
         self.has_sent_all = "again" not in reply
         return reply
 
-    def _send_file(self, need: Need, held: Sequence[str], plain: bool) -> None:
+    def _send_file(self, need: Need, held: Sequence[str], whole: bool) -> None:
         number, catalog, batcher = need.file, self._catalog, self._batcher
         size = self._entries[number].size
         large = size >= LARGE
@@ -136,7 +138,7 @@ class Sender:
         resume = need.partial_size > 0 and catalog.starts_with(number, need.partial_size, need.partial_sha256)
         position = need.partial_size if resume else 0
         file = OpenFile(catalog.tree.paths[number])
-        spans = self._spans(need, held, file.fd) if large and not plain and position < size else [Span(size)]
+        spans = self._spans(need, held, file.fd) if large and not whole and position < size else [Span(size)]
         if self._dry_run:
             self._new_bytes += sum(span.length for span in _joined(spans, position) if not span.basis)
             return

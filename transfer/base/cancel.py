@@ -16,6 +16,8 @@ def cancelled() -> Cancelled:
 
 
 class Cancel:
+    """A flag that stays set. Work calls `check` or `sleep` now and then, which raise `Cancelled` once it is."""
+
     def __init__(self) -> None:
         self._event = threading.Event()
         self._lock = threading.Lock()

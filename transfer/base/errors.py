@@ -8,7 +8,7 @@ from typing import Any, Iterator, Mapping, Sequence, TypedDict, cast
 
 
 class HaulError(Exception):
-    """The subclass is the error's kind, from which each door derives its own status."""
+    """A failure that can be explained. The subclass gives the HTTP or exit status; decisions go by `code`."""
 
     def __init__(self, code: str, message: str, hint: str = "", **details: Any) -> None:
         super().__init__(message)
@@ -18,6 +18,7 @@ class HaulError(Exception):
         self.details = details
 
     def describe(self) -> dict[str, Any]:
+        """As JSON. Each code has details of its own."""
         return {"code": self.code, "message": self.message, "hint": self.hint, **self.details}
 
 

@@ -32,7 +32,10 @@ def _is_passing(error: Exception) -> bool:
 
 
 class Cache:
-    """Never fails. A damaged file is made anew; on a full disk, or a Python without SQLite, it knows nothing."""
+    """A database that never fails.
+
+    A damaged file is made anew. On a full disk, or a Python without SQLite, it knows nothing.
+    """
 
     def __init__(self, path: str, schema: str) -> None:
         self._path = path

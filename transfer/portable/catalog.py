@@ -49,6 +49,7 @@ class Reading:
             return self.changed.wait_for(lambda: self.finished, seconds)
 
     def wait(self) -> str:
+        """Returns the file's SHA-256, or raises what stopped the reading."""
         self.finishes_within(None)
         if self._error:
             raise self._error
@@ -92,6 +93,11 @@ class Reading:
 
 
 class Catalog:
+    """A tree that is being sent, and what has been found out about its files. Several senders may share one.
+
+    Files are named by their number in the listing. `close` it, to stop its readings and remember their digests.
+    """
+
     def __init__(self, tree: Tree, index: ContentIndex, cancel: Cancel) -> None:
         self.tree = tree
         self.cancel = cancel
@@ -110,6 +116,7 @@ class Catalog:
         self.save()
 
     def save(self) -> None:
+        """Write the digests that were computed so far to the index."""
         learned, self._learned = self._learned, []
         self._index.record(learned)
 
@@ -136,6 +143,7 @@ class Catalog:
         return tree.entries[start:end]
 
     def learn(self, number: int, sha256: str) -> None:
+        """Take the digest of a file that has just been read. Raises if it has changed since it was listed."""
         tree = self.tree
         tree.require_unchanged(number)
         tree.entries[number] = tree.entries[number]._replace(sha256=sha256)
@@ -147,12 +155,14 @@ class Catalog:
         return self.tree.entries[number].sha256 or self.reading(number).wait()
 
     def starts_with(self, number: int, size: int, sha256: str) -> bool:
+        """Whether the file's first `size` bytes have this digest."""
         entry = self.tree.entries[number]
         if size == entry.size:
             return self.digest(number) == sha256
         return size < entry.size and hash_file(self.tree.paths[number], size, self.cancel).hexdigest() == sha256
 
     def reading(self, number: int) -> Reading:
+        """The one pass over this file, which is started if need be."""
         with self._lock:
             if number not in self._readings:
                 self._readings[number] = self.new_reading(number)

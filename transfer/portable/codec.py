@@ -21,7 +21,7 @@ _LENGTH = struct.Struct("<I")
 
 
 class Coding(NamedTuple):
-    """Neither field set means raw."""
+    """How a block is compressed. With neither field set, it is not."""
 
     deflate: bool = False
     planes: int = 0  # a bit for each plane that is Huffman-coded
@@ -31,7 +31,7 @@ class Coding(NamedTuple):
 
     @classmethod
     def from_byte(cls, value: int) -> Coding:
-        if value >> 1 + _PLANES or (value & 1 and value > 1):
+        if value >> (1 + _PLANES) or (value & 1 and value > 1):  # too many planes, or planes with deflate
             raise ValueError(f"unknown coding {value}")
         return cls(bool(value & 1), value >> 1)
 

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import errno
 import os
+import signal
 import stat
 import threading
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from typing import Iterator
 
 from transfer.base.errors import explain
 from transfer.base.units import MIB
@@ -24,6 +26,19 @@ _SLOW_TO_FREE = 64 * MIB
 _NAME_CACHE_SECONDS = 1.1
 
 
+@contextmanager
+def ignoring_ctrl_c() -> Iterator[None]:
+    """Its exception would come between any two steps, with no undo. Python raises it only in the main thread."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGINT, lambda *_: None)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
 class Commit:
     """The executor that uses system calls. It has a method for each `Action`."""
 
@@ -37,6 +52,7 @@ class Commit:
         self._set_time(fd, str(entry.mtime_ns))
 
     def run(self, plan: CommitPlan) -> None:
+        """Returns once all is done and synced. Otherwise it undoes what it can, and raises what became of that."""
         done = 0
         try:
             for change in plan.changes:

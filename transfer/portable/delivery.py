@@ -1,7 +1,7 @@
 """Puts a listing's files at a destination on this machine, all or nothing.
 
-The order is: survey, plan, stage each needed file and check its SHA-256, sync, survey and plan again, commit, update
-the index. Push, pull and download all end here.
+The order is: survey, plan, stage each needed file and check its SHA-256, sync, survey again and if need be plan again,
+commit, update the index. Push, pull and download all end here.
 """
 
 from __future__ import annotations
@@ -9,12 +9,12 @@ from __future__ import annotations
 import errno
 import hashlib
 import os
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Callable, Iterator, NamedTuple
 
 from transfer.base.cancel import Cancel
 from transfer.base.errors import Conflict, TooLarge, attempting
-from transfer.portable.commit import FEW_SYNCS, Commit
+from transfer.portable.commit import FEW_SYNCS, Commit, ignoring_ctrl_c
 from transfer.portable.difference import changed_since, destination_changed
 from transfer.portable.disk import Bytes, HashingWriter, hash_file, read_blocks, sync_file_system
 from transfer.portable.filesystem import Found, LocalFileSystem, below, stamp_of
@@ -81,6 +81,7 @@ class Delivery:
         self._file = 0
         self._done = 0
         self._has_asked_again = False
+        self._until_closed = ExitStack()
 
     @contextmanager
     def opened(self) -> Iterator[None]:
@@ -102,6 +103,7 @@ class Delivery:
                     self._writer.close()
             self._staging.release(keep_partial)
             self._commit.free_old_files()
+            self._until_closed.close()
 
     @contextmanager
     def _telling_inodes_from_space(self) -> Iterator[None]:
@@ -197,6 +199,7 @@ class Delivery:
         self._on_progress(self._done)
 
     def begin(self, number: int, resume: bool = False) -> None:
+        """Start to stage a file: with `resume`, after the partial data that its `Need` names."""
         if self._writer:
             self._writer.close()
         digest = self._partial_digests.pop(number, None)
@@ -265,14 +268,17 @@ class Delivery:
             sync_file_system(self._staging.path)
         with commit_turn("", self.root, self._cancel):
             self._now = self._surveyor.survey()
-            if spoiled := changed_since(self._first, self._now, self.entries, self._incoming):
-                self._ask_again(spoiled)
-                return False
-            plan = plan_commit(self.entries, self._incoming, self._now, self._destination, self._facts, self._first)
+            if self._has_asked_again or self._now != self._first:  # otherwise the plan of `reserve` still holds
+                if spoiled := changed_since(self._first, self._now, self.entries, self._incoming):
+                    self._ask_again(spoiled)
+                    return False
+                self._plan = plan_commit(
+                    self.entries, self._incoming, self._now, self._destination, self._facts, self._first
+                )
             self._cancel.check()
-            self._plan = plan
-            self._commit.run(plan)
-        self.index.forget(plan.deleted)
+            self._until_closed.enter_context(ignoring_ctrl_c())
+            self._commit.run(self._plan)
+        self.index.forget(self._plan.deleted)
         self.index.record(self._newly_known())
         return True
 
@@ -297,6 +303,8 @@ class Delivery:
     def _newly_known(self) -> Iterator[tuple[str, str, str]]:
         """A rename or chmod changes a stamp. The new one counts only if nothing else has written to the file."""
         touched = {change.place for change in self._plan.changes}
+        if not (touched or self._unindexed):
+            return
         for number, entry in enumerate(self.entries):
             if entry.kind != FILE:
                 continue

@@ -69,6 +69,7 @@ class Difference:
         self.arriving: list[Entry] = []  # the files and links that are renamed into place
         self.in_place: list[Entry] = []  # the files that have the right content
         self.obstacles: set[str] = set()  # a folder where a file must go, or the reverse
+        self.newcomers: list[str] = []  # would be deleted, had they not been written during the transfer
         self.skips_links = False
         self._sort_entries()
         self.respelled = found.spellings if destination.overwrite else {}
@@ -104,7 +105,7 @@ class Difference:
                 self.arriving.append(entry)
             if there:
                 self._meet(entry, there)
-            elif len(entry.path) * 4 + len(self._found.root) * 4 >= MAX_PATH - 1:  # a character has at most 4 bytes
+            elif 4 * (len(entry.path) + len(self._found.root) + 1) >= MAX_PATH:  # a character has at most 4 bytes
                 self._require_short(self._at(entry.path))
 
     def _meet(self, entry: Entry, there: Found) -> None:
@@ -118,9 +119,20 @@ class Difference:
             raise Conflict("in_the_way", message, "Move it away, or choose another path.")
         if not self._destination.delete:
             raise Conflict("in_the_way", message, "Pass --delete to replace it, or move it away.")
-        if entry.path not in self._first.held:
+        if entry.path in self._found.excluded_obstacles:
+            raise Conflict(
+                "in_the_way", f"{message}, and it is excluded", "Exclude its name with no final /, or move it."
+            )
+        if self._is_newcomer(entry.path):
             raise destination_changed(self._at(entry.path))
         self.obstacles.add(entry.path)
+
+    def _is_newcomer(self, path: str) -> bool:
+        """Whether what is at this path was made or written since the transfer began."""
+        before, now = self._first.held.get(path), self._held[path]
+        if not before or (before.kind, before.target) != (now.kind, now.target):
+            return True
+        return now.kind == FILE and (before.size, before.mtime_ns) != (now.size, now.mtime_ns)
 
     @staticmethod
     def _require_short(target: str) -> None:
@@ -137,7 +149,8 @@ class Difference:
             return [], []
         listed = {entry.path for entry in self._entries}
         unlisted = [path for path in self._held if path not in listed]
-        newcomers = {path for path in unlisted if path not in self._first.held}
+        self.newcomers = [path for path in unlisted if self._is_newcomer(path)]
+        newcomers = set(self.newcomers)
         staying: set[str] = set()
         for spared in (*self._found.excluded, *self._found.hidden, *newcomers):
             path = spared

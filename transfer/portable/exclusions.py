@@ -10,8 +10,9 @@ STAGING_NAME = re.compile(r"\.haul-[0-9a-f]{16}\.part")
 
 
 class Exclusions:
-    """A glob matches a name at any depth; with a `/` inside, a path from the root; ending in `/`, folders only.
+    """A set of globs.
 
+    A glob matches a name at any depth; with a `/` inside, a path from the root; ending in `/`, folders only.
     As in rsync and git, only `**` crosses folders.
     """
 

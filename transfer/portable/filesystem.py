@@ -47,7 +47,11 @@ class Room(NamedTuple):
 
 
 class FileSystem(Protocol):
-    """Each call takes many absolute paths, since on a device it costs a round trip."""
+    """A read-only view of some machine's files.
+
+    Each call takes many absolute paths, since on a device it costs a round trip. A path that cannot be looked at
+    raises; it never counts as absent.
+    """
 
     tick_ns: int  # the smallest difference between two mtimes that can be seen
 
@@ -60,7 +64,8 @@ class FileSystem(Protocol):
     def mount_table(self) -> str:
         """The text of /proc/self/mountinfo, or nothing on a system without it."""
 
-    def room(self, folder: str) -> Room: ...
+    def room(self, folder: str) -> Room:
+        """Of the file system that holds this folder, which must exist."""
 
 
 def below(folder: str, path: str) -> str:
@@ -112,7 +117,8 @@ class LocalFileSystem:
                 target = os.readlink(path) if kind == LINK else ""
             except (FileNotFoundError, NotADirectoryError):
                 continue
-            size, mode = status.st_size if kind == FILE else 0, stat.S_IMODE(status.st_mode)
+            size = status.st_size if kind == FILE else 0
+            mode = stat.S_IMODE(status.st_mode)
             found[path] = Found(
                 kind,
                 size,

@@ -20,7 +20,7 @@ SHA256 = re.compile(r"[0-9a-f]{64}")
 
 
 class Entry(NamedTuple):
-    """The first entry of a listing is its root, whose path is empty; a folder precedes its content."""
+    """A file, folder or link. A listing starts with its root, whose path is empty; a folder precedes its content."""
 
     path: str
     kind: str
@@ -66,9 +66,9 @@ def check_listing(rows: Iterable[Any]) -> list[Entry]:
     kinds: dict[str, str] = {}
     for row in rows:
         entry = _check_entry(row)
-        parent, slash, name = entry.path.rpartition("/")
+        parent, _, name = entry.path.rpartition("/")
         if entries:
-            inside = kinds.get(parent) == FOLDER and name not in ("", ".", "..") and bool(parent) == bool(slash)
+            inside = kinds.get(parent) == FOLDER and name not in ("", ".", "..") and not entry.path.startswith("/")
         else:
             inside = entry.path == "" and entry.kind != LINK
         if not inside or entry.path in kinds:
@@ -86,11 +86,10 @@ def _check_entry(row: Any) -> Entry:
         entry = Entry(*row)
         path, kind, size, mode, mtime_ns, sha256, target = entry
         if (
-            type(size) is type(mode) is type(mtime_ns) is int
-            and type(path) is type(sha256) is type(target) is str
+            tuple(map(type, entry)) == (str, str, int, int, int, str, str)
             and kind in (FILE, FOLDER, LINK)
             and (size == 0 or (size > 0 and kind == FILE))
-            and 0 <= mode == mode & MODE_BITS
+            and not mode & ~MODE_BITS
             and abs(mtime_ns) < 1 << 63
             and (not sha256 or (kind == FILE and SHA256.fullmatch(sha256)))
             and bool(target) == (kind == LINK)

@@ -21,13 +21,16 @@ _SAFE_EVERYWHERE = re.compile(r"""[ !#-)+-.0-9;=@-\[\]-{}~]{1,143}(?<![. ])""")
 
 def doubtful_names(entries: Sequence[Entry], found: Survey) -> list[list[str]]:
     """Groups of absolute paths in one folder. The last parts of each group must be able to stand side by side."""
-    siblings = defaultdict(list)
-    for entry in entries:
-        folder, _, name = (entry.path or found.root).rpartition("/")
-        siblings[folder if entry.path else None, loosely(name)].append(entry.path)
+    new = {entry.path for entry in entries if entry.path not in found.held or entry.path in found.spellings}
+    growing = {path.rpartition("/")[0] for path in new}
+    alike = defaultdict(list)
+    for entry in entries if new else ():
+        folder, _, name = entry.path.rpartition("/")
+        if folder in growing:
+            alike[folder, loosely(name) if entry.path else None].append(entry.path)  # the root has no siblings
     groups: dict[tuple[str, ...], list[str]] = {}
-    for paths in siblings.values():
-        if any(path not in found.held or path in found.spellings for path in paths):
+    for paths in alike.values():
+        if not new.isdisjoint(paths):
             names = tuple((path or found.root).rpartition("/")[2] for path in paths)
             if len(names) > 1 or not _SAFE_EVERYWHERE.fullmatch(names[0]):
                 groups.setdefault(names, [below(found.root, path) for path in paths])

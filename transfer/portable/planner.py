@@ -46,7 +46,7 @@ def plan_commit(
 ) -> CommitPlan:
     """`incoming` are the numbers of the files that are staged, or will be; the others are in place already.
 
-    Given the `first` survey of this transfer, nothing is deleted that has come since.
+    Given the `first` survey of this transfer, nothing is deleted that has been written since.
     """
     difference = Difference(entries, incoming, found, first or found, destination, staging.holds_links)
     return _Planner(entries, incoming, difference, found, destination, staging).plan()
@@ -91,7 +91,7 @@ class _Planner:
         self._respell()
         self._delete(difference.in_the_way)
         self._make_folders([path for path in difference.new_folders if path in blocked])
-        self._put_in_place(gone, is_all=len(difference.moved) == 1)
+        self._put_in_place(gone, is_only_change=len(difference.moved) == 1)
         self._delete(difference.extras)
         self._finish(difference.changing, gone)
 
@@ -162,10 +162,11 @@ class _Planner:
                 Step(Action.SET_TIME, target, str(old.mtime_ns)),
             )
 
-    def _put_in_place(self, gone: set[str], is_all: bool) -> None:
+    def _put_in_place(self, gone: set[str], is_only_change: bool) -> None:
         """Links come last, so that no file is ever written through one."""
-        # With no hard links, a file that is kept leaves its place for a moment. A lone one need not risk that.
-        keep = Action.KEEP_IN_PLACE if is_all else Action.KEEP
+        # To be put back, an old file needs a second name. With no hard links it must be moved there, and is then
+        # missing for a moment. If its replacement is the only change, no other rename can fail, so it is not moved.
+        keep = Action.KEEP_IN_PLACE if is_only_change else Action.KEEP
         for entry in sorted(self._difference.arriving, key=lambda entry: entry.kind == LINK):
             staged, target, old = self._staged(entry.path), self._at(entry.path), self._held.get(entry.path)
             if not old or entry.path in gone:
@@ -229,3 +230,5 @@ class _Planner:
             plan.warnings.append(
                 f"a home folder's hidden entries are never deleted, so these stay: {some_of(found.hidden)}"
             )
+        if newcomers := self._difference.newcomers:
+            plan.warnings.append(f"some entries were written during the transfer, so these stay: {some_of(newcomers)}")

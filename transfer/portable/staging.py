@@ -209,7 +209,7 @@ def try_lock(path: str) -> int:
 
 def _require_own(path: str, status: os.stat_result) -> None:
     """In a shared folder such as /tmp, another user could have made it, to swap verified files."""
-    shared = os.stat(os.path.dirname(path)).st_mode & 0o1000
+    shared = os.stat(os.path.dirname(path)).st_mode & stat.S_ISVTX
     if shared and status.st_uid != os.geteuid():
         raise Denied(
             "permission_denied", f"{path} belongs to another user", "Have it removed, or choose another destination."

@@ -51,7 +51,7 @@ class Destination:
 
 @dataclass
 class Survey:
-    """Paths count from `root`, and are spelled as in the listing."""
+    """What a destination held at one moment. Paths count from `root`, and are spelled as in the listing."""
 
     root: str
     tick_ns: int
@@ -59,7 +59,8 @@ class Survey:
     # Names that the file system takes for the listing's, though it spells them otherwise, as in another case.
     spellings: dict[str, str] = field(default_factory=dict)
     excluded: list[str] = field(default_factory=list)  # there, but not the transfer's to delete
-    hidden: list[str] = field(default_factory=list)  # the same, being among a home folder's hidden entries
+    excluded_obstacles: set[str] = field(default_factory=set)  # held folders, excluded, where a file must go
+    hidden: list[str] = field(default_factory=list)  # not to be deleted, being among a home folder's hidden entries
     sheltered: set[str] = field(default_factory=set)  # held, and among a home folder's hidden entries
     read_only: set[str] = field(default_factory=set)  # folders of this user's that a chmod would open
     closed: set[str] = field(default_factory=set)  # folders of another's that this user cannot write
@@ -105,10 +106,11 @@ class Surveyor:
         return found
 
     def _survey_level(self, found: Survey, level: list[str]) -> list[str]:
+        """Looks into the folders of one depth, and returns those of the next that bear on the listing."""
         contents = self._files.contents([below(self._root, folder) for folder in level])
         wanted: list[str] = []
         unlisted: set[str] = set()
-        twins: dict[str, str] = {}
+        twins: dict[str, str] = {}  # for a listed path that is missing, a name there that may be the same one
         for folder in level:
             there, listed = contents.get(below(self._root, folder)), self._listed.get(folder, set())
             if not there:
@@ -121,41 +123,48 @@ class Surveyor:
                 raise Denied("permission_denied", message, "Check its owner and mode, or --exclude it.")
             names = listed if there.names is None else set(there.names)
             others, missing = names - listed, listed - names
-            wanted += [below(folder, name) for name in sorted(names if self._delete else names & listed)]
-            unlisted.update(below(folder, name) for name in (others if self._delete else ()))
-            by_loose_form = {loosely(name): name for name in others} if missing else {}
-            for name in missing if by_loose_form else ():
-                if loosely(name) in by_loose_form:
-                    twins[below(folder, name)] = by_loose_form[loosely(name)]
+            prefix = f"{folder}/" if folder else ""
+            wanted += [prefix + name for name in sorted(names if self._delete else names & listed)]
+            if self._delete:
+                unlisted.update(prefix + name for name in others)
+            if missing and others:
+                by_loose_form = {loosely(name): name for name in others}
+                twins.update((prefix + name, twin) for name in missing if (twin := by_loose_form.get(loosely(name))))
         require_entry_count(len(found.held) + len(wanted) - self._count)
-        seen = self._files.look([below(self._root, path) for path in (*wanted, *twins)])
+        places = {path: below(self._root, path) for path in (*wanted, *twins)}
+        seen = self._files.look(list(places.values()))
         # Something answers to a name that the folder does not list: it is the twin.
-        spellings = {path: name for path, name in twins.items() if below(self._root, path) in seen}
+        spellings = {path: name for path, name in twins.items() if places[path] in seen}
         misspelt = {below(posixpath.dirname(path), name) for path, name in spellings.items()}
         found.spellings.update(spellings)
         deeper = []
         for path in (*wanted, *spellings):
-            status = seen.get(below(self._root, path))
-            if status and path not in misspelt and self._counts(found, path, status, path in unlisted):
-                found.held[path] = status
-                if status.kind == FOLDER and (self._delete or path in self._folders):
-                    deeper.append(path)
+            status = seen.get(places[path])
+            if not status or path in misspelt or (self._delete and self._spares(found, path, status, path in unlisted)):
+                continue
+            found.held[path] = status
+            if status.kind != FOLDER:
+                continue
+            if path in self._folders:
+                deeper.append(path)
+            elif self._delete and self._exclusions.match(path, posixpath.basename(path), is_folder=True):
+                found.excluded_obstacles.add(path)  # `cache/` excludes this folder, but not the source's link `cache`
+            elif self._delete:
+                deeper.append(path)
         return deeper
 
-    def _counts(self, found: Survey, path: str, status: Found, is_unlisted: bool) -> bool:
-        """Whether the transfer has a say over this path."""
-        if not self._delete:
-            return True
+    def _spares(self, found: Survey, path: str, status: Found, is_unlisted: bool) -> bool:
+        """Whether deleting must leave this path alone. The survey is told why."""
         folder, _, name = path.rpartition("/")
         if is_unlisted and self._exclusions.match(path, name, status.kind == FOLDER):
             found.excluded.append(path)
-            return False
+            return True
         if folder in found.sheltered or (name[0] == "." and self._is_home(below(self._root, folder))):
             if is_unlisted:
                 found.hidden.append(path)
-                return False
+                return True
             found.sheltered.add(path)
-        return True
+        return False
 
     def _is_home(self, folder: str) -> bool:
         return folder in self._homes or posixpath.dirname(folder) in _FOLDERS_OF_HOMES

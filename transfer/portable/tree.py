@@ -20,7 +20,8 @@ _PAGE = 65536
 def settled_at(stamp: str) -> int:
     """From when on a write must change the stamp: file clocks tick coarsely, on FAT every two seconds."""
     ctime_ns = int(stamp.rpartition(":")[2])
-    return ctime_ns + (20_000_000 if ctime_ns % 10_000_000 else 2_000_000_000)
+    has_fine_clock = ctime_ns % 10_000_000 != 0
+    return ctime_ns + (20_000_000 if has_fine_clock else 2_000_000_000)
 
 
 @dataclass
@@ -54,7 +55,7 @@ class Tree:
 
     @contextmanager
     def reading(self) -> Iterator[None]:
-        """A listed file that is gone has not been misspelt."""
+        """Words the errors of reading. A listed file that is gone means that the source changed, not a wrong path."""
         with attempting(f"read {self.paths[0]}"):
             try:
                 yield

@@ -160,6 +160,7 @@ def explained(action: str, bucket: Bucket | None = None) -> Iterator[None]:
 
 
 def _explain(action: str, bucket: Bucket | None, error: Exception) -> HaulError:
+    """obstore has no field for the status or for S3's error code, so they are taken from the reply that it quotes."""
     text = str(error)
     code, status = re.search(r"<Code>(\w+)</Code>", text), re.search(r"status code: (\d{3})", text)
     message = f"cannot {action}: the server answered {code[1] if code else status[1] if status else 'with an error'}"

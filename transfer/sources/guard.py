@@ -34,6 +34,8 @@ def is_public(text: str) -> bool:
 
 
 class Rule(NamedTuple):
+    """One entry of `allow_hosts`."""
+
     hosts: str | IPv4Network | IPv6Network  # a name may start with `*.`
     port: int | None
 
@@ -51,6 +53,8 @@ def parse_rule(text: str) -> Rule:
 
 
 class Guard:
+    """Where an API key's fetch may connect: to public addresses, and to what `allow_hosts` adds."""
+
     def __init__(self, allow_hosts: Sequence[str]) -> None:
         self._rules = [parse_rule(entry) for entry in allow_hosts]
 

@@ -34,10 +34,11 @@ def bytes_in(folder: Path) -> int:
 
 
 class Partial:
-    """Written in any order. Two threads follow the writer: one hashes what has joined up, one syncs.
+    """The file of one download, which is written in any order.
 
-    All other work on the folder is done in turn by one thread, so a write whose caller was cancelled cannot land
-    after a restart, or after the lock is given up.
+    Two threads follow the writer: one hashes what has joined up, one syncs. All other work on the folder is done in
+    turn by one thread, so a write whose caller was cancelled cannot land after a restart, or after the lock is given
+    up.
     """
 
     def __init__(self, folder: Path) -> None:

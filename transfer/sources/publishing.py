@@ -29,7 +29,10 @@ _PARTS_AT_ONCE = 4
 
 
 class Publisher:
-    """`read` gives a file's bytes, and `advance` is told of those that are dealt with. Both are called in threads."""
+    """Writes to one place in a bucket.
+
+    `read` gives a file's bytes, and `advance` is told of those that are dealt with. Both are called in threads.
+    """
 
     def __init__(
         self, place: Objects, policy: Policy, read: Callable[[Entry], Iterator[bytes]], advance: Callable[[int], None]

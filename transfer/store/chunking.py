@@ -26,6 +26,8 @@ def chunk_size_for(size: int) -> int:
 
 
 class ChunkedReading(Reading):
+    """A pass that also cuts the file into chunks, and at its end gives their list to the memory."""
+
     def __init__(self, catalog: Catalog, number: int, memory: ChunkMemory) -> None:
         super().__init__(catalog, number)
         self._memory = memory
@@ -51,6 +53,8 @@ class ChunkedReading(Reading):
 
 
 class ChunkingCatalog(Catalog):
+    """A catalog that remembers the chunks of what it sends, and so can build new files from a device's old ones."""
+
     def __init__(self, tree: Tree, index: ContentIndex, memory: ChunkMemory, cancel: Cancel) -> None:
         super().__init__(tree, index, cancel)
         self._memory = memory
@@ -117,9 +121,10 @@ class _Bases:
         self._memory = memory
         self._unused = set(held)
         self._names: list[str] = []
-        self.places: dict[int, int] = {}  # a chunk's hash: its offset and basis in one number, to save memory
+        self.places: dict[int, int] = {}  # by a chunk's hash: offset << 8 | its basis's number, to save memory
 
     def add(self, sha256: str, name: str) -> None:
+        """Load the chunks of this content, which spans then call `name`."""
         self._unused.discard(sha256[:HELD_PREFIX])
         chunks = self._memory.recall(sha256)
         if not chunks or len(self._names) > 0xFF:

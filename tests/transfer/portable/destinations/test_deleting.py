@@ -103,3 +103,12 @@ def test_nothing_is_deleted_if_the_source_is_renamed_while_it_is_listed(haul, ow
 
     assert job["error"]["code"] == "source_changed"
     assert snapshot(target) == before
+
+
+def test_an_excluded_folder_does_not_give_way_to_a_link_of_its_name(way, tmp_path):
+    source = make_tree(tmp_path / "src", {"a": "new"})
+    (source / "results").symlink_to("a")  # `results/` excludes only folders
+    target = make_tree(tmp_path / "dst", {"a": "old", "results/run": "precious"})
+    before = snapshot(target)
+    assert "it is excluded" in way.send(source, target, "--delete", "--exclude", "results/", status=1)
+    assert snapshot(target) == before

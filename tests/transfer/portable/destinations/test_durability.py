@@ -60,3 +60,22 @@ def test_a_device_that_is_lost_during_its_renames_is_not_said_to_be_unchanged(ow
         write(board.home / "go", "")
         wait_until((board.home / "dst/b").exists)
     assert error["code"] == "outcome_unknown"
+
+
+INTERRUPTING = """
+import os, signal
+def replace(source, target, real=os.replace):
+    real(source, target)
+    if target.endswith("/dst/a"):
+        signal.raise_signal(signal.SIGINT)
+os.replace = lambda source, target: replace(source, os.fspath(target))
+"""
+
+
+def test_ctrl_c_during_a_downloads_renames_is_too_late_and_it_succeeds(haul, tmp_path):
+    source = make_tree(tmp_path / "src", dict.fromkeys("abc", "new"))
+    target = make_tree(tmp_path / "dst", dict.fromkeys("abc", "old"))
+    hook = write(tmp_path / "hook/sitecustomize.py", INTERRUPTING)
+    stored = haul.json("artifacts", "upload", source)["id"]
+    done = haul.run("artifacts", "download", stored, target, env={"PYTHONPATH": str(hook.parent)}, status=None)
+    assert (done.returncode, [(target / name).read_text() for name in "abc"]) == (0, ["new"] * 3)

@@ -92,3 +92,11 @@ def test_without_overwrite_the_same_content_keeps_its_mode_and_mtime(boards, tmp
     boards[kind].pull(str(source), target, overwrite=False)
 
     assert snapshot(target) == before
+
+
+def test_a_result_that_is_written_again_meanwhile_is_not_deleted(transfer, tmp_path):
+    source, target = make_tree(tmp_path / "src", {}), make_tree(tmp_path / "dst", {"out/result": "old", "stale": ""})
+    process = under_way(transfer, source, target, "--delete")
+    write(target / "out/result", "fresh")
+    assert "written during the transfer, so these stay: out/result" in succeeded(process)
+    assert set(snapshot(target)) == {"slow", "out", "out/result"}
