@@ -9,7 +9,7 @@ from pydantic.json_schema import SkipJsonSchema
 
 from daemon.api.call import Call
 from daemon.api.fields import Globs, Name, Request, Sha256, system_text
-from devices.sessions.session import Json
+from daemon.jobs.fetching import FetchParameters, FetchSecrets
 from transfer.base.errors import Invalid
 from transfer.base.units import KIB
 from transfer.sources.environment import changes, is_secret, overlaid, relevant
@@ -53,8 +53,10 @@ class FetchOptions(Request):
     environment: SkipJsonSchema[dict[str, Annotated[str, system_text(MAX_URL)]]] = {}
 
 
-def plan_fetch(call: Call, url: str, options: FetchOptions, name: Name | None = None) -> tuple[Json, Json]:
-    """The job's `params["fetch"]`, whose `url` is fit to show, and its `private["fetch"]`."""
+def plan_fetch(
+    call: Call, url: str, options: FetchOptions, name: Name | None = None
+) -> tuple[FetchParameters, FetchSecrets]:
+    """What a job may store of the request, with a `url` that is fit to show, and the rest."""
     call.require("artifacts:fetch")
     if call.caller.is_owner:
         call.use_owners_rights()
@@ -66,12 +68,14 @@ def plan_fetch(call: Call, url: str, options: FetchOptions, name: Name | None = 
         raise Invalid("invalid_arguments", "headers cannot be sent to S3", "Use AWS credentials, or a presigned URL.")
     given = changes(own, given, scheme)
     secrets = {key: value for key, value in given.items() if is_secret(key, value)}
-    params = {
-        **options.model_dump(include={"sha256", "include", "exclude"}),
-        "url": source.shown,
-        "name": name,
-        "by_owner": call.caller.is_owner,
-        "environment": {key: value for key, value in given.items() if key not in secrets},
-        "has_secrets": bool(source.has_secrets or options.headers or secrets),
-    }
-    return params, {"url": url, "headers": options.headers, "environment": secrets}
+    parameters = FetchParameters(
+        url=source.shown,
+        name=name,
+        sha256=options.sha256,
+        include=options.include,
+        exclude=options.exclude,
+        by_owner=call.caller.is_owner,
+        environment={key: value for key, value in given.items() if key not in secrets},
+        has_secrets=bool(source.has_secrets or options.headers or secrets),
+    )
+    return parameters, FetchSecrets(url=url, headers=options.headers, environment=secrets)

@@ -16,7 +16,7 @@ from daemon.api.call import Call
 from daemon.api.fields import Request
 from daemon.api.json_body import read_json
 from daemon.config.validation import describe_problems
-from daemon.jobs.machine import as_haul_error
+from daemon.jobs.failures import as_haul_error
 from transfer.base.errors import Invalid
 
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[BaseModel | web.StreamResponse]])

@@ -4,10 +4,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from daemon.jobs.job import Job
+from daemon.jobs.job import Job, JobProgress, JobState
 from transfer.store.artifacts import Artifact
-
-JobState = Literal["queued", "running", "succeeded", "failed", "cancelled", "interrupted"]
 
 
 class Error(BaseModel):
@@ -45,7 +43,7 @@ class JobView(BaseModel):
     summary: str
     dry_run: bool = Field(description="It only reports what it would do, and changes nothing.")
     devices: list[str]
-    progress: dict[str, Any] = Field(description="`done` and `total` bytes, a `note`, and for a fleet `devices`.")
+    progress: JobProgress = Field(description="`done` and `total` bytes, a `note`, and for a fleet `devices`.")
     result: dict[str, Any] | None
     error: Error | None
     created_at: str

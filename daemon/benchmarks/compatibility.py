@@ -13,7 +13,8 @@ from daemon.benchmarks.plan import DEVICE_FOLDER, BenchmarkFiles, BenchmarkPlan,
 from daemon.benchmarks.scripts import run_script
 from daemon.service.state import Daemon
 from devices.sessions.probe import read_health
-from devices.sessions.session import Json, Meter, Session
+from devices.sessions.results import Facts, Health
+from devices.sessions.session import Meter, Session
 from transfer.base.cancel import Cancel
 from transfer.base.units import format_size
 from transfer.portable.listing import FOLDER
@@ -59,7 +60,7 @@ class Inspection:
     daemon: Daemon
     files: BenchmarkFiles
     session: Session
-    facts: Json
+    facts: Facts
     cancel: Cancel
     busy: bool = False  # another benchmark is running, which must not be disturbed and will free its memory
 
@@ -111,7 +112,7 @@ class Inspection:
                 return False, f"the artifact {name} is built for Python {engine.build.python}; the device has {has}"
         return True, f"haul pushes the artifact {name}"
 
-    def _memory(self, health: Json) -> Check:
+    def _memory(self, health: Health) -> Check:
         plan = self.files.plan
         requirements = plan.definition.requirements
         needed = plan.model.size * requirements.memory_factor + requirements.memory_bytes
@@ -124,15 +125,15 @@ class Inspection:
             "Stop other programs, or register a smaller or quantized variant. To try anyway, run with `force`."
         )
 
-    def _disk(self, health: Json) -> Check:
+    def _disk(self, health: Health) -> Check:
         items, extra = self.files.items_for(self.facts), self.files.plan.definition.requirements.disk_bytes
         needed = extra + sum(item.size for item in items)
         free = health["disks"][0]["free_bytes"] if health["disks"] else 0
         if needed > free:  # some of it may be there already
             trials = [item.push(self.daemon, self.session, self.facts, Meter(), self.cancel, True) for item in items]
-            needed, free = extra + sum(trial["space_needed"] for trial in trials), trials[0]["space_free"]
-            if free is None:
+            if trials[0]["space_free"] is None:
                 return Check(name="disk", ok=True, reason="its file system states no size")
+            needed, free = extra + sum(trial["space_needed"] for trial in trials), trials[0]["space_free"]
         reason = f"up to {format_size(needed)} of disk is needed, and {format_size(free)} is free"
         return Check(name="disk", ok=needed <= free, reason=reason).unless_ok(
             f"Free some space. Earlier models and engines lie in ~/{DEVICE_FOLDER}, which is safe to delete."

@@ -6,16 +6,12 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
-from daemon.api.views import JobState
-from daemon.jobs.job import CANCELLED, FAILED, INTERRUPTED, QUEUED, RUNNING, SUCCEEDED, Job
-from devices.inventory.devices import Device
+from daemon.jobs.job import CANCELLED, FAILED, INTERRUPTED, QUEUED, RUNNING, SUCCEEDED, Job, JobState
 from transfer.base.errors import NotFound
 from transfer.store.database import Database
 from transfer.store.records import find_by_prefix
-
-KIND = "benchmark"
 
 
 @dataclass(frozen=True)
@@ -29,8 +25,8 @@ class BenchmarkGroup:
     def state(self) -> JobState:
         states = {job.state for job in self.jobs}
         if states & {QUEUED, RUNNING}:
-            return cast(JobState, QUEUED if states == {QUEUED} else RUNNING)
-        return cast(JobState, next((state for state in (FAILED, INTERRUPTED, CANCELLED) if state in states), SUCCEEDED))
+            return QUEUED if states == {QUEUED} else RUNNING
+        return next((state for state in (FAILED, INTERRUPTED, CANCELLED) if state in states), SUCCEEDED)
 
     async def wait(self, seconds: float) -> None:
         clock = asyncio.get_running_loop().time
@@ -38,11 +34,6 @@ class BenchmarkGroup:
         for job in self.jobs:
             if clock() < deadline:
                 await job.wait(deadline - clock())
-
-
-def turn_on(device: Device) -> str:
-    """What a benchmark job needs alone, so that a device runs one at a time."""
-    return f"benchmarks on {device.id}"
 
 
 class GroupRecord(NamedTuple):

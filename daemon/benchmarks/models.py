@@ -19,7 +19,6 @@ from transfer.store.artifacts import Artifact, Artifacts
 from transfer.store.database import Database
 from transfer.store.records import find_by_prefix, new_id, storable, timestamp
 
-KIND = "model"  # of the job that fetches one
 _MAX_VARIANTS = 40
 
 

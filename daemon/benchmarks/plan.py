@@ -13,7 +13,8 @@ from daemon.benchmarks.definition import Definition, Value
 from daemon.benchmarks.engines import Build, common_arch, read_build
 from daemon.benchmarks.models import Model
 from daemon.service.state import Daemon
-from devices.sessions.session import Json, Meter, Session
+from devices.sessions.results import Facts, TransferSummary
+from devices.sessions.session import Meter, Session
 from transfer.base.cancel import Cancel
 from transfer.base.errors import Invalid
 from transfer.portable.listing import FILE, FOLDER, Entry, listing_digest, total_size
@@ -49,16 +50,16 @@ class StagedItem:
     def size(self) -> int:
         return total_size(self.tree.entries)
 
-    def path(self, facts: Json) -> str:
+    def path(self, facts: Facts) -> str:
         folder = device_path(facts, f"{DEVICE_FOLDER}/staged/{listing_digest(self.tree.entries)[:16]}")
         return f"{folder}/{self.tree.name}" if self.tree.entries[0].kind == FILE else folder
 
-    def value(self, facts: Json) -> str:
+    def value(self, facts: Facts) -> str:
         return f"{self.path(facts)}/{self.inside}" if self.inside else self.path(facts)
 
     def push(
-        self, daemon: Daemon, session: Session, facts: Json, meter: Meter, cancel: Cancel, dry_run: bool = False
-    ) -> Json:
+        self, daemon: Daemon, session: Session, facts: Facts, meter: Meter, cancel: Cancel, dry_run: bool = False
+    ) -> TransferSummary:
         with closing(ChunkingCatalog(self.tree, daemon.index, daemon.chunks, cancel)) as catalog:
             return session.push(catalog, Destination(self.path(facts), dry_run=dry_run), None, meter)
 
@@ -80,23 +81,23 @@ class BenchmarkFiles:
     engines: list[Engine]
     common: list[StagedItem]
 
-    def engine_for(self, facts: Json) -> Engine | None:
+    def engine_for(self, facts: Facts) -> Engine | None:
         arch = common_arch(facts["arch"] or "")
         by_arch = {engine.build.arch: engine for engine in reversed(self.engines)}
         return by_arch.get(arch) or by_arch.get(None)
 
-    def items_for(self, facts: Json) -> list[StagedItem]:
+    def items_for(self, facts: Facts) -> list[StagedItem]:
         engine = self.engine_for(facts)
         return [*self.common, *([StagedItem("HAUL_ENGINE", engine.tree)] if engine else [])]
 
-    def settings(self, facts: Json) -> dict[str, str]:
+    def settings(self, facts: Facts) -> dict[str, str]:
         """The variables that do not depend on staging."""
         engine_path = self.plan.engine_path
         values = {f"HAUL_PARAM_{name.upper()}": str(value) for name, value in self.plan.parameters.items()}
         return {**values, "HAUL_ENGINE": device_path(facts, engine_path) if engine_path else ""}
 
 
-def device_path(facts: Json, path: str) -> str:
+def device_path(facts: Facts, path: str) -> str:
     return posixpath.join(facts["home"] or "/", "" if path == "~" else path.removeprefix("~/"))
 
 

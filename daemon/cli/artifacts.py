@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from daemon.cli.base import Group, connect
+from daemon.cli.base import Group, connect, settings
 from daemon.cli.deleting import yes_option
-from daemon.cli.output import local_time, print_fields, print_line, print_table, say, show
-from daemon.cli.watching import describe_artifact, report, run_job
+from daemon.cli.output import local_time, print_fields, print_json, print_line, print_table, say, show
+from daemon.cli.watching import report, run_job
 from daemon.client.http import Client, route
+from daemon.jobs.wording import describe_artifact
 from transfer.base.units import format_size
 from transfer.sources.environment import is_url, relevant
 
@@ -97,7 +98,7 @@ def upload(path: str, name: str | None, exclude: tuple[str, ...], copy_links: bo
         if path == "-"
         else upload_path(connect(restart=True), path, name, exclude, copy_links)
     )
-    show(artifact, lambda: print_line(describe_artifact(dict(artifact))))
+    show(artifact, lambda: print_line(describe_artifact(artifact)))
 
 
 @artifacts.command(
@@ -116,13 +117,12 @@ def fetch(url: str, detach: bool, **options: Any) -> int:
     """
     client = connect()
     job = run_job(client, "/api/artifacts/external", {**url_source(client, url), **options}, detach)
-    if detach or job["error"]:
-        return report(job)
-    for warning in job["result"]["warnings"]:
-        say(f"warning: {warning}")
-    artifact = job["result"]["artifact"]
-    show(artifact, lambda: print_line(describe_artifact(artifact)))
-    return 0
+    if settings.json and job["result"] and not (detach or job["error"]):
+        for warning in job["result"]["warnings"]:
+            say(f"warning: {warning}")
+        print_json(job["result"]["artifact"])
+        return 0
+    return report(job, client)
 
 
 @artifacts.command("list", example="haul artifacts list onnx")

@@ -18,7 +18,7 @@ from transfer.base.errors import HaulError
 from transfer.base.units import format_size
 
 if TYPE_CHECKING:
-    from daemon.client.replies import DeviceFile, DeviceSummary, DeviceView, EnrollmentToken, Health, Install
+    from daemon.client.replies import DeviceFile, DeviceSummary, DeviceView, EnrollmentToken, HealthView, Install
 
 _labels_option = click.option(
     "--label", "labels", metavar="K=V", multiple=True, callback=key_values, help="For selecting devices. Repeatable."
@@ -146,7 +146,7 @@ def _free_of(free: int | None, total: int | None) -> str | None:
     return None if free is None or total is None else f"{format_size(free)} free of {format_size(total)}"
 
 
-def _health_fields(health: Health) -> dict[str, object]:
+def _health_fields(health: HealthView) -> dict[str, object]:
     uptime = health["uptime_seconds"]
     return {
         "load": health["load"],
@@ -166,7 +166,7 @@ def _health_fields(health: Health) -> dict[str, object]:
 @click.argument("device")
 def health(device: str) -> None:
     """Read a device's load, memory, disks, temperatures and GPU now."""
-    found: Health = connect().get(route("/api/devices/{}/health", device))
+    found: HealthView = connect().get(route("/api/devices/{}/health", device))
     show(found, lambda: print_fields(_health_fields(found)))
 
 

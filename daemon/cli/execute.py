@@ -15,6 +15,7 @@ from daemon.cli.job_output import copy_output
 from daemon.cli.output import print_error, print_json, say
 from daemon.cli.watching import owned_job, report
 from daemon.client.http import Client, Json, route
+from daemon.client.replies import JobView
 from transfer.base.errors import HaulError
 
 TIMED_OUT = 124
@@ -53,7 +54,7 @@ def _raw_terminal(client: Client, job_id: str) -> Iterator[None]:
         termios.tcsetattr(0, termios.TCSADRAIN, saved)
 
 
-def _run_attached(client: Client, path: str, body: dict[str, object]) -> Json:
+def _run_attached(client: Client, path: str, body: dict[str, object]) -> JobView:
     fleet = "devices" in body
     streams_stdin = is_redirected() if fleet else has_input()
     client.ensure_running()
@@ -62,7 +63,7 @@ def _run_attached(client: Client, path: str, body: dict[str, object]) -> Json:
             owned_job(client, lambda: client.post(path, **body, attach=True, stream_stdin=streams_stdin, wait=0))
         )
         if job["state"] == "queued":
-            say("waiting: the daemon is running as many jobs as it may")
+            say(job["progress"]["note"])
         if streams_stdin:
             if body["tty"] and os.isatty(0):
                 stack.enter_context(_raw_terminal(client, job["id"]))
@@ -82,7 +83,7 @@ def _summarize_fleet(outcomes: list[Json]) -> int:
     return 0 if len(by_status.get(0, ())) == len(outcomes) else 1
 
 
-def exit_status(job: Json) -> int:
+def exit_status(job: JobView) -> int:
     """Say what needs saying about an ended exec job, and return the status that stands for it."""
     result, error = job["result"] or {}, job["error"]
     if "devices" in result:

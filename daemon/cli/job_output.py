@@ -3,7 +3,8 @@
 import os
 
 from daemon.cli.output import say
-from daemon.client.http import Client, Json, route
+from daemon.client.http import Client, route
+from daemon.client.replies import JobView
 
 _DESCRIPTORS = {"stdout": 1, "stderr": 2}
 _MAX_LINE = 1 << 16
@@ -36,7 +37,7 @@ class _Lines:
             self.add(device, stream, b"\n")
 
 
-def copy_output(client: Client, job: Json, prefixed: bool, follow: bool = True, silent: bool = False) -> Json:
+def copy_output(client: Client, job: JobView, prefixed: bool, follow: bool = True, silent: bool = False) -> JobView:
     """Returns the job as it stands at the end."""
     lines = _Lines(job["devices"]) if prefixed else None
     with client.stream("GET", route("/api/jobs/{}/events", job["id"]), {"format": "frames", "follow": follow}) as reply:
@@ -54,5 +55,5 @@ def copy_output(client: Client, job: Json, prefixed: bool, follow: bool = True, 
                 _write(event["stream"], data)
     if lines:
         lines.flush()
-    ended: Json = event["job"]
+    ended: JobView = event["job"]
     return ended

@@ -1,15 +1,17 @@
 """`haul jobs`."""
 
+from collections.abc import Iterator
 from itertools import islice
 
 import click
 
 from daemon.cli.base import Group, connect, settings
 from daemon.cli.job_output import copy_output
-from daemon.cli.job_report import kind_of, print_job, progress_of, say_what_a_cancel_left
+from daemon.cli.job_report import kind_of, print_job, progress_of, report_of, say_what_a_cancel_left
 from daemon.cli.output import local_time, print_json, print_line, print_table, show
 from daemon.cli.watching import report, wait_for
 from daemon.client.http import route
+from daemon.client.replies import JobView
 
 
 @click.group(cls=Group, example="haul jobs list")
@@ -22,7 +24,8 @@ def jobs() -> None:
 @click.option("--limit", type=click.IntRange(1), default=50, show_default=True)
 def list_jobs(state: str | None, limit: int) -> None:
     """List the newest jobs."""
-    items = list(islice(connect().items("/api/jobs", state=state, limit=min(limit, 1000)), limit))
+    newest: Iterator[JobView] = connect().items("/api/jobs", state=state, limit=min(limit, 1000))
+    items = list(islice(newest, limit))
     header = ("ID", "KIND", "STATE", "PROGRESS", "DEVICES", "STARTED", "WHAT")
     rows = (
         (
@@ -43,8 +46,9 @@ def list_jobs(state: str | None, limit: int) -> None:
 @click.argument("job")
 def get(job: str) -> None:
     """Show a job, given by its id or the start of it."""
-    found = connect().get(route("/api/jobs/{}", job))
-    show(found, lambda: print_job(found))
+    client = connect()
+    found: JobView = client.get(route("/api/jobs/{}", job))
+    show(found, lambda: print_job(client, found))
 
 
 @jobs.command(example="haul jobs wait 3fa9")
@@ -53,8 +57,7 @@ def wait(job: str) -> int:
     """Wait for a job to end; exit 1 if it failed, or its command did on any device. Ctrl-C leaves it running."""
     client = connect()
     ended = wait_for(client, client.get(route("/api/jobs/{}", job)))
-    result = ended["result"] or {}
-    return report(ended) or int(any(outcome.get("exit_code") for outcome in result.get("devices", [result])))
+    return report(ended, client) or int(not report_of(client, ended)["passed"])
 
 
 @jobs.command(example="haul jobs logs 3fa9 --follow")
@@ -63,7 +66,7 @@ def wait(job: str) -> int:
 def logs(job: str, follow: bool) -> None:
     """Print a command's output."""
     client = connect()
-    found = client.get(route("/api/jobs/{}", job))
+    found: JobView = client.get(route("/api/jobs/{}", job))
     found = copy_output(client, found, prefixed=len(found["devices"]) > 1, follow=follow, silent=settings.json)
     if settings.json:
         print_json(found)
@@ -73,6 +76,7 @@ def logs(job: str, follow: bool) -> None:
 @click.argument("job")
 def cancel(job: str) -> None:
     """Stop a job."""
-    ended = connect().post(route("/api/jobs/{}/cancel", job))
+    client = connect()
+    ended: JobView = client.post(route("/api/jobs/{}/cancel", job))
     show(ended, lambda: print_line(f"{ended['kind']} {ended['id']} {ended['state']}"))
-    say_what_a_cancel_left(ended)
+    say_what_a_cancel_left(client, ended)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from datetime import date
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import click
 
@@ -13,6 +13,8 @@ from daemon.cli.deleting import confirm_deleting, yes_option
 from daemon.cli.watching import report, run_job
 from daemon.client.headers import TEMPORARY
 from daemon.client.http import Client, Json, route
+from daemon.client.replies import JobView, Outcome
+from daemon.jobs.wording import TransferResult, describe_transfer
 from transfer.base.errors import Conflict, Invalid
 from transfer.base.units import parse_size
 from transfer.sources.environment import is_url
@@ -63,7 +65,7 @@ def _transfer(client: Client, operation: str, body: Json, detach: bool, yes: boo
 
     if body["delete"] and not body["dry_run"]:
         confirm_deleting(yes, dry_run)
-    return report(run_job(client, operation, body, detach))
+    return report(run_job(client, operation, body, detach), client)
 
 
 def _source(client: Client, source: str, options: Json) -> Json:
@@ -134,6 +136,12 @@ def pull(device: str, path: str, local: str | None, detach: bool, yes: bool, **o
     return _pull_through_store(client, operation, path, local, name, yes, options)
 
 
+def _report_pulled(job: JobView, result: TransferResult) -> int:
+    lines = describe_transfer(result, result["path"])
+    outcome = Outcome(device="", state=job["state"], lines=lines, gist="", warnings=result["warnings"], error=None)
+    return report({**job, "result": dict(result)}, outcome=outcome)
+
+
 def _pull_through_store(
     client: Client, operation: str, path: str, local: str | None, name: str, yes: bool, options: Json
 ) -> int:
@@ -147,10 +155,12 @@ def _pull_through_store(
 
     body = {"path": path, "name": f"{TEMPORARY}pull-{os.urandom(4).hex()}", **options}
     job = run_job(client, operation, body | ({"store_listing": True} if options["dry_run"] and local != "-" else {}))
-    result = job["result"]
-    if job["error"] or (options["dry_run"] and local == "-"):
-        return report(job if job["error"] else {**job, "result": {**result, "path": local}})
-    artifact = result.pop("listing" if options["dry_run"] else "artifact")
+    result = cast(TransferResult, job["result"])
+    if job["error"]:
+        return report(job)
+    if options["dry_run"] and local == "-":
+        return _report_pulled(job, {**result, "path": local})
+    artifact = result.pop("listing") if options["dry_run"] else result.pop("artifact")
     try:
         if local == "-":
             download_to_stdout(client, artifact)
@@ -160,7 +170,8 @@ def _pull_through_store(
             summary = try_delivering(client, stored_listing(client, artifact, name), destination)
         else:
             summary = deliver(client, artifact, artifact_tree(client, artifact, (), name), destination, yes)
-        result.update(summary, warnings=result["warnings"] + summary["warnings"])
-        return report(job)
+        return _report_pulled(
+            job, cast(TransferResult, {**result, **summary, "warnings": result["warnings"] + summary["warnings"]})
+        )
     finally:
         client.delete(artifact_route(artifact["id"]))

@@ -3,9 +3,8 @@
 import click
 
 from daemon.cli.base import Command, connect, settings
-from daemon.cli.output import counted, print_line, print_table, show
+from daemon.cli.output import print_line, print_table, show
 from daemon.cli.watching import report, run_job
-from transfer.base.units import format_size
 
 
 @click.command(cls=Command, example="haul gc\nhaul gc --older-than 0 --dry-run")
@@ -13,28 +12,15 @@ from transfer.base.units import format_size
 @click.option("--dry-run", is_flag=True, help="Only say what would go.")
 def gc(older_than: float | None, dry_run: bool) -> int:
     """Free the space of abandoned uploads, old jobs and unused content. The daemon also does this every hour."""
-    job = run_job(connect(), "/api/admin/gc", {"older_than_days": older_than, "dry_run": dry_run})
-    if job["error"] or settings.json:
-        return report(job)
-    result = job["result"]
-    nouns = {"uploads": "upload", "partials": "partial file", "jobs": "job", "blobs": "unused blob"}
-    removed = ", ".join(counted(result[key], noun) for key, noun in nouns.items())
-    if result.get("records"):
-        removed += f", {counted(result['records'], 'old record')}"
-    print_line(f"{'Would free' if dry_run else 'Freed'} {format_size(result['bytes_freed'])}: {removed}.")
-    return 0
+    return report(run_job(connect(), "/api/admin/gc", {"older_than_days": older_than, "dry_run": dry_run}))
 
 
 @click.command(cls=Command, example="haul verify")
 def verify() -> int:
     """Hash the whole store, and name the damaged artifacts."""
     job = run_job(connect(), "/api/admin/verify", {})
-    result = job["result"]
-    if result and not settings.json:
-        if not result["damaged"]:
-            print_line(f"All is intact: {counted(result['blobs'], 'blob')}, {format_size(result['bytes'])}.")
-            return 0
-        print_table(("DAMAGED", "NAME"), [(artifact["id"], artifact["name"]) for artifact in result["damaged"]])
+    if (damaged := (job["result"] or {}).get("damaged")) and not settings.json:
+        print_table(("DAMAGED", "NAME"), [(artifact["id"], artifact["name"]) for artifact in damaged])
     return report(job)
 
 

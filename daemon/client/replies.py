@@ -130,6 +130,15 @@ class DeviceFile(TypedDict):
     target: str | None
 
 
+class DeviceProgress(TypedDict):
+    """`DeviceProgress` in the API description."""
+
+    done: int
+    total: int | None
+    note: str
+    state: Literal['queued', 'running', 'succeeded', 'failed', 'cancelled', 'interrupted'] | None
+
+
 class DeviceSummary(TypedDict):
     """`DeviceSummary` in the API description."""
 
@@ -175,8 +184,8 @@ class Digests(TypedDict):
     sha256: list[str]
 
 
-class Disk(TypedDict):
-    """`Disk` in the API description."""
+class DiskView(TypedDict):
+    """`DiskView` in the API description."""
 
     path: str
     total_bytes: int
@@ -223,8 +232,8 @@ class FileView(TypedDict):
     target: str | None
 
 
-class Gpu(TypedDict):
-    """`Gpu` in the API description."""
+class GpuView(TypedDict):
+    """`GpuView` in the API description."""
 
     name: str
     utilization_percent: float | None
@@ -257,16 +266,16 @@ class GroupView(TypedDict):
     next_cursor: str | None
 
 
-class Health(TypedDict):
-    """`Health` in the API description."""
+class HealthView(TypedDict):
+    """`HealthView` in the API description."""
 
     load: list[float] | None
     uptime_seconds: float | None
-    memory: Memory
-    disks: list[Disk]
-    temperatures: list[Temperature]
+    memory: MemoryView
+    disks: list[DiskView]
+    temperatures: list[TemperatureView]
     throttled: bool | None
-    gpus: list[Gpu]
+    gpus: list[GpuView]
 
 
 class Identity(TypedDict):
@@ -289,6 +298,23 @@ class Install(TypedDict):
     warning: str | None
 
 
+class JobProgress(TypedDict):
+    """`JobProgress` in the API description."""
+
+    done: int
+    total: int | None
+    note: str
+    devices: dict[str, DeviceProgress]
+
+
+class JobReport(TypedDict):
+    """`JobReport` in the API description."""
+
+    passed: bool
+    outcomes: list[Outcome]
+    remarks: list[str]
+
+
 class JobView(TypedDict):
     """`JobView` in the API description."""
 
@@ -298,7 +324,7 @@ class JobView(TypedDict):
     summary: str
     dry_run: bool
     devices: list[str]
-    progress: dict[str, Any]
+    progress: JobProgress
     result: dict[str, Any] | None
     error: Error | None
     created_at: str
@@ -354,14 +380,14 @@ class Member(TypedDict):
     id: str
     device: str
     state: Literal['queued', 'running', 'succeeded', 'failed', 'cancelled', 'interrupted']
-    progress: dict[str, Any] | None
+    progress: JobProgress | None
     summary: dict[str, int | float] | None
     warnings: list[str]
     error: Error | None
 
 
-class Memory(TypedDict):
-    """`Memory` in the API description."""
+class MemoryView(TypedDict):
+    """`MemoryView` in the API description."""
 
     total_bytes: int | None
     available_bytes: int | None
@@ -381,9 +407,20 @@ class ModelView(TypedDict):
     artifact_id: str | None
     benchmark_types: list[str]
     variants: dict[str, int]
-    progress: dict[str, Any] | None
+    progress: JobProgress | None
     error: Error | None
     created_at: str
+
+
+class Outcome(TypedDict):
+    """`Outcome` in the API description."""
+
+    device: str
+    state: Literal['queued', 'running', 'succeeded', 'failed', 'cancelled', 'interrupted']
+    lines: list[str]
+    gist: str
+    warnings: list[str]
+    error: Error | None
 
 
 class OutputItem(TypedDict):
@@ -594,8 +631,8 @@ class Status(TypedDict):
     store_bytes: int | None
 
 
-class Temperature(TypedDict):
-    """`Temperature` in the API description."""
+class TemperatureView(TypedDict):
+    """`TemperatureView` in the API description."""
 
     name: str
     celsius: float

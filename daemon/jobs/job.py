@@ -1,74 +1,108 @@
 """One job: its stored record, and while it runs its progress, cancellation and watchers."""
 
 import asyncio
-import json
-import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NotRequired
 
-from devices.sessions.session import CommandInput, Json, Meter
+from typing_extensions import TypedDict
+
+from daemon.jobs.kind import KINDS, AnyKind, Parameters
+from devices.sessions.session import Meter
 from transfer.base.cancel import Cancel
 from transfer.base.errors import Cancelled, HaulError, Interrupted
-from transfer.store.records import new_id, timestamp
+from transfer.store.records import new_id, storable, timestamp
 
-QUEUED, RUNNING = "queued", "running"
-SUCCEEDED, FAILED, CANCELLED, INTERRUPTED = "succeeded", "failed", "cancelled", "interrupted"
-_JSON_COLUMNS = ("capabilities", "devices", "params", "checkpoint", "progress", "result", "error")
-_PLAIN_COLUMNS = (
-    "id",
-    "kind",
-    "state",
-    "summary",
-    "started_by",
-    "idempotency_key",
-    "fingerprint",
-    "needs_alone",
-    "resumes",
-    "created_at",
-    "ended_at",
-)
+JobState = Literal["queued", "running", "succeeded", "failed", "cancelled", "interrupted"]
+QUEUED: JobState = "queued"
+RUNNING: JobState = "running"
+SUCCEEDED: JobState = "succeeded"
+FAILED: JobState = "failed"
+CANCELLED: JobState = "cancelled"
+INTERRUPTED: JobState = "interrupted"
+
+# JSON whose shape the job's kind, or the error's code, decides.
+Stored = Mapping[str, Any]
 
 
-def state_after(error: HaulError) -> str:
+class DeviceProgress(TypedDict):
+    """How far one of a fleet's devices has come."""
+
+    done: int
+    total: int | None
+    note: NotRequired[str]
+    state: NotRequired[JobState | None]  # once its work has ended
+
+
+class JobProgress(TypedDict):
+    """Bytes done and in all, and in `note` what the job is doing or waiting for."""
+
+    done: int
+    total: int | None
+    note: str
+    devices: NotRequired[dict[str, DeviceProgress]]
+
+
+def state_after(error: HaulError | None) -> JobState:
+    if not error:
+        return SUCCEEDED
     return CANCELLED if isinstance(error, Cancelled) else INTERRUPTED if isinstance(error, Interrupted) else FAILED
 
 
 @dataclass(eq=False)
 class Job:
+    """Make a new one with `Job.of`."""
+
     kind: str
     summary: str
-    params: Json  # all that the work needs in order to go on after a restart
+    params: Stored
     started_by: str = ""
-    capabilities: list[str] = field(default_factory=list)
+    capabilities: list[str] = field(default_factory=list)  # what it took to start it
     devices: dict[str, str] = field(default_factory=dict)  # names by id
     idempotency_key: str | None = None
-    fingerprint: str | None = None
-    needs_alone: str | None = None  # jobs that name the same thing run one at a time, in order
+    fingerprint: str | None = None  # of the request, to tell a retry from a reused key
     id: str = field(default_factory=new_id)
-    state: str = QUEUED
-    resumes: int = 0
-    checkpoint: Json = field(default_factory=dict)
-    progress: Json | None = None  # the last reading, once the job has ended
-    result: Json | None = None
-    error: Json | None = None
+    state: JobState = QUEUED
+    resumes: int = 0  # how many restarts of the daemon it has seen
+    progress: JobProgress | None = None  # the last reading, once the job has ended
+    result: Stored | None = None
+    error: Stored | None = None
     created_at: str = field(default_factory=timestamp)
     ended_at: str | None = None
 
     # Never stored:
-    private: Json = field(default_factory=dict)  # parameters that may be secret
-    folder: Path = field(default_factory=Path)  # for the job's own files; made by whoever first needs it
+    folder: Path = field(default_factory=Path)  # for its output; made by whoever first needs it
+    has_scratch: bool = False
     cancel: Cancel = field(default_factory=Cancel)
     pausing: bool = False  # `cancel` was set because the daemon stops, and the job goes on at its next start
     meters: dict[str, Meter] = field(default_factory=dict)  # by device name; "" for work on the workstation
-    device_states: dict[str, str] = field(default_factory=dict)  # by name, for a fleet's devices that have ended
-    input: CommandInput | None = None
+    device_states: dict[str, JobState] = field(default_factory=dict)  # by name, for devices whose work has ended
     read_to: list[int] = field(default_factory=list)  # how far an attached viewer has read each device's output
     attached: bool = False
     notify: Callable[[], object] = lambda: None  # wakes the watchers; any thread may call it
     _watchers: list["asyncio.Future[None]"] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, work: AnyKind, idempotency_key: str | None = None) -> "Job":
+        given = work.parameters.model_dump(include=work.parameters.model_fields_set)
+        job = cls(work.name, storable(work.summary), given, idempotency_key=idempotency_key)
+        job.work = work
+        return job
+
+    @cached_property
+    def work(self) -> AnyKind:
+        """For a job that was read from the database, it has no secrets."""
+        kind = KINDS[self.kind]
+        return kind(kind.models[0].model_validate(self.params))
+
+    def parameters_as(self, model: type[Parameters]) -> Parameters:
+        """For a caller that knows the job's kind."""
+        parameters = self.work.parameters
+        assert isinstance(parameters, model)
+        return parameters
 
     @property
     def ended(self) -> bool:
@@ -77,19 +111,19 @@ class Job:
     def meter(self, name: str = "") -> Meter:
         return self.meters.setdefault(name, Meter(reached=self.resumes > 0))
 
-    def read_progress(self) -> Json:
+    def read_progress(self) -> JobProgress:
         """The devices' bytes once any has begun, and until then those of the work on the workstation."""
         if self.progress:
             return self.progress
         meters = dict(self.meters)
         devices = {name: meter for name, meter in meters.items() if name}
-        current = list((devices or meters).values())
-        at_work = [meter for name, meter in (devices or meters).items() if name not in self.device_states]
-        totals = [meter.total for meter in current if meter.total is not None]
-        progress: Json = {
-            "done": sum(meter.done for meter in current),
+        current = devices or meters
+        totals = [meter.total for meter in current.values() if meter.total is not None]
+        notes = (meter.note for name, meter in current.items() if meter.note and name not in self.device_states)
+        progress: JobProgress = {
+            "done": sum(meter.done for meter in current.values()),
             "total": sum(totals) if totals else None,
-            "note": next((meter.note for meter in at_work if meter.note), ""),
+            "note": next(notes, ""),
         }
         if len(devices) > 1:
             progress["devices"] = {
@@ -119,13 +153,3 @@ class Job:
 
     async def wait(self, seconds: float) -> None:
         await self.wait_until(lambda: False, seconds)
-
-    def to_row(self) -> dict[str, Any]:
-        row = {name: getattr(self, name) for name in _PLAIN_COLUMNS}
-        return row | {name: json.dumps(getattr(self, name)) for name in _JSON_COLUMNS}
-
-    @classmethod
-    def from_row(cls, row: sqlite3.Row) -> "Job":
-        return cls(
-            **{name: row[name] for name in _PLAIN_COLUMNS}, **{name: json.loads(row[name]) for name in _JSON_COLUMNS}
-        )

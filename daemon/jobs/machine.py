@@ -1,6 +1,6 @@
-"""Stores jobs, runs each in a thread of its own, and starts the unfinished ones again after a restart.
+"""Starts, finds, cancels and ends jobs, and takes up the unfinished ones after a restart.
 
-Every change of a job's state happens in this file, on the event loop.
+It belongs to the event loop; other threads may only look.
 """
 
 import asyncio
@@ -8,216 +8,151 @@ import hashlib
 import json
 import logging
 import sqlite3
-import threading
-from collections import deque
+from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from pathlib import Path
+from typing import Protocol
 
-from daemon.jobs.job import CANCELLED, QUEUED, RUNNING, SUCCEEDED, Job, state_after
-from devices.sessions.session import Json
-from transfer.base.cancel import cancelled
-from transfer.base.errors import Conflict, HaulError, Interrupted, TooLarge, explain
-from transfer.portable.disk import remove_tree
-from transfer.store.database import Database, is_out_of_space
-from transfer.store.records import find_by_prefix, storable, timestamp
+from daemon.jobs.claims import Claims
+from daemon.jobs.failures import as_haul_error
+from daemon.jobs.job import CANCELLED, Job, state_after
+from daemon.jobs.records import JobRecords
+from daemon.jobs.slots import Slots
+from transfer.base.errors import Conflict, HaulError, Interrupted, TooLarge
+from transfer.store.records import timestamp
 
-MAX_RUNNING = 256
-MAX_QUEUED = 10_000
+MAX_UNFINISHED = 10_256  # for each starter
 MAX_RESUMES = 20
 
 log = logging.getLogger(__name__)
 
 
-def as_haul_error(error: Exception, doing: str) -> HaulError:
-    if isinstance(error, HaulError):
-        return error
-    if isinstance(error, OSError):
-        return explain(doing, error)
-    if is_out_of_space(error):
-        return TooLarge(
-            "no_space",
-            f"cannot {doing}: the daemon cannot write its database ({error})",
-            "Free some space on the workstation.",
-        )
-    log.error("cannot %s", doing, exc_info=error)
-    return HaulError(
-        "internal_error",
-        f"cannot {doing}: {type(error).__name__}",
-        "This is a fault in haul; the daemon's log has the details.",
-    )
+class Runnable(Protocol):
+    """What takes a job through its steps: see `Runner`."""
+
+    async def run(self, refusal: HaulError | None = None) -> HaulError | None: ...
 
 
 class Jobs:
-    """`work` does a job and returns its result. If it cannot run again, it raises Interrupted once `resumes` is set."""
+    """All of a daemon's jobs. `folder` holds their output."""
 
-    def __init__(self, db: Database, folder: Path, incoming: Path, work: Callable[[Job], Json]) -> None:
-        self._db = db
+    def __init__(self, records: JobRecords, folder: Path, runner_for: Callable[[Job], Runnable]) -> None:
+        self.records = records
+        self.claims = Claims()
+        self.slots = Slots()
         self._folder = folder
-        self._incoming = incoming
-        self._work = work
+        self._runner_for = runner_for
         self._loop = asyncio.get_running_loop()
         self._live: dict[str, Job] = {}
-        self._queue: deque[Job] = deque()
-        self._threads: dict[str, threading.Thread] = {}
+        self._unfinished: Counter[str] = Counter()
+        self._tasks: set[asyncio.Task[None]] = set()
         self._closing = False
 
     @property
     def live(self) -> list[Job]:
+        """Those that have not ended, and any whose end could not be stored."""
         return list(self._live.values())
 
-    def incoming(self, job: Job) -> Path:
-        """A folder on the store's file system that lasts through restarts, and goes when the job ends."""
-        return self._incoming / job.id
-
     def resume(self) -> None:
-        for row in self._db.rows("SELECT * FROM jobs WHERE state IN (?, ?) ORDER BY position", QUEUED, RUNNING):
-            job = Job.from_row(row)
+        for job in self.records.unfinished():
             job.resumes += 1
-            if job.resumes > MAX_RESUMES:
-                self._end(
-                    job,
-                    Interrupted(
-                        "interrupted", f"the daemon stopped {MAX_RESUMES} times during this job", "Start it again."
-                    ),
-                )
-            else:
-                self._enqueue(job)
+            self._save(job)
+            message = f"the daemon stopped {MAX_RESUMES} times during this job"
+            self._launch(
+                job, Interrupted("interrupted", message, "Start it again.") if job.resumes > MAX_RESUMES else None
+            )
 
     def start(self, job: Job) -> Job:
         """With an idempotency key that was used before, returns the earlier job instead."""
-        job.summary = storable(job.summary)
         if job.idempotency_key:
-            request = json.dumps([job.kind, job.devices, job.params, job.private], sort_keys=True)
+            secrets = job.work.secrets.model_dump(exclude_unset=True) if job.work.secrets else {}
+            request = json.dumps([job.kind, job.devices, job.params, secrets], sort_keys=True)
             job.fingerprint = hashlib.sha256(request.encode()).hexdigest()
-            query = "SELECT id FROM jobs WHERE started_by = ? AND idempotency_key = ?"
-            if earlier_id := self._db.value(query, job.started_by, job.idempotency_key):
+            if earlier_id := self.records.id_for_key(job.started_by, job.idempotency_key):
                 earlier = self.find(earlier_id)
                 if earlier.fingerprint != job.fingerprint:
                     message = f"the idempotency key was used for another request (job {earlier.id})"
                     raise Conflict("idempotency_key_reused", message, "Use a new key for a new request.")
                 return earlier
-        if len(self._queue) >= MAX_QUEUED:
-            raise TooLarge(
-                "too_many_jobs", f"{MAX_QUEUED:,} jobs are waiting already", "Wait for some, or cancel them."
-            )
-        self._db.insert("jobs", **job.to_row())
-        self._enqueue(job)
+        if self._unfinished[job.started_by] >= MAX_UNFINISHED:
+            message = f"{MAX_UNFINISHED:,} of your jobs have not ended yet"
+            raise TooLarge("too_many_jobs", message, "Wait for some, or cancel them.")
+        self.records.add(job)
+        self._launch(job)
         return job
 
-    def save_checkpoint(self, job: Job) -> None:
-        """For the work to call, from any thread, before a step that must not be repeated."""
-        with self._db.transaction():
-            self._db.update("jobs", job.id, checkpoint=json.dumps(dict(job.checkpoint)))
-
     def find(self, reference: str) -> Job:
-        return self._live.get(reference) or self._current(
-            find_by_prefix(self._db, "jobs", reference, "`haul jobs list` (get_jobs) shows the jobs.")
-        )
+        return self._live.get(reference) or self._current(self.records.find(reference))
 
     def newest_first(self, before: int | None = None) -> Iterator[tuple[int, Job]]:
         """Each job with its position, from which a later page can go on."""
-        position = before or 1 << 62
-        while rows := self._db.rows("SELECT * FROM jobs WHERE position < ? ORDER BY position DESC LIMIT 100", position):
-            for row in rows:
-                position = row["position"]
-                yield position, self._current(row)
-
-    def exists(self, id: str, kind: str) -> bool:
-        return bool(self._db.value("SELECT 1 FROM jobs WHERE id = ? AND kind = ?", storable(id), kind))
-
-    def ended_before(self, moment: str) -> Iterator[dict[str, str]]:
-        """The kinds by id of the jobs that had ended by then, oldest first, a few hundred at a time."""
-        position = 0
-        query = "SELECT position, id, kind FROM jobs WHERE position > ? AND ended_at < ? ORDER BY position LIMIT 500"
-        while rows := self._db.rows(query, position, moment):
-            position = rows[-1]["position"]
-            yield {row["id"]: row["kind"] for row in rows}
-
-    def forget(self, ids: list[str]) -> None:
-        """Removes the records of ended jobs, even on a full disk."""
-        query = f"DELETE FROM jobs WHERE id IN ({', '.join('?' * len(ids))})"
-        self._db.even_if_full(lambda: self._db.run(query, *ids))
+        return ((position, self._current(job)) for position, job in self.records.newest_first(before))
 
     def cancel(self, job: Job) -> None:
-        if job in self._queue:
-            self._queue.remove(job)
-            self._end(job, cancelled())
         job.cancel.set()
 
     def pause(self) -> None:
         """Tell all work to stop where it is, to be continued by the next daemon."""
         self._closing = True
         for job in self.live:
-            if not job.cancel.is_set:
-                job.pausing = True
-                job.cancel.set()
-            job.wake()
+            self._pause(job)
 
     async def drain(self, seconds: float) -> None:
-        deadline = self._loop.time() + seconds
-        while self._threads and self._loop.time() < deadline:
-            await asyncio.sleep(0.01)
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=seconds)
 
-    def _current(self, row: sqlite3.Row) -> Job:
-        job = self._live.get(row["id"]) or Job.from_row(row)
-        job.folder = self._folder / job.id
-        return job
+    @staticmethod
+    def _pause(job: Job) -> None:
+        if not job.cancel.is_set:
+            job.pausing = True
+            job.cancel.set()
+        job.wake()
 
-    def _enqueue(self, job: Job) -> None:
-        job.state = QUEUED
+    def _current(self, stored: Job) -> Job:
+        stored.folder = self._folder / stored.id
+        return self._live.get(stored.id, stored)
+
+    def _launch(self, job: Job, refusal: HaulError | None = None) -> None:
         job.folder = self._folder / job.id
         job.notify = lambda: self._loop.call_soon_threadsafe(job.wake)
         self._live[job.id] = job
-        self._queue.append(job)
-        self._start_next()
-
-    def _start_next(self) -> None:
-        while len(self._threads) < MAX_RUNNING and not self._closing and (job := self._next_ready()):
-            self._queue.remove(job)
-            job.state = RUNNING
-            self._save(job)
-            self._threads[job.id] = threading.Thread(target=self._run, args=[job], name=f"job-{job.id}", daemon=True)
-            self._threads[job.id].start()
-
-    def _next_ready(self) -> Job | None:
-        taken = {self._live[id].needs_alone for id in self._threads} - {None}
-        return next((job for job in self._queue if job.needs_alone not in taken), None)
-
-    def _run(self, job: Job) -> None:
-        error = None
+        self._unfinished[job.started_by] += 1
+        if self._closing:
+            self._pause(job)
         try:
-            job.result = self._work(job)
+            runner = self._runner_for(job)
+        except Exception as error:  # what is stored of it cannot be read
+            self._end(job, as_haul_error(error, f"take up the {job.kind}"))
+            return
+        self._tasks.add(task := self._loop.create_task(self._run(job, runner, refusal)))
+        task.add_done_callback(self._tasks.remove)
+
+    async def _run(self, job: Job, runner: Runnable, refusal: HaulError | None) -> None:
+        try:
+            error = await runner.run(refusal)
         except Exception as caught:
             error = as_haul_error(caught, f"finish the {job.kind}")
-        try:
-            if not (error and job.pausing):
-                remove_tree(self.incoming(job))
-        finally:
-            with suppress(RuntimeError):  # the loop has closed, because the drain ran out of time
-                self._loop.call_soon_threadsafe(self._finished, job, error)
-
-    def _finished(self, job: Job, error: HaulError | None) -> None:
-        del self._threads[job.id]
         if not (error and job.pausing):
             self._end(job, error)
-        self._start_next()
 
     def _end(self, job: Job, error: HaulError | None) -> None:
-        job.state = SUCCEEDED if not error else CANCELLED if job.cancel.is_set else state_after(error)
+        job.state = CANCELLED if error and job.cancel.is_set else state_after(error)
         job.error = error.describe() if error else None
+        for meter in job.meters.values():
+            meter.note = ""
         job.progress = job.read_progress()
         job.ended_at = timestamp()
-        job.private = {}
+        vars(job).pop("work", None)  # with its secrets
+        self._unfinished[job.started_by] -= 1
         if self._save(job):
-            self._live.pop(job.id, None)
+            del self._live[job.id]
         log.info("%s %s %s%s", job.kind, job.id, job.state, f" ({error.code})" if error else "")
         job.wake()
 
     def _save(self, job: Job) -> bool:
         """On a full disk the job stays in memory, where its viewers still find it."""
         try:
-            self._db.update("jobs", **job.to_row())
+            self.records.save(job)
         except sqlite3.Error as error:
             log.warning("cannot record job %s: %s", job.id, error)
             return False

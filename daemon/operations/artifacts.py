@@ -29,6 +29,7 @@ from daemon.api.streams import BlockReader, body_of
 from daemon.api.table import operation
 from daemon.api.views import ArtifactView, JobView
 from daemon.jobs.job import Job
+from daemon.jobs.kinds.local_import import ImportJob, ImportParameters
 from transfer.base.errors import Conflict
 
 MAX_DIGESTS = 100_000
@@ -95,7 +96,9 @@ async def import_local(call: Call, body: LocalImport) -> JobView:
     path = await call.files.checked_path(body.path)
     if body.copy_links and call.caller.is_owner:
         call.use_owners_rights()  # its links may lead anywhere
-    job = Job("import", path, {"path": path, "name": body.name, "exclude": body.exclude, "copy_links": body.copy_links})
+    job = Job.of(
+        ImportJob(ImportParameters(path=path, name=body.name, exclude=body.exclude, copy_links=body.copy_links))
+    )
     return await JobView.after(call.jobs.start(job), body.wait)
 
 

@@ -8,10 +8,10 @@ from daemon.api.call import Call
 from daemon.api.fields import BENCHMARK_OPS, Cursor, Page, PollWait, Reference, page_limit
 from daemon.api.paging import cursor_number
 from daemon.api.table import operation
-from daemon.api.views import Error, JobState
+from daemon.api.views import Error
 from daemon.benchmarks.definition import Value
-from daemon.benchmarks.groups import KIND
-from daemon.jobs.job import SUCCEEDED, Job
+from daemon.jobs.job import SUCCEEDED, Job, JobState
+from daemon.jobs.kinds.benchmark import BenchmarkJob, BenchmarkParameters
 from transfer.base.errors import Invalid
 
 BenchmarkJobId = Annotated[Reference, Field(description="The id of one of a benchmark group's jobs.")]
@@ -94,7 +94,7 @@ class ExchangeView(BaseModel):
 
 def _benchmark_job(call: Call, id: str) -> Job:
     job = call.jobs.find(id)
-    if job.kind != KIND:
+    if job.kind != BenchmarkJob.name:
         hint = "get_benchmark_groups_id (`haul benchmarks results GROUP`) lists a benchmark's jobs."
         raise Invalid("not_a_benchmark", f"job {job.id} is of the kind {job.kind}, not a benchmark", hint)
     return job
@@ -107,16 +107,16 @@ async def get_results(call: Call, id: BenchmarkJobId, wait: PollWait = 0) -> Res
     get_jobs_id_benchmark_results_samples has each measurement, and get_jobs_id_benchmark_results_io any text."""
     job = _benchmark_job(call, id)
     await job.wait(wait)
-    plan = job.params["plan"]
+    given = job.parameters_as(BenchmarkParameters)
     return Results.model_validate(
         {
             **vars(job),
             "summary": {},
-            "group": job.params["group"],
+            "group": given.group,
             "device": next(iter(job.devices.values())),
-            "type": plan["definition"]["name"],
-            "parameters": plan["parameters"],
-            "model": plan["model"],
+            "type": given.plan.definition.name,
+            "parameters": given.plan.parameters,
+            "model": given.plan.model.model_dump(),
             **((job.result or {}) if job.ended else {}),
             **({"stdout": "", "stderr": ""} if job.state == SUCCEEDED else {}),
         }

@@ -3,7 +3,7 @@
 import asyncio
 from collections import Counter
 from itertools import islice
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from pydantic import BaseModel, Field, model_validator
 
@@ -24,13 +24,14 @@ from daemon.api.fields import (
 )
 from daemon.api.paging import cursor_number, page_of
 from daemon.api.table import operation
-from daemon.api.views import Error, JobState
+from daemon.api.views import Error
 from daemon.benchmarks.built_in import BUILT_IN
 from daemon.benchmarks.compatibility import Check
 from daemon.benchmarks.definition import Engines, Timeout, Values
 from daemon.benchmarks.groups import BenchmarkGroup
 from daemon.benchmarks.plan import BenchmarkPlan
-from daemon.jobs.job import Job
+from daemon.jobs.job import Job, JobProgress, JobState
+from daemon.jobs.kinds.benchmark import BenchmarkParameters
 from daemon.operations.definitions import TypeName, pinned
 from daemon.operations.models import ModelId
 from transfer.base.errors import Invalid
@@ -96,7 +97,7 @@ class Member(BaseModel):
     id: str
     device: str
     state: JobState
-    progress: dict[str, Any] | None
+    progress: JobProgress | None
     summary: dict[str, int | float] | None
     warnings: list[str]
     error: Error | None
@@ -128,10 +129,11 @@ class GroupSummary(BaseModel):
     @classmethod
     def of(cls, group: BenchmarkGroup) -> "GroupSummary":
         first = group.jobs[0]
+        plan = first.parameters_as(BenchmarkParameters).plan
         return cls(
             id=group.id,
-            type=first.params["plan"]["definition"]["name"],
-            model=first.params["plan"]["model"]["name"],
+            type=plan.definition.name,
+            model=plan.model.name,
             state=group.state,
             counts=Counter(job.state for job in group.jobs),
             created_at=first.created_at,

@@ -3,7 +3,7 @@
 import asyncio
 import re
 from contextlib import suppress
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, PlainValidator, model_validator
 
@@ -23,8 +23,9 @@ from daemon.api.fields import (
 )
 from daemon.api.table import operation
 from daemon.api.views import JobView
-from daemon.jobs.fleet import DEFAULT_CONCURRENCY
 from daemon.jobs.job import Job
+from daemon.jobs.kind import DEFAULT_CONCURRENCY
+from daemon.jobs.kinds.execute import ExecJob, ExecParameters, ExecSecrets
 from devices.inventory.devices import Device
 from devices.sessions.session import CommandInput
 from transfer.base.errors import Conflict, Denied, HaulError
@@ -100,21 +101,11 @@ class FleetExec(Exec):
     )
 
 
-def _summary(command: str | list[str]) -> str:
-    """Only the program's name: arguments and assignments may be secret."""
-    words = command.split() if isinstance(command, str) else command
-    is_program = re.fullmatch(r"[\w./~+-]+", words[0]) if isinstance(command, str) else "=" not in words[0]
-    return (words[0][:80] if is_program else "script") + (" ..." if len(words) > 1 else "")
-
-
 async def _start(call: Call, devices: list[Device], body: Exec) -> JobView:
-    params = body.model_dump(include={"cwd", "timeout", "tty", "attach", "stream_stdin", "concurrency"})
-    params["fleet"] = isinstance(body, FleetExec)
-    private = {"command": body.command, "env": body.env, "stdin": body.stdin}
-    read_to = [0] * len(devices) if body.attach else []
-    job = Job(
-        "exec", _summary(body.command), params, private=private, idempotency_key=body.idempotency_key, read_to=read_to
-    )
+    given = body.model_dump(include={"cwd", "timeout", "tty", "attach", "stream_stdin", "concurrency"})
+    secrets = ExecSecrets(command=body.command, env=body.env, stdin=body.stdin)
+    job = Job.of(ExecJob(ExecParameters(**given, fleet=isinstance(body, FleetExec)), secrets), body.idempotency_key)
+    job.read_to = [0] * len(devices) if body.attach else []
     job = call.jobs.start(job, devices)
     if body.attach:
         asyncio.get_running_loop().call_later(_ATTACH_SECONDS, _cancel_if_unread, call, job)
@@ -140,16 +131,17 @@ async def execute_on_fleet(call: Call, body: FleetExec) -> JobView:
     return await _start(call, call.devices.select(body.devices), body)
 
 
-async def _input_of(call: Call, job: Job, option: str) -> CommandInput | None:
+async def _input_of(call: Call, job: Job, option: Literal["stream_stdin", "tty"]) -> CommandInput | None:
     """None if the command has ended. It must have been started with `option`."""
     # Seeing a job is not enough: what is typed into it runs as its starter, perhaps after their `sudo`.
     if not (call.caller.is_owner or call.caller.id == job.started_by):
         message = f"this key did not start job {job.id}, so it may not feed or resize it"
         raise Denied("job_out_of_scope", message, "Start a command of your own.")
-    if not job.params.get(option):
+    work = job.work
+    if not (isinstance(work, ExecJob) and getattr(work.parameters, option)):
         raise Conflict("no_input", f"job {job.id} was started without `{option}`", f"Start it with `{option}`.")
-    await job.wait_until(lambda: job.input, 3600)
-    return None if job.ended else job.input
+    await job.wait_until(lambda: work.input, 3600)
+    return None if job.ended else work.input
 
 
 @operation("PUT", "/api/jobs/{id}/stdin", "devices:exec", form="raw-request", instead="`stdin` of post_devices_id_exec")

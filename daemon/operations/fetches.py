@@ -7,7 +7,9 @@ from daemon.api.fetch_request import FetchOptions, Url, plan_fetch
 from daemon.api.fields import BOTH_TOOLSETS, DEFAULT_WAIT, IdempotencyKey, Name, Wait
 from daemon.api.table import operation
 from daemon.api.views import JobView
+from daemon.jobs.fetching import SecretFetch
 from daemon.jobs.job import Job
+from daemon.jobs.kinds.fetch import FetchJob, FetchJobParameters
 
 
 class NewFetch(FetchOptions):
@@ -24,8 +26,6 @@ async def fetch(call: Call, body: NewFetch) -> JobView:
     """Fetch a URL into the store; the job's result holds the artifact. A Hugging Face repository or S3 prefix becomes
     a folder: use `include` to take only the weights that you need. Known content is not fetched again. To put it on a
     device, this is not needed: post_devices_id_push takes `url`. If still running, follow with get_jobs_id."""
-    params, secrets = plan_fetch(call, body.url, body, body.name)
-    job = Job(
-        "fetch", params["url"], {"fetch": params}, private={"fetch": secrets}, idempotency_key=body.idempotency_key
-    )
+    parameters, secrets = plan_fetch(call, body.url, body, body.name)
+    job = Job.of(FetchJob(FetchJobParameters(fetch=parameters), SecretFetch(fetch=secrets)), body.idempotency_key)
     return await JobView.after(call.jobs.start(job), body.wait)

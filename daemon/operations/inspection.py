@@ -15,14 +15,14 @@ from transfer.store.records import timestamp
 _LAST_TIME = 253402300799  # the end of the year 9999
 
 
-class Memory(BaseModel):
+class MemoryView(BaseModel):
     """A device's main memory."""
 
     total_bytes: int | None
     available_bytes: int | None
 
 
-class Disk(BaseModel):
+class DiskView(BaseModel):
     """One of a device's file systems."""
 
     path: str
@@ -30,14 +30,14 @@ class Disk(BaseModel):
     free_bytes: int
 
 
-class Temperature(BaseModel):
+class TemperatureView(BaseModel):
     """One sensor's reading."""
 
     name: str
     celsius: float
 
 
-class Gpu(BaseModel):
+class GpuView(BaseModel):
     """One GPU's load, memory and temperature."""
 
     name: str
@@ -47,16 +47,16 @@ class Gpu(BaseModel):
     celsius: float | None
 
 
-class Health(BaseModel):
+class HealthView(BaseModel):
     """A device's state just now."""
 
     load: list[float] | None = Field(description="Over 1, 5 and 15 minutes.")
     uptime_seconds: float | None
-    memory: Memory
-    disks: list[Disk]
-    temperatures: list[Temperature]
+    memory: MemoryView
+    disks: list[DiskView]
+    temperatures: list[TemperatureView]
     throttled: bool | None
-    gpus: list[Gpu]
+    gpus: list[GpuView]
 
 
 class DeviceFile(BaseModel):
@@ -77,10 +77,10 @@ class Listing(Page[DeviceFile]):
 
 
 @operation("GET", "/api/devices/{id}/health", "devices:read", toolsets=BOTH_TOOLSETS)
-async def get_health(call: Call, id: DeviceId) -> Health:
+async def get_health(call: Call, id: DeviceId) -> HealthView:
     """Read a device's load, free memory and disk, temperatures, throttling and GPU now. Unknown values are null."""
     device = call.devices.find(id)
-    return Health.model_validate(await call.devices.ask(device, read_health))
+    return HealthView.model_validate(await call.devices.ask(device, read_health))
 
 
 @operation("GET", "/api/devices/{id}/files", "devices:files", toolsets=DEVICE_OPS)

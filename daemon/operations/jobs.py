@@ -17,9 +17,10 @@ from daemon.api.fields import BOTH_TOOLSETS, DEVICE_OPS, Cursor, JobId, Page, Po
 from daemon.api.paging import DEFAULT_WINDOW, Content, Length, as_content, cursor_number
 from daemon.api.replies import block_size, counted_stream
 from daemon.api.table import operation
-from daemon.api.views import JobState, JobView
-from daemon.jobs.job import Job
+from daemon.api.views import JobView
+from daemon.jobs.job import Job, JobState
 from daemon.jobs.output import Chunk, OutputCursor
+from daemon.jobs.report import JobReport, report_of
 
 _CANCEL_WAIT = 10
 _PROGRESS_SECONDS = 0.2
@@ -67,6 +68,12 @@ async def list_jobs(
 async def get_job(call: Call, id: JobId, wait: PollWait = 0) -> JobView:
     """Show a job's state, progress and result. Pass `wait` to wait for its end, and call again while it is running."""
     return await JobView.after(call.jobs.find(id), wait)
+
+
+@operation("GET", "/api/jobs/{id}/report", None)
+async def get_report(call: Call, id: JobId) -> JobReport:
+    """Say in words how a job ended on each of its devices, as the command line prints it."""
+    return report_of(call.jobs.find(id))
 
 
 @operation("POST", "/api/jobs/{id}/cancel", None, toolsets=BOTH_TOOLSETS, destructive=True)

@@ -3,7 +3,7 @@
 import os
 import re
 from dataclasses import replace
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
 from pydantic.json_schema import SkipJsonSchema
@@ -28,9 +28,11 @@ from daemon.api.fields import (
 from daemon.api.paging import cursor_number
 from daemon.api.table import operation
 from daemon.api.views import Error
-from daemon.benchmarks.models import KIND, Model
+from daemon.benchmarks.models import Model
 from daemon.benchmarks.variants import find_variants
-from daemon.jobs.job import Job
+from daemon.jobs.fetching import SecretFetch
+from daemon.jobs.job import Job, JobProgress
+from daemon.jobs.kinds.model import ModelJob, ModelParameters
 from transfer.base.errors import Invalid
 from transfer.sources.environment import overlaid, relevant
 from transfer.sources.fetching import parse_source
@@ -70,7 +72,7 @@ class ModelView(BaseModel):
     artifact_id: str | None = None
     benchmark_types: list[str] = Field(default=[], description="Those that suit its format.")
     variants: dict[str, int] = Field(default={}, description="The source's other model files, with their sizes.")
-    progress: dict[str, Any] | None = None
+    progress: JobProgress | None = None
     error: Error | None = None
     created_at: str
 
@@ -78,11 +80,12 @@ class ModelView(BaseModel):
     def of(cls, call: Call, found: Model | Job) -> "ModelView":
         if isinstance(found, Model):
             return cls(**dict(found), state="ready", benchmark_types=call.definitions.types_for(found.format))
+        given = found.parameters_as(ModelParameters)
         return cls(
             id=found.id,
-            name=found.params["name"] or found.params["fetch"]["name"],
+            name=given.name or given.fetch.name or "",
             state="failed" if found.ended else "fetching",
-            source=found.params["fetch"]["url"],
+            source=given.fetch.url,
             progress=None if found.ended else found.read_progress(),
             error=Error.model_validate(found.error) if found.error else None,
             created_at=found.created_at,
@@ -100,8 +103,8 @@ def _start_fetch(call: Call, url: str, body: NewModel) -> Job:
         repository, file = replace(repository, path=""), repository.path
     options = FetchOptions.model_validate(body.model_dump(include={"headers", "environment"}))
     fetch, secrets = plan_fetch(call, repository.shown, options, f"{repository.id}/{repository.path}".rstrip("/"))
-    params = {"fetch": fetch, "file": file, "name": body.name}
-    return call.jobs.start(Job(KIND, fetch["url"], params, private={"fetch": secrets}))
+    work = ModelJob(ModelParameters(fetch=fetch, file=file, name=body.name), SecretFetch(fetch=secrets))
+    return call.jobs.start(Job.of(work))
 
 
 @operation("POST", "/api/models", "benchmarks:run", toolsets=BENCHMARK_OPS)

@@ -3,7 +3,7 @@
 import asyncio
 import os
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 from pydantic.json_schema import SkipJsonSchema
@@ -31,6 +31,8 @@ from daemon.api.multipart import store_multipart
 from daemon.api.table import operation
 from daemon.api.views import JobView
 from daemon.jobs.job import Job
+from daemon.jobs.kinds.pull import PullJob, PullParameters
+from daemon.jobs.kinds.push import PushJob, PushParameters, PushSecrets
 from devices.inventory.devices import Device
 from devices.links.local import workstation_path
 from transfer.base.errors import Invalid
@@ -54,7 +56,8 @@ class Transfer(Request):
     idempotency_key: IdempotencyKey = None
     wait: Wait = DEFAULT_WAIT
 
-    def options(self) -> dict[str, Any]:
+    def options(self) -> dict[str, object]:
+        """As `TransferParameters` has them."""
         options = self.model_dump(include={"path", "exclude", "delete", "dry_run", "limit_rate"})
         return options | ({"copy_links": True} if self.copy_links else {})
 
@@ -104,11 +107,10 @@ def _require_apart(source: str, destination: str, delete: bool) -> None:
 
 
 async def _start_push(call: Call, devices: list[Device], body: NewPush) -> JobView:
-    params = {**body.options(), "mode": body.mode, "name": body.name, "fleet": isinstance(body, FleetPush)}
-    private: dict[str, Any] = {}
-    source = "text"
+    given = {**body.options(), "mode": body.mode, "name": body.name, "fleet": isinstance(body, FleetPush)}
+    parameters, secrets, source = PushParameters.model_validate(given), PushSecrets(), "text"
     if body.local_path:
-        source = params["local_path"] = await call.files.checked_path(body.local_path)
+        source = parameters.local_path = await call.files.checked_path(body.local_path)
         if body.copy_links and call.caller.is_owner:
             call.use_owners_rights()  # its links may lead anywhere
         for device in devices:
@@ -117,18 +119,18 @@ async def _start_push(call: Call, devices: list[Device], body: NewPush) -> JobVi
     elif body.artifact_id:
         call.require("artifacts:read")
         artifact = call.artifacts.find(body.artifact_id)
-        source, params["artifact_id"] = artifact.name, artifact.id
+        source, parameters.artifact_id = artifact.name, artifact.id
     elif body.url:
         if body.delete and body.include:
             message = "`delete` with `include` would remove all that the globs leave out"
             raise Invalid("invalid_arguments", message, "Use `exclude`, or fetch first and push the artifact.")
         if body.sha256:
             call.require("artifacts:read")  # stored content with that digest is delivered without a request
-        params["fetch"], private["fetch"] = plan_fetch(call, body.url, body)
-        source = params["fetch"]["url"]
+        parameters.fetch, secrets.fetch = plan_fetch(call, body.url, body)
+        source = parameters.fetch.url
     else:
-        private["text"] = body.text
-    job = Job("push", f"{source} to {body.path}", params, private=private, idempotency_key=body.idempotency_key)
+        secrets.text = body.text
+    job = Job.of(PushJob(parameters, secrets, source), body.idempotency_key)
     return await JobView.after(call.jobs.start(job, devices), body.wait)
 
 
@@ -179,7 +181,7 @@ async def pull(call: Call, id: DeviceId, body: NewPull) -> JobView:
     overwrite = not local_path or (call.caller.is_owner if body.overwrite is None else body.overwrite)
     if body.delete and not overwrite:
         raise Invalid("invalid_arguments", "`delete` removes workstation files", "Pass overwrite=true with it.")
-    params = {**body.options(), "local_path": local_path, "overwrite": overwrite, "name": body.name}
-    params |= {"store_listing": True} if body.store_listing and not local_path else {}
-    job = Job("pull", f"{body.path} to {local_path or 'the store'}", params, idempotency_key=body.idempotency_key)
+    given = {**body.options(), "local_path": local_path, "overwrite": overwrite, "name": body.name}
+    given |= {"store_listing": True} if body.store_listing else {}
+    job = Job.of(PullJob(PullParameters.model_validate(given)), body.idempotency_key)
     return await JobView.after(call.jobs.start(job, [device]), body.wait)

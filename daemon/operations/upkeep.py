@@ -8,6 +8,8 @@ from daemon.api.table import operation
 from daemon.api.views import JobView
 from daemon.config.store import MAX_DAYS
 from daemon.jobs.job import Job
+from daemon.jobs.kind import Nothing
+from daemon.jobs.kinds.upkeep import GcJob, GcParameters, VerifyJob
 
 
 class Verification(Request):
@@ -27,7 +29,7 @@ class NewCollection(Verification):
 async def collect(call: Call, body: NewCollection) -> JobView:
     """Remove abandoned uploads and fetches, old jobs with their output, and content that no artifact has."""
     call.use_owners_rights()
-    job = Job("gc", "the store", body.model_dump(exclude={"wait"}), needs_alone="upkeep")
+    job = Job.of(GcJob(GcParameters(older_than_days=body.older_than_days, dry_run=body.dry_run)))
     return await JobView.after(await call.jobs.start_even_if_full(job), body.wait)
 
 
@@ -35,4 +37,4 @@ async def collect(call: Call, body: NewCollection) -> JobView:
 async def verify(call: Call, body: Verification) -> JobView:
     """Hash all that artifacts hold. The job fails if any is damaged, and its result names them."""
     call.use_owners_rights()
-    return await JobView.after(call.jobs.start(Job("verify", "the store", {}, needs_alone="upkeep")), body.wait)
+    return await JobView.after(call.jobs.start(Job.of(VerifyJob(Nothing()))), body.wait)

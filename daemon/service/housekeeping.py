@@ -8,11 +8,12 @@ from collections import Counter
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
+from typing import TypedDict, cast
 
 from daemon.client.headers import TEMPORARY
-from daemon.jobs.machine import as_haul_error
+from daemon.jobs.failures import as_haul_error
+from daemon.jobs.kind import KINDS
 from daemon.service.state import Daemon
-from devices.sessions.session import Json
 from transfer.base.cancel import Cancel
 from transfer.base.errors import Cancelled
 from transfer.portable.disk import remove_tree
@@ -27,8 +28,6 @@ _IN_USE_SECONDS = 600
 _CHUNK_LIST_SECONDS = 180 * DAY
 _FIRST_SWEEP_SECONDS = 300
 _SWEEP_SECONDS = 3600
-_KEPT_KIND = "benchmark"
-_STORING_NOTHING = ("exec", "gc", "verify")
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +46,18 @@ def _size_of(root: Path) -> int:
     return size
 
 
+class Collected(TypedDict):
+    """How much of each sort a pass removed."""
+
+    uploads: int
+    jobs: int
+    partials: int
+    blobs: int
+    records: int
+    bytes_freed: int
+    dry_run: bool
+
+
 class Collection:
     """One pass of housekeeping. With `days`, partial data and jobs go at that age instead of their usual ones."""
 
@@ -59,8 +70,7 @@ class Collection:
         self._now = time.time()
         self._counts = Counter(dict.fromkeys(("uploads", "jobs", "partials", "blobs", "records", "bytes_freed"), 0))
 
-    def run(self) -> Json:
-        """Returns the result of a gc job: how much of each sort went."""
+    def run(self) -> Collected:
         self._uploads()
         self._temporary_artifacts()
         self._jobs()
@@ -68,7 +78,7 @@ class Collection:
         self._staging_folders()
         self._blobs()
         self._records()
-        return {**self._counts, "dry_run": self._dry_run}
+        return cast(Collected, {**self._counts, "dry_run": self._dry_run})
 
     def _cutoff(self, age: float) -> str:
         return timestamp(max(self._now - max(age, _IN_USE_SECONDS), 0))
@@ -100,11 +110,11 @@ class Collection:
         self._counts.update(partials=len(expired), bytes_freed=freed)
 
     def _jobs(self) -> None:
-        jobs, folder = self._daemon.jobs, Path(self._daemon.home.state("jobs"))
+        jobs, folder = self._daemon.jobs.records, Path(self._daemon.home.state("jobs"))
         for kinds in jobs.ended_before(self._cutoff(self._job_age)):
             for id in kinds:
                 self._remove(folder / id)
-            expired = [id for id, kind in kinds.items() if kind != _KEPT_KIND]
+            expired = [id for id, kind in kinds.items() if kind in KINDS and KINDS[kind].expires]
             self._counts["jobs"] += len(expired)
             if not self._dry_run:
                 jobs.forget(expired)
@@ -150,7 +160,7 @@ class Collection:
     def _age_of_unclaimed(self) -> float:
         """How old unused data must be to go. It is older than any live job, since one that is queued, or was cut
         by a restart, may need data that it has not locked or pinned yet."""
-        starts = [job.created_at for job in self._daemon.jobs.live if job.kind not in _STORING_NOTHING]
+        starts = [job.created_at for job in self._daemon.jobs.live if not job.ended and KINDS[job.kind].stores_content]
         return max([self._partial_age, *(self._now - datetime.fromisoformat(start).timestamp() for start in starts)])
 
     def _blobs(self) -> None:

@@ -26,7 +26,7 @@ from daemon.api.rest import build_app
 from daemon.client.launch import stop_daemon
 from daemon.config.home import Home
 from daemon.config.settings import load_config
-from daemon.jobs.kinds import WORK
+from daemon.jobs.runner import Runner
 from daemon.operations import OPERATIONS
 from daemon.service.housekeeping import sweep_regularly
 from daemon.service.state import Daemon
@@ -132,7 +132,7 @@ async def _serve(home: Home, supervisor: Supervisor) -> None:
     loop = asyncio.get_running_loop()
     loop.set_default_executor(ThreadPoolExecutor(_MAX_BLOCKING_CALLS))
     with attempting(f"open {home.state_folder}"):
-        daemon = Daemon(home, load_config(home.config_file), WORK)
+        daemon = Daemon(home, load_config(home.config_file), Runner)
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         loop.add_signal_handler(number, daemon.stop_requested.set)
     runner = web.AppRunner(

@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 
 from daemon.access.audit import Audit
@@ -17,12 +17,12 @@ from daemon.benchmarks.results import Measurements
 from daemon.config.home import Home
 from daemon.config.settings import Config
 from daemon.jobs.job import Job
-from daemon.jobs.machine import Jobs
+from daemon.jobs.machine import Jobs, Runnable
+from daemon.jobs.records import JobRecords
 from devices.agent.enrollment import Enrollments
 from devices.inventory.devices import Inventory
 from devices.sessions.connector import Connector
 from devices.sessions.pool import Pool
-from devices.sessions.session import Json
 from transfer.portable.index import ContentIndex
 from transfer.store.artifacts import Artifacts
 from transfer.store.blobs import Store
@@ -38,7 +38,7 @@ _DRAIN_SECONDS = 5
 class Daemon:
     """The state of a running daemon, for every caller alike. Operations reach it only through their call's scopes."""
 
-    def __init__(self, home: Home, config: Config, work: Mapping[str, Callable[["Daemon", Job], Json]]) -> None:
+    def __init__(self, home: Home, config: Config, runner_for: Callable[["Daemon", Job], Runnable]) -> None:
         folder = Path(home.state_folder)
         self.home = home
         self.config = config
@@ -61,7 +61,7 @@ class Daemon:
         self.benchmark_groups = BenchmarkGroups(self.db)
         self.measurements = Measurements(self.db)
         self.pool = Pool(self.inventory, Connector(config.devices.connect_seconds, config.devices.stall_seconds))
-        self.jobs = Jobs(self.db, folder / "jobs", self.store.incoming, lambda job: work[job.kind](self, job))
+        self.jobs = Jobs(JobRecords(self.db), folder / "jobs", lambda job: runner_for(self, job))
         self._monitor = threading.Thread(target=self.pool.monitor, name="monitor", daemon=True)
 
     def file_roots(self) -> FileRoots:

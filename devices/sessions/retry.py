@@ -1,47 +1,38 @@
-"""Carries work on a device across dropped links."""
+"""Decides how long work on a device waits out a dropped link."""
 
 import time
-from collections.abc import Callable
-from typing import TypeVar
 
-from devices.inventory.devices import Device
-from devices.sessions.pool import Pool
-from devices.sessions.session import Meter, Session
-from transfer.base.cancel import Cancel
+from devices.sessions.session import Meter
 from transfer.base.errors import Unreachable
+from transfer.base.timing import Backoff
 
-T = TypeVar("T")
 _FIRST_DELAY = 0.1
 _MAX_DELAY = 10
 
 
-def persist(
-    pool: Pool,
-    device: Device,
-    work: Callable[[Session], T],
-    meter: Meter,
-    cancel: Cancel,
-    patience: float,
-    connect_timeout: float | None = None,
-) -> T:
-    """Run `work`, which must be safe to repeat, until it ends or `patience` seconds pass without progress.
+class Patience:
+    """Work is tried again until `seconds` pass without progress on its meter.
 
-    A device that has never answered this job fails at once, so that a dead one does not keep a fleet waiting.
+    A device that has never answered the work fails at once, so that a dead one does not keep a fleet waiting.
     """
-    furthest, progressed_at, delay, tries = -1, 0.0, _FIRST_DELAY, 0
-    while True:
-        connected = False
-        try:
-            session = pool.session(device, cancel, None if meter.reached else connect_timeout)
-            connected, meter.note = True, ""
-            return work(session)
-        except Unreachable as error:
-            tries += 1
-            if meter.done > furthest:
-                furthest, progressed_at, delay = meter.done, time.monotonic(), _FIRST_DELAY
-            warm_link_was_stale = connected and tries == 1
-            if not (warm_link_was_stale or (meter.reached and time.monotonic() - progressed_at < patience)):
-                raise
-            meter.note = f"reconnecting: {error.message}"
-        cancel.sleep(delay)
-        delay = min(delay * 2, _MAX_DELAY)
+
+    def __init__(self, meter: Meter, seconds: float) -> None:
+        self._meter = meter
+        self._seconds = seconds
+        self._backoff = Backoff(_FIRST_DELAY, _MAX_DELAY)
+        self._furthest = -1
+        self._progressed_at = 0.0
+        self._failures = 0
+
+    def delay_after(self, error: Unreachable, was_connected: bool) -> float:
+        """The seconds to wait before the next try. Raises `error` if there is to be none."""
+        meter = self._meter
+        self._failures += 1
+        if meter.done > self._furthest:
+            self._furthest, self._progressed_at = meter.done, time.monotonic()
+            self._backoff.reset()
+        warm_link_was_stale = was_connected and self._failures == 1
+        if not (warm_link_was_stale or (meter.reached and time.monotonic() - self._progressed_at < self._seconds)):
+            raise error
+        meter.note = f"reconnecting: {error.message}"
+        return self._backoff.next_delay()

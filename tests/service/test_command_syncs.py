@@ -1,6 +1,7 @@
 """What must be on the disk before a durable command starts or an agent is enrolled, read from a trace of calls."""
 
 import re
+import subprocess
 import sys
 from contextlib import closing
 
@@ -10,6 +11,7 @@ from tests.support.agent import Agent, install_line, open_door
 from tests.support.boards import new_name, ssh_board
 from tests.support.dropbear import install_busybox
 from tests.support.files import write
+from tests.support.haul import COMMAND
 from tests.support.programs import program, wait_until
 from tests.support.wrapped import wrapped_board
 
@@ -64,3 +66,16 @@ def test_an_agents_credential_is_synced_with_every_folder_that_leads_to_it(own_h
 
     after_rename = synced(log.read_text(), r"rename.*settings\.json", r"execve.*agent\.pyz")
     assert {str(agent.folder), *map(str, agent.folder.parents[:3])} <= set(after_rename)
+
+
+def test_the_daemon_syncs_its_record_before_a_command_starts(own_haul, tmp_path):
+    log = tmp_path / "trace"
+    with subprocess.Popen([*tracer(log), COMMAND, "daemon", "run", "--quiet"], env=own_haul.env):
+        wait_until((own_haul.home / "haul.sock").exists)
+        own_haul.post("/api/devices", name="here", target=f"local:{tmp_path}")
+        own_haul.post("/api/devices/here/exec", command=["/bin/echo", "first"])
+        own_haul.post("/api/devices/here/exec", command=["/bin/echo", "second"])
+        own_haul.stop()
+
+    between = synced(log.read_text(), r'execve\("/bin/echo".*"first"', r'execve\("/bin/echo".*"second"')
+    assert f"{own_haul.home}/haul.db-wal" in between

@@ -10,10 +10,12 @@ from daemon.access.scopes.base import Rights, Scope
 from daemon.access.scopes.devices import DeviceScope
 from daemon.access.scopes.jobs import JobScope
 from daemon.benchmarks.compatibility import Check, Inspection, check_format
-from daemon.benchmarks.groups import KIND, BenchmarkGroup, GroupRecord, turn_on
+from daemon.benchmarks.groups import BenchmarkGroup, GroupRecord
 from daemon.benchmarks.plan import BenchmarkFiles, BenchmarkPlan, opened_files
 from daemon.benchmarks.results import Item, ListName
+from daemon.jobs.claims import device_claim
 from daemon.jobs.job import Job
+from daemon.jobs.kinds.benchmark import BenchmarkJob, BenchmarkParameters
 from daemon.service.state import Daemon
 from devices.inventory.devices import Device
 from devices.sessions.session import Session
@@ -46,7 +48,7 @@ class BenchmarkScope(Scope):
 
     async def _check_one(self, files: BenchmarkFiles, device: Device) -> list[Check]:
         daemon = self._daemon
-        busy = any(job.needs_alone == turn_on(device) for job in daemon.jobs.live)
+        busy = daemon.jobs.claims.is_claimed(device_claim(device.id, device.name, alone=True))
 
         def inspect(session: Session, cancel: Cancel) -> list[Check]:
             return Inspection(daemon, files, session, daemon.pool.facts(device), cancel, busy).run()
@@ -68,8 +70,7 @@ class BenchmarkScope(Scope):
                 message = f"the idempotency key was used for another request (group {id})"
                 raise Conflict("idempotency_key_reused", message, "Use a new key for a new request.")
             return self.find(id)
-        summary, params = f"{plan.definition.name} of {plan.model.name}", {"plan": plan.model_dump(), "force": force}
-        jobs = [Job(KIND, summary, {**params, "group": id}, needs_alone=turn_on(device)) for device in devices]
+        jobs = [Job.of(BenchmarkJob(BenchmarkParameters(plan=plan, force=force, group=id))) for _ in devices]
         groups.add(id, fingerprint, [job.id for job in jobs])
         started = []
         try:

@@ -9,7 +9,7 @@ from daemon.api.fields import MAX_WAIT
 from devices.inventory.devices import Device
 from devices.inventory.selector import ALL, Selection, Term
 from devices.sessions.admission import admit
-from devices.sessions.retry import persist
+from devices.sessions.retry import Patience
 from devices.sessions.session import Meter, Session
 from transfer.base.cancel import Cancel
 from transfer.base.errors import Conflict, HaulError, Unreachable
@@ -50,12 +50,16 @@ class DeviceScope(Scope):
 
     async def ask(self, device: Device, question: Callable[[Session, Cancel], Answer]) -> Answer:
         """Runs `question` in a thread, with a session on the device. Gives up if no answer comes within MAX_WAIT."""
-        cancel = Cancel()
-        work = asyncio.to_thread(
-            persist, self._daemon.pool, device, lambda session: question(session, cancel), Meter(), cancel, 0
-        )
+        cancel, patience = Cancel(), Patience(Meter(), 0)
         try:
-            return await asyncio.wait_for(work, MAX_WAIT)
+            async with asyncio.timeout(MAX_WAIT):
+                while True:
+                    session = None
+                    try:
+                        session = await asyncio.wrap_future(self._daemon.pool.when_connected(device))
+                        return await asyncio.to_thread(question, session, cancel)
+                    except Unreachable as error:
+                        await asyncio.sleep(patience.delay_after(error, was_connected=session is not None))
         except TimeoutError as error:
             message = f"{device.name} gave no answer within {MAX_WAIT} s"
             raise Unreachable("timeout", message, "Check the device, then try again.") from error

@@ -4,8 +4,9 @@ import asyncio
 
 from daemon.access.scopes.base import Rights, Scope
 from daemon.access.scopes.jobs import JobScope
-from daemon.benchmarks.models import KIND, Model
+from daemon.benchmarks.models import Model
 from daemon.jobs.job import SUCCEEDED, Job
+from daemon.jobs.kinds.model import ModelJob
 from daemon.service.state import Daemon
 from transfer.base.errors import Conflict, NotFound
 from transfer.store.artifacts import Artifact
@@ -27,7 +28,7 @@ class ModelScope(Scope):
         try:
             return self.find(reference)
         except NotFound:
-            if not self._daemon.jobs.exists(reference, KIND):
+            if not self._daemon.jobs.records.exists(reference, ModelJob.name):
                 raise
         return self.outcome_of(self._jobs.find(reference))
 

@@ -38,7 +38,7 @@ from transfer.portable.disk import free_space
 from transfer.store.records import timestamp
 
 if TYPE_CHECKING:
-    from daemon.client.replies import DeviceSummary, Health, Identity, PageOfJobView, Status
+    from daemon.client.replies import DeviceSummary, HealthView, Identity, PageOfJobView, Status
 
 OK, WARNING, PROBLEM = "ok", "warning", "problem"
 _INSTALL = "haul service install"
@@ -181,7 +181,7 @@ def _space(home: Home, subject: str) -> Findings:
 
 
 def _device(client: Client, device: DeviceSummary, subject: str) -> Findings:
-    health: Health = client.get(route("/api/devices/{}/health", device["id"]))
+    health: HealthView = client.get(route("/api/devices/{}/health", device["id"]))
     if health["throttled"]:
         yield Finding(subject, WARNING, "it is throttled", "Check its cooling and power supply.")
     elif health["disks"] and (free := health["disks"][0]["free_bytes"]) < _LOW_DEVICE_SPACE:

@@ -1,49 +1,41 @@
-"""The benchmark job, on one device: check, push, execute, pull.
-
-The checkpoint holds `env` and `result` once all is staged, `started` once the command runs, and then its `status`.
-A daemon that starts again goes on from there, and collects the command rather than repeat it.
-"""
+"""The benchmark job, on one device that it has to itself: check and push, measure, collect."""
 
 import signal
-from collections.abc import Callable
+from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
-from copy import deepcopy
-from typing import TypeVar
+from typing import NotRequired, TypedDict
+
+from pydantic import BaseModel
 
 from daemon.benchmarks.compatibility import Inspection
-from daemon.benchmarks.groups import KIND
 from daemon.benchmarks.plan import (
     DEVICE_FOLDER,
     BenchmarkFiles,
     BenchmarkPlan,
-    StagedItem,
     device_path,
     opened_files,
     staged_scripts,
 )
 from daemon.benchmarks.results import MAX_RESULT, Report, malformed, read_report
 from daemon.benchmarks.scripts import run_script
-from daemon.jobs.fleet import on_devices
-from daemon.jobs.job import Job
-from daemon.jobs.kind import job_kind
+from daemon.jobs.claims import Claim, device_claim
+from daemon.jobs.kind import DeviceJobKind, DeviceStep, Nothing, Unchecked
 from daemon.jobs.output import Recorder
-from daemon.service.state import Daemon
-from devices.inventory.devices import Device
+from daemon.jobs.tracks import DeviceTrack
+from devices.protocol.messages import ExitStatus
 from devices.protocol.output import STDERR, STDOUT
-from devices.sessions.execution import Execution
-from devices.sessions.pool import ONLINE
+from devices.sessions.execution import COLLECT_SECONDS, execute
 from devices.sessions.probe import read_health
-from devices.sessions.retry import persist
-from devices.sessions.session import Command, CommandInput, Json, Meter, Session
+from devices.sessions.session import Command, CommandInput, Meter, Session
 from transfer.base.cancel import Cancel
 from transfer.base.errors import Conflict, HaulError, Invalid, NotFound
 from transfer.base.units import KIB, format_size
 from transfer.portable.index import ContentIndex
 from transfer.portable.survey import Destination
 
-T = TypeVar("T")
 _EXCERPT = 2 * KIB
 _MAX_LAST_WORDS = 500
+_READ_LATE = "the daemon restarted during the run, so `after` may have been read late"
 # Also clears away the folders of runs that ended while their device was out of reach.
 _MAKE_FOLDER = 'mkdir -p "$FOLDER" || exit; find "${FOLDER%/*}"/* -prune -mtime +7 -exec rm -rf {} \\; ; exit 0'
 _SIGNAL_HINTS = {
@@ -52,139 +44,178 @@ _SIGNAL_HINTS = {
 }
 
 
-class _Run:
-    def __init__(self, daemon: Daemon, job: Job, device: Device, result: Json) -> None:
-        self._daemon = daemon
-        self._job = job
-        self._device = device
-        self._result = result
-        self._plan = BenchmarkPlan.model_validate(job.params["plan"])
-        self._meter = job.meter(device.name)
-        self._folder = f"{DEVICE_FOLDER}/runs/{job.id}"
+class BenchmarkParameters(BaseModel):
+    """With `force`, a failed compatibility check is only a warning."""
 
-    def carry_out(self) -> None:
-        try:
-            if "env" not in self._job.checkpoint:
-                with opened_files(self._daemon, self._plan) as files:
-                    self._prepare(files)
-            self._result.update(deepcopy(self._job.checkpoint["result"]))
-            self._measure()
-            self._keep(self._ask("collecting the result", self._collect))
-        finally:
-            self._meter.note = ""
-            if not self._job.pausing:
-                self._tidy()
+    plan: BenchmarkPlan
+    force: bool
+    group: str
 
-    def _ask(self, note: str, work: Callable[[Session], T]) -> T:
-        def noted(session: Session) -> T:
-            self._meter.note, self._meter.reached = note, True
-            return work(session)
 
-        patience = self._daemon.config.devices.retry_seconds
-        return persist(self._daemon.pool, self._device, noted, self._meter, self._job.cancel, patience)
+class Conditions(TypedDict):
+    """The state of the device at one moment."""
 
-    def _save(self, **steps: object) -> None:
-        self._job.checkpoint.update(steps)
-        self._daemon.jobs.save_checkpoint(self._job)
+    celsius: float | None
+    throttled: bool | None
+    load: float | None
+    memory_available_bytes: int | None
 
-    def _prepare(self, files: BenchmarkFiles) -> None:
-        daemon, job = self._daemon, self._job
-        facts = self._ask("checking", lambda _: daemon.pool.facts(self._device))
-        checks = self._ask("checking", lambda session: Inspection(daemon, files, session, facts, job.cancel).run())
-        problems = [check for check in checks if not check.ok]
-        if problems and not job.params["force"]:
+
+class BenchmarkResult(TypedDict):
+    """What backs the figures comes once all is staged, and the figures once they are collected."""
+
+    hardware: Mapping[str, object]
+    engine: Mapping[str, object]
+    before: Conditions
+    bytes_sent: int
+    bytes_new: int
+    warnings: list[str]
+    stdout: NotRequired[str]
+    stderr: NotRequired[str]
+    after: NotRequired[Conditions]
+    summary: NotRequired[Mapping[str, float]]
+    details: NotRequired[Mapping[str, object]]
+    sample_count: NotRequired[int]
+    io_count: NotRequired[int]
+
+
+class BenchmarkNotes(BaseModel):
+    """`env` is what the command is given."""
+
+    env: dict[str, str] = {}
+    started: bool = False
+    status: Unchecked[ExitStatus | None] = None
+    result: Unchecked[BenchmarkResult | None] = None
+
+
+OnDevice = DeviceTrack[BenchmarkNotes]
+
+
+def _folder(track: OnDevice) -> str:
+    return f"{DEVICE_FOLDER}/runs/{track.job.id}"
+
+
+def _result(track: OnDevice) -> BenchmarkResult:
+    assert track.notes.result, "the first step makes it"
+    return track.notes.result
+
+
+def _conditions(session: Session, cancel: Cancel) -> Conditions:
+    health = read_health(session, cancel)
+    readings = [*(sensor["celsius"] for sensor in health["temperatures"]), *(gpu["celsius"] for gpu in health["gpus"])]
+    return Conditions(
+        celsius=max((reading for reading in readings if reading is not None), default=None),
+        throttled=health["throttled"],
+        load=health["load"][0] if health["load"] else None,
+        memory_available_bytes=health["memory"]["available_bytes"],
+    )
+
+
+class BenchmarkJob(DeviceJobKind[BenchmarkParameters, Nothing, BenchmarkNotes, BenchmarkResult], name="benchmark"):
+    """Its command is durable, so after a lost link or a restart it is collected rather than repeated."""
+
+    expires = False
+
+    @property
+    def summary(self) -> str:
+        return f"{self.parameters.plan.definition.name} of {self.parameters.plan.model.name}"
+
+    def device_claim(self, device_id: str, name: str) -> Claim:
+        return device_claim(device_id, name, alone=True)
+
+    def device_steps(self) -> Sequence[DeviceStep[BenchmarkNotes]]:
+        return [
+            DeviceStep("prepare", self._prepare, undo=self._tidy),
+            DeviceStep("measure", self._measure, undo=self._stop, patience=COLLECT_SECONDS),
+            DeviceStep("collect", self._collect),
+        ]
+
+    def resume(self, track: OnDevice) -> None:
+        if track.notes.started and _READ_LATE not in _result(track)["warnings"]:
+            _result(track)["warnings"].append(_READ_LATE)
+
+    def _prepare(self, track: OnDevice, session: Session) -> None:
+        track.meter.note, track.meter.reached = "checking", True
+        with opened_files(track.daemon, self.parameters.plan) as files:
+            self._stage(track, session, files)
+
+    def _stage(self, track: OnDevice, session: Session, files: BenchmarkFiles) -> None:
+        daemon, meter, cancel = track.daemon, track.meter, track.cancel
+        facts, new_bytes = daemon.pool.facts(track.device), 0
+        problems = [check for check in Inspection(daemon, files, session, facts, cancel).run() if not check.ok]
+        if problems and not self.parameters.force:
             reasons = "; ".join(check.reason for check in problems)
             raise Conflict("incompatible", f"the device is not compatible: {reasons}", problems[0].remedy or "")
-        items = [*files.items_for(facts), staged_scripts(self._plan.definition, daemon.jobs.incoming(job) / "files")]
-        new_bytes = sum(self._stage(item, facts) for item in items)
-        self._ask("starting", self._make_folder)
-        engine = files.engine_for(facts)
-        self._save(
-            env={
-                **files.settings(facts),
-                **{item.variable: item.value(facts) for item in items},
-                "HAUL_RESULT": device_path(facts, f"{self._folder}/result.json"),
-            },
-            result={
-                "hardware": {name: facts[name] for name in ("model", "arch", "cores", "memory_bytes")},
-                "engine": {"artifact_id": engine.artifact.id, "sha256": engine.artifact.sha256} if engine else {},
-                "before": self._ask("starting", self._conditions),
-                "bytes_sent": self._meter.wire_bytes,
-                "bytes_new": new_bytes,
-                "warnings": [f"forced past the {check.name} check: {check.reason}" for check in problems],
-            },
-        )
-
-    def _stage(self, item: StagedItem, facts: Json) -> int:
-        """Returns the bytes of content that the device lacked."""
-        self._meter.done, self._meter.total = 0, item.size
-        summary = self._ask(
-            f"pushing {item.tree.name}",
-            lambda session: item.push(self._daemon, session, facts, self._meter, self._job.cancel),
-        )
-        return int(summary["bytes_new"])
-
-    def _make_folder(self, session: Session) -> None:
-        made, said = run_script(session, _MAKE_FOLDER, {"FOLDER": self._folder}, self._job.cancel)
+        items = [*files.items_for(facts), staged_scripts(self.parameters.plan.definition, track.scratch / "files")]
+        for item in items:
+            meter.done, meter.total, meter.note = 0, item.size, f"pushing {item.tree.name}"
+            new_bytes += item.push(daemon, session, facts, meter, cancel)["bytes_new"]
+        meter.note = "starting"
+        made, said = run_script(session, _MAKE_FOLDER, {"FOLDER": _folder(track)}, cancel)
         if not made:
             raise Conflict("io_error", f"cannot make a folder for the run: {said}", "Check the device's disk.")
-
-    def _conditions(self, session: Session) -> Json:
-        health = read_health(session, self._job.cancel)
-        readings = [sensor["celsius"] for sensor in health["temperatures"] + health["gpus"]]
-        return {
-            "celsius": max((reading for reading in readings if reading is not None), default=None),
-            "throttled": health["throttled"],
-            "load": health["load"] and health["load"][0],
-            "memory_available_bytes": health["memory"]["available_bytes"],
+        engine = files.engine_for(facts)
+        track.notes.env = {
+            **files.settings(facts),
+            **{item.variable: item.value(facts) for item in items},
+            "HAUL_RESULT": device_path(facts, f"{_folder(track)}/result.json"),
         }
+        track.notes.result = BenchmarkResult(
+            hardware={name: facts.get(name) for name in ("model", "arch", "cores", "memory_bytes")},
+            engine={"artifact_id": engine.artifact.id, "sha256": engine.artifact.sha256} if engine else {},
+            before=_conditions(session, cancel),
+            bytes_sent=meter.wire_bytes,
+            bytes_new=new_bytes,
+            warnings=[f"forced past the {check.name} check: {check.reason}" for check in problems],
+        )
 
-    def _measure(self) -> None:
-        result = self._result
-        if "started" in self._job.checkpoint:
-            result["warnings"].append("the daemon restarted during the run, so `after` may have been read late")
-        with closing(Recorder(self._job, 0, _EXCERPT)) as recorder:
-            try:
-                self._execute(recorder)
-            finally:
-                result.update(stdout=recorder.excerpts[STDOUT].text(), stderr=recorder.excerpts[STDERR].text())
-        result["after"] = self._ask("collecting the result", self._conditions)
-        for when in ("before", "after"):
-            if result[when]["throttled"]:
-                result["warnings"].append(f"the device was throttled {when} the run")
-        self._require_success(self._job.checkpoint["status"])
-
-    def _execute(self, recorder: Recorder) -> None:
-        job, definition = self._job, self._plan.definition
+    def _measure(self, track: OnDevice, session: Session) -> None:
+        notes, definition, result = track.notes, self.parameters.plan.definition, _result(track)
 
         def on_start(_: CommandInput) -> None:
-            self._meter.note = "measuring"
-            self._save(started=True)
+            track.meter.note, notes.started = "measuring", True
+            track.save()
 
         assert definition.command
-        command = Command(
-            job.id,
-            definition.command,
-            self._folder,
-            job.checkpoint["env"],
-            timeout=definition.timeout,
-            durable=True,
-            started="started" in job.checkpoint,
-            cursor=recorder.cursor,
-        )
-        self._meter.total = None
-        execution = Execution(self._daemon.pool, self._device, command, self._meter, job.cancel)
-        try:
-            if "status" not in job.checkpoint:
-                self._save(status=execution.run(on_start, recorder.record))
-        finally:
-            if not job.pausing:
-                execution.discard()
+        track.meter.total = None
+        with closing(Recorder(track.job, 0, _EXCERPT)) as recorder:
+            command = Command(
+                track.job.id,
+                definition.command,
+                _folder(track),
+                notes.env,
+                timeout=definition.timeout,
+                durable=True,
+                started=notes.started,
+                cursor=recorder.cursor,
+            )
+            try:
+                notes.status = notes.status or execute(
+                    session, command, track.meter, on_start, recorder.record, track.cancel
+                )
+            finally:
+                result["stdout"], result["stderr"] = recorder.excerpts[STDOUT].text(), recorder.excerpts[STDERR].text()
 
-    def _require_success(self, status: Json) -> None:
-        logs = f"Its whole output is in `haul jobs logs {self._job.id}` (get_jobs_id_output)."
+    def _collect(self, track: OnDevice, session: Session) -> None:
+        result, track.meter.note = _result(track), "collecting the result"
+        track.meter.reached = True
+        if "after" not in result:
+            result["after"] = _conditions(session, track.cancel)
+            moments = (("before", result["before"]), ("after", result["after"]))
+            result["warnings"] += [
+                f"the device was throttled {when} the run" for when, was in moments if was["throttled"]
+            ]
+        self._require_success(track)
+        self._keep(track, self._read_report(track, session))
+        self._stop(track, session)
+        self._tidy(track, session)
+
+    def _require_success(self, track: OnDevice) -> None:
+        status, result = track.notes.status, _result(track)
+        assert status
+        logs = f"Its whole output is in `haul jobs logs {track.job.id}` (get_jobs_id_output)."
         if status["timed_out"]:
-            message = f"the benchmark was ended after its timeout of {self._plan.definition.timeout:g} s"
+            message = f"the benchmark was ended after its timeout of {self.parameters.plan.definition.timeout:g} s"
             raise Conflict("timeout", message, f"Raise `timeout`, or ask for fewer runs. {logs}")
         if not status["exit_code"]:
             return
@@ -192,42 +223,39 @@ class _Run:
         with suppress(ValueError):  # a signal is reported as 128 and its number
             number = signal.Signals(status["exit_code"] - 128)
             how, hint = f"was killed by {number.name}", f"{_SIGNAL_HINTS.get(number, '')} {logs}".strip()
-        said = " ".join((self._result["stderr"].strip() or self._result["stdout"]).split())[-_MAX_LAST_WORDS:]
+        said = " ".join((result["stderr"].strip() or result["stdout"]).split())[-_MAX_LAST_WORDS:]
         raise Conflict("engine_failed", f"the benchmark {how}" + (f": {said}" if said else ""), hint)
 
-    def _collect(self, session: Session) -> Report:
-        path, cancel = self._job.checkpoint["env"]["HAUL_RESULT"], self._job.cancel
-        try:
-            size = session.read_window(path, 0, 1, cancel)[2]
-        except (NotFound, Invalid) as error:
-            raise malformed("the command wrote no result file") from error
-        if size > MAX_RESULT:
-            raise malformed(f"it is {format_size(size)}, and may be {format_size(MAX_RESULT)}")
-        local = self._daemon.jobs.incoming(self._job) / "result.json"
-        session.pull(path, Destination(str(local), metadata=False), None, ContentIndex(), Meter(), cancel)
+    def _read_report(self, track: OnDevice, session: Session) -> Report:
+        path, local = track.notes.env["HAUL_RESULT"], track.scratch / "result.json"
+        if not local.exists():  # or an earlier try has pulled it, and may have tidied the device since
+            try:
+                size = session.read_window(path, 0, 1, track.cancel)[2]
+            except (NotFound, Invalid) as error:
+                raise malformed("the command wrote no result file") from error
+            if size > MAX_RESULT:
+                raise malformed(f"it is {format_size(size)}, and may be {format_size(MAX_RESULT)}")
+            session.pull(path, Destination(str(local), metadata=False), None, ContentIndex(), Meter(), track.cancel)
         with local.open("rb") as file:
             return read_report(file.read(MAX_RESULT))
 
-    def _keep(self, report: Report) -> None:
-        self._daemon.measurements.save(self._job.id, report)
-        self._result.update(
-            summary=report.summary,
-            details=report.details,
-            engine={**report.engine.model_dump(), **self._result["engine"]},
-            sample_count=len(report.samples),
-            io_count=len(report.io),
-        )
-        self._result["warnings"] += report.warnings
+    def _keep(self, track: OnDevice, report: Report) -> None:
+        result = _result(track)
+        track.daemon.measurements.save(track.job.id, report)
+        result["summary"], result["details"] = report.summary, report.details
+        result["engine"] = {**report.engine.model_dump(), **result["engine"]}
+        result["sample_count"], result["io_count"] = len(report.samples), len(report.io)
+        result["warnings"] += report.warnings
         if failed := sum(sample.status != "ok" for sample in report.samples):
-            self._result["warnings"].append(f"{failed} of {len(report.samples)} samples are not ok")
+            result["warnings"].append(f"{failed} of {len(report.samples)} samples are not ok")
 
-    def _tidy(self) -> None:
-        pool = self._daemon.pool
+    def _stop(self, track: OnDevice, session: Session | None) -> None:
+        track.discard_command(track.job.id, session)
+
+    def _tidy(self, track: OnDevice, session: Session | None) -> None:
         with suppress(HaulError):
-            if pool.status(self._device) == ONLINE:
-                run_script(pool.session(self._device, Cancel()), 'rm -rf "$FOLDER"', {"FOLDER": self._folder}, Cancel())
+            if session:
+                run_script(session, 'rm -rf "$FOLDER"', {"FOLDER": _folder(track)}, Cancel())
 
-
-@job_kind(KIND)
-def benchmark(daemon: Daemon, job: Job) -> Json:
-    return on_devices(daemon, job, lambda device, result: _Run(daemon, job, device, result).carry_out())
+    def device_result(self, track: OnDevice) -> BenchmarkResult | None:
+        return track.notes.result

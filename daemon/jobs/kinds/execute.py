@@ -3,131 +3,243 @@
 import re
 import sqlite3
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from typing import NotRequired, TypedDict
 
-from daemon.jobs.fleet import on_devices
-from daemon.jobs.job import Job
-from daemon.jobs.kind import job_kind
+from pydantic import BaseModel
+
+from daemon.jobs.kind import DEFAULT_CONCURRENCY, DeviceJobKind, DeviceStep, JobStep, Nothing
 from daemon.jobs.output import Recorder
 from daemon.jobs.shared_input import SharedInput
-from daemon.service.state import Daemon
-from devices.inventory.devices import Device
+from daemon.jobs.tracks import DeviceTrack, Track
 from devices.protocol.output import STDERR, STDOUT
-from devices.sessions.execution import Execution
-from devices.sessions.session import Command, CommandInput, Json
-from transfer.base.errors import Cancelled, Conflict, Interrupted
+from devices.sessions.execution import COLLECT_SECONDS, execute
+from devices.sessions.session import Command, CommandInput, Session
+from transfer.base.errors import Cancelled, Conflict, HaulError, Interrupted
 from transfer.base.units import KIB
 
 TIMED_OUT = 124
+_RUN = "run"
 _EXCERPT_BUDGET = 4 * KIB  # for each stream, shared among the devices
 _MIN_EXCERPT = 120
+_MAX_GIST = 60
 _WANTS_TERMINAL = re.compile(r"a terminal is required|no tty present|must have a tty|must be run from a terminal")
 
 
-def _report(job: Job, recorder: Recorder) -> Json:
-    stdout, stderr = recorder.excerpts[STDOUT], recorder.excerpts[STDERR]
-    report: Json = {
-        "stdout": stdout.text(),
-        "stderr": stderr.text(),
-        "truncated": bool(stdout.left_out or stderr.left_out),
-    }
-    if not job.params["tty"] and _WANTS_TERMINAL.search(report["stderr"]):
-        report["wants_terminal"] = True
-        report["hint"] = (
-            "The command wants a terminal: run it with `haul devices exec --tty`, or give sudo a NOPASSWD rule."
-        )
-    elif report["truncated"]:
-        report["hint"] = (
-            f"This is the start and the end. Read the rest with get_jobs_id_output (`haul jobs logs {job.id}`)."
-        )
-    return report
+class TerminalSize(BaseModel):
+    """Of the terminal that a command is given."""
+
+    rows: int
+    columns: int
 
 
-def _command(job: Job, number: int, cursor: int, started: bool) -> Command:
-    params = job.params
-    return Command(
-        f"{job.id}-{number}",
-        job.private.get("command", ""),
-        params["cwd"] or "",
-        job.private.get("env", {}),
-        job.private.get("stdin") or "",
-        params["timeout"],
-        (params["tty"]["rows"], params["tty"]["columns"]) if params["tty"] else None,
-        params["stream_stdin"],
-        durable=not params["attach"],
-        started=started,
-        cursor=cursor,
-    )
+class ExecParameters(BaseModel):
+    """How a command is run. What it is, is secret."""
+
+    cwd: str | None
+    timeout: float | None
+    tty: TerminalSize | None
+    attach: bool  # tied to one viewer and to the link; otherwise the command is durable
+    stream_stdin: bool
+    fleet: bool
+    concurrency: int = DEFAULT_CONCURRENCY
 
 
-@contextmanager
-def _input_for(job: Job, device: Device) -> Iterator[Callable[[CommandInput], None]]:
-    """Gives the function that connects the started command's input to the job's."""
+class ExecSecrets(BaseModel):
+    """The command itself. Once it has started, a later daemon can collect it without these."""
 
-    def connect(command_input: CommandInput) -> None:
-        job.input = command_input
+    command: str | list[str] = ""
+    env: dict[str, str] = {}
+    stdin: str | None = None
+
+
+class Ending(BaseModel):
+    """How a command ended."""
+
+    exit_code: int
+    signal: int | None
+    timed_out: bool
+
+
+class ExecNotes(BaseModel):
+    """What is known of the command on one device."""
+
+    started: bool = False
+    status: Ending | None = None
+    stdout: str = ""
+    stderr: str = ""
+    truncated: bool = False
+
+
+class ExecResult(TypedDict):
+    """Of one device. The output is its start and end."""
+
+    exit_code: int | None
+    signal: NotRequired[int | None]
+    timed_out: NotRequired[bool]
+    stdout: str
+    stderr: str
+    truncated: bool
+    wants_terminal: NotRequired[bool]
+    hint: NotRequired[str]
+
+
+OnDevice = DeviceTrack[ExecNotes]
+
+
+class ExecJob(DeviceJobKind[ExecParameters, Nothing, ExecNotes, ExecResult], name="exec"):
+    """`input` is where streamed stdin goes, once there is a command to take it."""
+
+    stores_content = False
+
+    def __init__(self, parameters: ExecParameters, secrets: ExecSecrets | None = None) -> None:
+        super().__init__(parameters)
+        self._secrets = secrets
+        self.input: CommandInput | None = None
+
+    @property
+    def secrets(self) -> ExecSecrets | None:
+        return self._secrets
+
+    @property
+    def summary(self) -> str:
+        """Only the program's name: arguments and assignments may be secret."""
+        assert self._secrets
+        command = self._secrets.command
+        words = command.split() if isinstance(command, str) else command
+        is_program = re.fullmatch(r"[\w./~+-]+", words[0]) if isinstance(command, str) else "=" not in words[0]
+        return (words[0][:80] if is_program else "script") + (" ..." if len(words) > 1 else "")
+
+    @property
+    def is_fleet(self) -> bool:
+        return self.parameters.fleet
+
+    @property
+    def concurrency(self) -> int:
+        return self.parameters.concurrency
+
+    @property
+    def wait_seconds(self) -> float | None:
+        return self.parameters.timeout
+
+    def steps(self) -> Sequence[JobStep[Nothing]]:
+        shares_input = self.parameters.fleet and self.parameters.stream_stdin
+        return [JobStep("share stdin", self._share_input, recorded=False)] if shares_input else []
+
+    def device_steps(self) -> Sequence[DeviceStep[ExecNotes]]:
+        return [DeviceStep(_RUN, self._run, undo=self._stop, patience=COLLECT_SECONDS, goes_on_alone=True)]
+
+    def _share_input(self, track: Track[Nothing]) -> None:
+        job = track.job
+        self.input = shared = SharedInput(job.devices, job.folder, on_failure=job.cancel.set)
+        self.resources.callback(shared.drop, *job.devices)
         job.notify()
 
-    shared = job.input
-    if not isinstance(shared, SharedInput):
-        yield connect
-        return
-    try:
-        with shared.turn_of(device.id) as connect_shared:
-            yield connect_shared
-    except Cancelled as error:
-        raise shared.failure or error from None
+    def resume(self, track: OnDevice) -> None:
+        track.notes.started = _RUN in track.cut_short  # it may have, so it is collected and never started again
+        with self._recording(track):
+            if self.parameters.attach or not track.notes.started:
+                what = "ended with it" if track.notes.started else "had not started"
+                raise Interrupted("interrupted", f"the daemon stopped, and the command {what}", "It was not run again.")
 
+    def _run(self, track: OnDevice, session: Session) -> None:
+        notes = track.notes
+        if not notes.status:
+            with self._recording(track) as recorder, self._input_for(track) as on_start:
+                command = self._command(track, recorder.cursor)
+                notes.status = Ending(**execute(session, command, track.meter, on_start, recorder.record, track.cancel))
+            with suppress(sqlite3.OperationalError):  # on a full disk, the viewer should still learn how it ended
+                track.save()  # before the device forgets it
+        if not self.parameters.attach:  # the answer need not wait for the tidying
+            threading.Thread(target=self._discard, args=[track, session], name="discard", daemon=True).start()
 
-def _run(daemon: Daemon, job: Job, device: Device, number: int, recorder: Recorder) -> Json:
-    """The checkpoint holds None for a device once the command may have started there, and then its status."""
-    if job.checkpoint.get(device.id):
-        return dict(job.checkpoint[device.id])
-    started = device.id in job.checkpoint
-    if job.resumes and (job.params["attach"] or not started):
-        what = "ended with it" if started else "had not started"
-        raise Interrupted("interrupted", f"the daemon stopped, and the command {what}", "It was not run again.")
-    job.checkpoint[device.id] = None
-    daemon.jobs.save_checkpoint(job)
-    command = _command(job, number, recorder.cursor, started)
-    execution = Execution(daemon.pool, device, command, job.meter(job.devices[device.id]), job.cancel)
-    try:
-        with _input_for(job, device) as on_start:
-            job.checkpoint[device.id] = status = execution.run(on_start, recorder.record)
-        with suppress(sqlite3.OperationalError):  # on a full disk, the viewer should still learn how it ended
-            daemon.jobs.save_checkpoint(job)
-    except Exception as error:
-        if not job.pausing and not execution.discard() and isinstance(error, Cancelled):
-            message = f"cancelled, but {device.name} is out of reach, and the command may still be running"
-            raise Cancelled("cancel_pending", message, "It is ended as soon as the device is back.") from error
-        raise
-    if command.durable:  # the answer need not wait for the tidying
-        threading.Thread(target=execution.discard, name="discard", daemon=True).start()
-    return status
+    def _stop(self, track: OnDevice, session: Session | None) -> None:
+        if not (self.parameters.attach or self._discard(track, session)) and isinstance(track.record.error, Cancelled):
+            message = f"cancelled, but {track.name} is out of reach, and the command may still be running"
+            raise Cancelled("cancel_pending", message, "It is ended as soon as the device is back.")
 
+    @staticmethod
+    def _discard(track: OnDevice, session: Session | None) -> bool:
+        """False if it must wait until the device is back."""
+        return track.discard_command(f"{track.job.id}-{track.number}", session)
 
-@job_kind("exec")
-def execute(daemon: Daemon, job: Job) -> Json:
-    numbers = {device_id: number for number, device_id in enumerate(job.devices)}
+    def _command(self, track: OnDevice, cursor: int) -> Command:
+        parameters, secrets = self.parameters, self._secrets or ExecSecrets()
+        return Command(
+            f"{track.job.id}-{track.number}",
+            secrets.command,
+            parameters.cwd or "",
+            secrets.env,
+            secrets.stdin or "",
+            parameters.timeout,
+            (parameters.tty.rows, parameters.tty.columns) if parameters.tty else None,
+            parameters.stream_stdin,
+            durable=not parameters.attach,
+            started=track.notes.started,
+            cursor=cursor,
+        )
 
-    def run_on(device: Device, result: Json) -> None:
-        with closing(Recorder(job, numbers[device.id], max(_EXCERPT_BUDGET // len(numbers), _MIN_EXCERPT))) as recorder:
-            result["exit_code"] = None
+    @contextmanager
+    def _recording(self, track: OnDevice) -> Iterator[Recorder]:
+        """However the block ends, the notes then have the output's start and end."""
+        limit = max(_EXCERPT_BUDGET // len(track.job.devices), _MIN_EXCERPT)
+        with closing(Recorder(track.job, track.number, limit)) as recorder:
             try:
-                result.update(_run(daemon, job, device, numbers[device.id], recorder))
+                yield recorder
             finally:
-                result.update(_report(job, recorder))
-        if result["timed_out"]:
-            result["exit_code"] = TIMED_OUT
-            message = f"the command was ended after its timeout of {job.params['timeout']:g} s"
-            raise Conflict("timeout", message, "Raise the timeout, or leave it out.")
+                stdout, stderr = recorder.excerpts[STDOUT], recorder.excerpts[STDERR]
+                track.notes.stdout, track.notes.stderr = stdout.text(), stderr.text()
+                track.notes.truncated = bool(stdout.left_out or stderr.left_out)
 
-    if not (job.params["fleet"] and job.params["stream_stdin"]):
-        return on_devices(daemon, job, run_on)
-    job.input = shared = SharedInput(job.devices, job.folder, on_failure=job.cancel.set)
-    job.notify()
-    try:
-        return on_devices(daemon, job, run_on)
-    finally:
-        shared.drop(*job.devices)
+    @contextmanager
+    def _input_for(self, track: OnDevice) -> Iterator[Callable[[CommandInput], None]]:
+        """Gives the function that connects the started command's input to the job's."""
+
+        def connect(command_input: CommandInput) -> None:
+            track.notes.started, self.input = True, command_input
+            track.job.notify()
+
+        shared = self.input
+        if not isinstance(shared, SharedInput):
+            yield connect
+            return
+        try:
+            with shared.turn_of(track.device_id) as connect_shared:
+                yield connect_shared
+        except Cancelled as error:
+            raise shared.failure or error from None
+
+    def ended_on(self, track: OnDevice, error: HaulError | None) -> HaulError | None:
+        if isinstance(self.input, SharedInput):
+            self.input.drop(track.device_id)  # even if it never connected
+        if not error and track.notes.status and track.notes.status.timed_out:
+            message = f"the command was ended after its timeout of {self.parameters.timeout:g} s"
+            return Conflict("timeout", message, "Raise the timeout, or leave it out.")
+        return error
+
+    def device_result(self, track: OnDevice) -> ExecResult:
+        notes, status = track.notes, track.notes.status
+        result = ExecResult(exit_code=None, stdout=notes.stdout, stderr=notes.stderr, truncated=notes.truncated)
+        if status:
+            result["exit_code"] = TIMED_OUT if status.timed_out else status.exit_code
+            result["signal"], result["timed_out"] = status.signal, status.timed_out
+        if not self.parameters.tty and _WANTS_TERMINAL.search(notes.stderr):
+            result["wants_terminal"] = True
+            result["hint"] = (
+                "The command wants a terminal: run it with `haul devices exec --tty`, or give sudo a NOPASSWD rule."
+            )
+        elif notes.truncated:
+            logs = f"`haul jobs logs {track.job.id}`"
+            result["hint"] = f"This is the start and the end. Read the rest with get_jobs_id_output ({logs})."
+        return result
+
+    def lines(self, device: str, result: ExecResult) -> list[str]:
+        return [f"{device}: exit status {result['exit_code']}"]
+
+    def gist(self, result: ExecResult) -> str:
+        last_line = (result["stdout"].strip() or result["stderr"].strip()).rpartition("\n")[2]
+        return f"exit status {result['exit_code']}" + (f": {last_line[:_MAX_GIST]}" if last_line else "")
+
+    def has_passed(self, result: ExecResult) -> bool:
+        return not result["exit_code"]

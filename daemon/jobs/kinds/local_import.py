@@ -1,31 +1,54 @@
 """The import job: a workstation file or folder into the store."""
 
+from collections.abc import Sequence
 from contextlib import closing
 
-from daemon.api.views import ArtifactView
-from daemon.jobs.job import Job
-from daemon.jobs.kind import job_kind
-from daemon.jobs.local_source import read_local_source
-from daemon.service.state import Daemon
-from devices.sessions.session import Json
+from pydantic import BaseModel
+
+from daemon.jobs.kind import JobKind, JobStep, Unchecked
+from daemon.jobs.tracks import Track
+from daemon.jobs.transfers import artifact_facts, read_local_source, stored_result
+from daemon.jobs.wording import StoredResult, describe_artifact
 from transfer.portable.catalog import Catalog
 from transfer.portable.listing import total_size
 from transfer.store.importing import import_tree
 
 
-@job_kind("import")
-def import_local(daemon: Daemon, job: Job) -> Json:
-    path, meter = job.params["path"], job.meter()
-    tree = read_local_source(daemon, job, path)
-    meter.total = total_size(tree.entries)
-    with closing(Catalog(tree, daemon.index, job.cancel)) as catalog:
-        artifact = import_tree(
-            catalog, daemon.store, daemon.artifacts, job.params["name"] or tree.name, path, meter.advance
-        )
-    return {
-        "sha256": artifact.sha256,
-        "size": artifact.size,
-        "bytes_sent": 0,
-        "warnings": tree.warnings,
-        "artifact": ArtifactView.of(artifact).model_dump(),
-    }
+class ImportParameters(BaseModel):
+    """`path` is absolute. The artifact's `name` is by default its last part."""
+
+    path: str
+    name: str | None
+    exclude: list[str]
+    copy_links: bool = False
+
+
+class ImportNotes(BaseModel):
+    """The result, once the artifact is stored."""
+
+    result: Unchecked[StoredResult | None] = None
+
+
+class ImportJob(JobKind[ImportParameters, ImportNotes, StoredResult], name="import"):
+    """Content that is stored already is not copied again."""
+
+    @property
+    def summary(self) -> str:
+        return self.parameters.path
+
+    def steps(self) -> Sequence[JobStep[ImportNotes]]:
+        return [JobStep("store", self._store)]
+
+    def _store(self, track: Track[ImportNotes]) -> None:
+        daemon, given, meter = track.daemon, self.parameters, track.meter
+        tree = read_local_source(track, given.path, given.exclude, given.copy_links, complete=False)
+        meter.total, name = total_size(tree.entries), given.name or tree.name
+        with closing(Catalog(tree, daemon.index, track.cancel)) as catalog:
+            artifact = import_tree(catalog, daemon.store, daemon.artifacts, name, given.path, meter.advance)
+        track.notes.result = stored_result(artifact_facts(artifact), tree.warnings)
+
+    def result(self, track: Track[ImportNotes]) -> StoredResult | None:
+        return track.notes.result
+
+    def lines(self, device: str, result: StoredResult) -> list[str]:
+        return [describe_artifact(result["artifact"])]

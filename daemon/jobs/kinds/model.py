@@ -1,27 +1,85 @@
 """The model job: fetches one variant from a Hugging Face repository, and registers it."""
 
-from daemon.benchmarks.models import KIND, variant_name
+from collections.abc import Sequence
+from functools import partial
+from typing import TypedDict
+
+from pydantic import BaseModel
+
+from daemon.benchmarks.models import variant_name
 from daemon.benchmarks.variants import Variant, choose_variant, find_variants, worth_fetching
-from daemon.jobs.job import Job
-from daemon.jobs.kind import job_kind
-from daemon.jobs.kinds.fetch import fetch_artifact, fetch_result
-from daemon.service.state import Daemon
-from devices.sessions.session import Json
+from daemon.jobs.fetching import FetchNotes, FetchParameters, SecretFetch, fetch_artifact
+from daemon.jobs.kind import JobKind, JobStep
+from daemon.jobs.tracks import Track
+from daemon.jobs.wording import ArtifactFacts, describe_artifact
 
 
-@job_kind(KIND)
-def fetch_model(daemon: Daemon, job: Job) -> Json:
-    params, checkpoint = job.params, job.checkpoint
+class ModelParameters(BaseModel):
+    """`file` describes the variant that is wanted. Without it, the usual one is taken."""
 
-    def choose(sizes: dict[str, int]) -> list[str]:
-        variants = find_variants(sizes)
-        chosen = choose_variant(variants, params["file"], params["fetch"]["url"])
-        name = params["name"] or variant_name(params["fetch"]["name"], variants, chosen)
-        checkpoint.update(file=chosen.file, name=name, offered=variants)  # saved along with the fetch's own notes
+    fetch: FetchParameters
+    file: str | None
+    name: str | None
+
+
+class ModelNotes(FetchNotes):
+    """What was chosen, once the repository has been listed."""
+
+    file: str | None = None
+    name: str | None = None
+    offered: list[Variant] = []
+    model_id: str | None = None
+
+
+class ModelResult(TypedDict):
+    """The model has the job's id, unless it was registered before."""
+
+    model_id: str
+    artifact: ArtifactFacts
+    bytes_fetched: int
+    warnings: list[str]
+
+
+class ModelJob(JobKind[ModelParameters, ModelNotes, ModelResult], name="model"):
+    """Until it has succeeded, the job stands for the model."""
+
+    def __init__(self, parameters: ModelParameters, secrets: SecretFetch | None = None) -> None:
+        super().__init__(parameters)
+        self._secrets = secrets
+
+    @property
+    def summary(self) -> str:
+        return self.parameters.fetch.url
+
+    def steps(self) -> Sequence[JobStep[ModelNotes]]:
+        return [JobStep("fetch", self._fetch), JobStep("register", self._register)]
+
+    def _fetch(self, track: Track[ModelNotes]) -> None:
+        secrets = self._secrets.fetch if self._secrets else None
+        fetch_artifact(track, self.parameters.fetch, secrets, partial(self._choose, track.notes))
+
+    def _choose(self, notes: ModelNotes, sizes: dict[str, int]) -> list[str]:
+        given, variants = self.parameters, find_variants(sizes)
+        chosen = choose_variant(variants, given.file, given.fetch.url)
+        notes.file, notes.offered = chosen.file, variants
+        notes.name = given.name or variant_name(given.fetch.name or "", variants, chosen)
         return worth_fetching(sizes, variants, chosen)
 
-    artifact = fetch_artifact(daemon, job, choose)
-    offered = [Variant(*variant) for variant in checkpoint.get("offered", ())]
-    name = checkpoint.get("name", params["name"])
-    model = daemon.models.register(artifact, checkpoint.get("file"), name, offered, job.id)
-    return {"model_id": model.id, **fetch_result(job, artifact)}
+    def _register(self, track: Track[ModelNotes]) -> None:
+        daemon, notes = track.daemon, track.notes
+        artifact, name = daemon.artifacts.find(notes.fetched or ""), notes.name or self.parameters.name
+        notes.model_id = daemon.models.register(artifact, notes.file, name, notes.offered, track.job.id).id
+
+    def result(self, track: Track[ModelNotes]) -> ModelResult | None:
+        notes = track.notes
+        if not (notes.model_id and notes.artifact):
+            return None
+        return ModelResult(
+            model_id=notes.model_id,
+            artifact=notes.artifact,
+            bytes_fetched=notes.bytes_fetched,
+            warnings=notes.fetch_warnings,
+        )
+
+    def lines(self, device: str, result: ModelResult) -> list[str]:
+        return [describe_artifact(result["artifact"])]

@@ -2,71 +2,93 @@
 
 import os
 import time
+from collections.abc import Sequence
 
-from daemon.api.views import ArtifactView
-from daemon.jobs.fleet import on_devices
-from daemon.jobs.job import Job
-from daemon.jobs.kind import job_kind
-from daemon.jobs.kinds.push import transfer_result
-from daemon.service.state import Daemon
-from devices.inventory.devices import Device
-from devices.sessions.retry import persist
-from devices.sessions.session import Json
+from daemon.jobs.kind import DeviceJobKind, DeviceStep, Nothing
+from daemon.jobs.tracks import DeviceTrack
+from daemon.jobs.transfers import TransferNotes, TransferParameters, artifact_facts, transfer_result
+from daemon.jobs.wording import TransferResult, describe_artifact, describe_transfer
+from devices.sessions.session import Session
 from transfer.portable.index import ContentIndex
 from transfer.portable.listing import FILE, Entry, encode_manifest, last_part
 from transfer.portable.survey import Destination
 from transfer.store.artifacts import Artifact, file_entry
 
 
-def _store(daemon: Daemon, root: str, entries: list[Entry], name: str, source: str) -> Artifact:
-    files = {
-        entry.sha256: os.path.join(root, entry.path) if entry.path else root for entry in entries if entry.kind == FILE
-    }
-    with daemon.store.pinned(files):
-        daemon.store.adopt(files)
-        return daemon.artifacts.add(name, entries, source)
+class PullParameters(TransferParameters):
+    """With no `local_path`, the files become the artifact `name`."""
+
+    local_path: str | None
+    overwrite: bool
+    name: str | None
+    store_listing: bool = False  # a dry run stores the listing instead
 
 
-def _store_listing(daemon: Daemon, entries: list[Entry], name: str, source: str) -> Artifact:
-    with daemon.store.batch() as batch:
-        sha256, size = batch.add([encode_manifest(entries)])
-        batch.commit()
-        return daemon.artifacts.add(name, [file_entry(sha256, size)], source)
+OnDevice = DeviceTrack[TransferNotes]
 
 
-@job_kind("pull")
-def pull(daemon: Daemon, job: Job) -> Json:
-    params, started = job.params, time.monotonic()
-    local_path, dry_run = params["local_path"], params["dry_run"]
-    destination = Destination(
-        local_path or str(daemon.jobs.incoming(job) / "pulled"),
-        params["delete"],
-        params["exclude"],
-        params["overwrite"],
-        dry_run,
-        metadata=bool(local_path),
-        copy_links=params.get("copy_links", False),
-        stall_seconds=daemon.config.devices.stall_seconds,
-    )
-    index = daemon.index if local_path else ContentIndex()
+class PullJob(DeviceJobKind[PullParameters, Nothing, TransferNotes, TransferResult], name="pull"):
+    """A pull into the store is delivered to the job's scratch folder first, and moved from there."""
 
-    def collect(device: Device, result: Json) -> None:
-        meter = job.meter(device.name)
-        entries, summary = persist(
-            daemon.pool,
-            device,
-            lambda session: session.pull(params["path"], destination, params["limit_rate"], index, meter, job.cancel),
-            meter,
-            job.cancel,
-            daemon.config.devices.retry_seconds,
+    def __init__(self, parameters: PullParameters) -> None:
+        super().__init__(parameters)
+        self._started = time.monotonic()
+
+    @property
+    def summary(self) -> str:
+        return f"{self.parameters.path} to {self.parameters.local_path or 'the store'}"
+
+    @property
+    def is_dry_run(self) -> bool:
+        return self.parameters.dry_run
+
+    def device_steps(self) -> Sequence[DeviceStep[TransferNotes]]:
+        return [DeviceStep("collect", self._collect)]
+
+    def _collect(self, track: OnDevice, session: Session) -> None:
+        given = self.parameters
+        destination = Destination(
+            given.local_path or str(track.scratch / "pulled"),
+            given.delete,
+            given.exclude,
+            given.overwrite,
+            given.dry_run,
+            metadata=bool(given.local_path),
+            copy_links=given.copy_links,
+            stall_seconds=track.daemon.config.devices.stall_seconds,
         )
-        if not local_path:
-            root = summary.pop("path")
-            name, source = params["name"] or last_part(params["path"], device.name), f"{device.name}:{params['path']}"
-            if not dry_run:
-                summary["artifact"] = ArtifactView.of(_store(daemon, root, entries, name, source)).model_dump()
-            elif params.get("store_listing"):
-                summary["listing"] = ArtifactView.of(_store_listing(daemon, entries, name, source)).model_dump()
-        result.update(transfer_result(entries, summary, meter, started, dry_run))
+        index = track.daemon.index if given.local_path else ContentIndex()
+        entries, summary = session.pull(given.path, destination, given.limit_rate, index, track.meter, track.cancel)
+        result = transfer_result(entries, summary, track.meter, self._started, given.dry_run)
+        if not given.local_path:
+            root = result.pop("path")
+            if not given.dry_run:
+                result["artifact"] = artifact_facts(self._store(track, root, entries))
+            elif given.store_listing:
+                result["listing"] = artifact_facts(self._store_listing(track, entries))
+        track.notes.result = result
 
-    return on_devices(daemon, job, collect)
+    def _store(self, track: OnDevice, root: str, entries: list[Entry]) -> Artifact:
+        files = {e.sha256: os.path.join(root, e.path) if e.path else root for e in entries if e.kind == FILE}
+        with track.daemon.store.pinned(files):
+            track.daemon.store.adopt(files)
+            return self._add(track, entries)
+
+    def _store_listing(self, track: OnDevice, entries: list[Entry]) -> Artifact:
+        with track.daemon.store.batch() as batch:
+            sha256, size = batch.add([encode_manifest(entries)])
+            batch.commit()
+            return self._add(track, [file_entry(sha256, size)])
+
+    def _add(self, track: OnDevice, entries: list[Entry]) -> Artifact:
+        given = self.parameters
+        name = given.name or last_part(given.path, track.name)
+        return track.daemon.artifacts.add(name, entries, f"{track.name}:{given.path}")
+
+    def device_result(self, track: OnDevice) -> TransferResult | None:
+        return track.notes.result
+
+    def lines(self, device: str, result: TransferResult) -> list[str]:
+        if "path" in result:
+            return describe_transfer(result, result["path"])
+        return [describe_artifact(result["artifact"])] if "artifact" in result else []

@@ -1,0 +1,92 @@
+"""The step that fetches a URL into the store, which the fetch, push and model jobs share."""
+
+import os
+from contextlib import suppress
+from typing import TypeVar
+
+from pydantic import BaseModel
+
+from daemon.jobs.kind import Unchecked
+from daemon.jobs.tracks import Track
+from daemon.jobs.transfers import artifact_facts
+from daemon.jobs.wording import ArtifactFacts
+from transfer.base.errors import Interrupted, NotFound
+from transfer.sources.environment import overlaid, relevant
+from transfer.sources.fetching import Chooser, Fetch, FetchRequest
+from transfer.store.artifacts import Artifact
+
+
+class FetchParameters(BaseModel):
+    """The part of a request to fetch that may be stored and shown."""
+
+    url: str
+    name: str | None
+    sha256: str | None
+    include: list[str]
+    exclude: list[str]
+    by_owner: bool
+    environment: dict[str, str]  # what the caller's environment changes of the daemon's
+    has_secrets: bool
+
+
+class FetchSecrets(BaseModel):
+    """The rest of it."""
+
+    url: str
+    headers: dict[str, str]
+    environment: dict[str, str]
+
+
+class SecretFetch(BaseModel):
+    """The secrets of a job that only fetches."""
+
+    fetch: FetchSecrets
+
+
+class FetchNotes(BaseModel):
+    """How far a fetch has come."""
+
+    fetch_url: str | None = None  # pinned to the version that was begun, so that a restart goes on with that
+    fetched: str | None = None  # the artifact's id
+    artifact: Unchecked[ArtifactFacts | None] = None
+    fetch_warnings: list[str] = []
+    bytes_fetched: int = 0
+
+
+AnyFetchNotes = TypeVar("AnyFetchNotes", bound=FetchNotes)
+
+
+def fetch_artifact(
+    track: Track[AnyFetchNotes],
+    parameters: FetchParameters,
+    secrets: FetchSecrets | None,
+    choose: Chooser | None = None,
+) -> Artifact:
+    daemon, notes = track.daemon, track.notes
+    if notes.fetched:
+        with suppress(NotFound):
+            notes.artifact = artifact_facts(artifact := daemon.artifacts.find(notes.fetched))
+            return artifact
+    if parameters.has_secrets and not secrets:
+        raise Interrupted(
+            "interrupted",
+            f"the daemon stopped while fetching {parameters.url}, and does not store headers, tokens or signed links",
+            "Ask for it again; the fetch continues from what arrived.",
+        )
+
+    def pin(url: str) -> None:
+        notes.fetch_url = url
+        track.save()
+
+    secrets = secrets or FetchSecrets(url=notes.fetch_url or parameters.url, headers={}, environment={})
+    request = FetchRequest(
+        secrets.url, secrets.headers, parameters.name, parameters.sha256, parameters.include, parameters.exclude, choose
+    )
+    environment = overlaid(relevant(os.environ), {**parameters.environment, **secrets.environment})
+    policy = daemon.config.fetch.policy(parameters.url, environment, parameters.by_owner)
+    fetch = Fetch(request, policy, daemon.store, daemon.db, track.meter, pin)
+    artifact = fetch.run(daemon.artifacts, track.cancel)
+    notes.fetched, notes.artifact = artifact.id, artifact_facts(artifact)
+    notes.fetch_warnings, notes.bytes_fetched = fetch.warnings, track.meter.wire_bytes
+    track.save()
+    return artifact

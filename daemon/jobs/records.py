@@ -1,0 +1,122 @@
+"""The tables `jobs` and `job_tracks`."""
+
+import json
+import sqlite3
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from daemon.jobs.job import QUEUED, RUNNING, Job, Stored
+from transfer.base.errors import HaulError, pack_error, unpack_error
+from transfer.store.database import Database
+from transfer.store.records import find_by_prefix, storable
+
+WORKSTATION = ""
+_JSON_COLUMNS = ("capabilities", "devices", "params", "progress", "result", "error")
+_PLAIN_COLUMNS = (
+    "id",
+    "kind",
+    "state",
+    "summary",
+    "started_by",
+    "idempotency_key",
+    "fingerprint",
+    "resumes",
+    "created_at",
+    "ended_at",
+)
+
+
+@dataclass
+class TrackRecord:
+    """How far a job has come in one place. It is kept until the job ends."""
+
+    place: str  # a device's id, or WORKSTATION
+    begun: list[str] = field(default_factory=list)  # the steps that have an undo, and have not been undone
+    done: list[str] = field(default_factory=list)
+    notes: Stored = field(default_factory=dict)
+    error: HaulError | None = None
+
+
+def _columns(job: Job) -> dict[str, str | int | None]:
+    plain = {name: getattr(job, name) for name in _PLAIN_COLUMNS}
+    return plain | {name: json.dumps(getattr(job, name)) for name in _JSON_COLUMNS}
+
+
+def _job(row: sqlite3.Row) -> Job:
+    plain = {name: row[name] for name in _PLAIN_COLUMNS}
+    return Job(**plain, **{name: json.loads(row[name]) for name in _JSON_COLUMNS})
+
+
+class JobRecords:
+    """Jobs as they are stored. Any thread may call it."""
+
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def sync(self) -> None:
+        self._db.sync()
+
+    def add(self, job: Job) -> None:
+        self._db.insert("jobs", **_columns(job), checkpoint="{}")
+
+    def save(self, job: Job) -> None:
+        with self._db.transaction():
+            self._db.update("jobs", job.id, **{name: value for name, value in _columns(job).items() if name != "id"})
+            if job.ended:
+                self._db.run("DELETE FROM job_tracks WHERE job_id = ?", job.id)
+
+    def find(self, reference: str) -> Job:
+        return _job(find_by_prefix(self._db, "jobs", reference, "`haul jobs list` (get_jobs) shows the jobs."))
+
+    def id_for_key(self, started_by: str, idempotency_key: str) -> str | None:
+        query = "SELECT id FROM jobs WHERE started_by = ? AND idempotency_key = ?"
+        id: str | None = self._db.value(query, started_by, idempotency_key)
+        return id
+
+    def unfinished(self) -> list[Job]:
+        """Oldest first."""
+        return list(
+            map(_job, self._db.rows("SELECT * FROM jobs WHERE state IN (?, ?) ORDER BY position", QUEUED, RUNNING))
+        )
+
+    def newest_first(self, before: int | None) -> Iterator[tuple[int, Job]]:
+        position = before or 1 << 62
+        while rows := self._db.rows("SELECT * FROM jobs WHERE position < ? ORDER BY position DESC LIMIT 100", position):
+            position = rows[-1]["position"]
+            yield from ((row["position"], _job(row)) for row in rows)
+
+    def exists(self, id: str, kind: str) -> bool:
+        return bool(self._db.value("SELECT 1 FROM jobs WHERE id = ? AND kind = ?", storable(id), kind))
+
+    def ended_before(self, moment: str) -> Iterator[dict[str, str]]:
+        """The kinds by id of the jobs that had ended by then, oldest first, a few hundred at a time."""
+        position = 0
+        query = "SELECT position, id, kind FROM jobs WHERE position > ? AND ended_at < ? ORDER BY position LIMIT 500"
+        while rows := self._db.rows(query, position, moment):
+            position = rows[-1]["position"]
+            yield {row["id"]: row["kind"] for row in rows}
+
+    def forget(self, ids: Sequence[str]) -> None:
+        """Removes the records of ended jobs, even on a full disk."""
+        query = f"DELETE FROM jobs WHERE id IN ({', '.join('?' * len(ids))})"
+        self._db.even_if_full(lambda: self._db.run(query, *ids))
+
+    def tracks(self, job_id: str) -> dict[str, TrackRecord]:
+        """By their places."""
+        return {
+            row["place"]: TrackRecord(
+                row["place"],
+                json.loads(row["begun"]),
+                json.loads(row["done"]),
+                json.loads(row["notes"]),
+                unpack_error(json.loads(row["error"])) if row["error"] else None,
+            )
+            for row in self._db.rows("SELECT * FROM job_tracks WHERE job_id = ?", job_id)
+        }
+
+    def save_track(self, job_id: str, track: TrackRecord) -> None:
+        values = (
+            *map(json.dumps, (track.begun, track.done, track.notes)),
+            track.error and json.dumps(pack_error(track.error)),
+        )
+        self._db.run("INSERT OR REPLACE INTO job_tracks VALUES (?, ?, ?, ?, ?, ?)", job_id, track.place, *values)

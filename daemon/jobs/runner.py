@@ -1,0 +1,319 @@
+"""Takes one job through its steps. It runs on the event loop, so a job that waits holds no thread."""
+
+import asyncio
+import logging
+import math
+import sqlite3
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import ExitStack, asynccontextmanager, suppress
+from functools import partial
+from typing import Any
+
+from daemon.jobs.claims import Ticket
+from daemon.jobs.failures import as_haul_error
+from daemon.jobs.job import QUEUED, RUNNING, Job, state_after
+from daemon.jobs.kind import DeviceJobKind, DeviceStep, JobStep
+from daemon.jobs.records import WORKSTATION, TrackRecord
+from daemon.jobs.slots import Lane, Slots
+from daemon.jobs.tracks import DeviceTrack, Track
+from daemon.jobs.waiting import Waiter, in_thread
+from daemon.service.state import Daemon
+from devices.protocol.connection import link_lost
+from devices.sessions.retry import Patience
+from devices.sessions.session import Session
+from transfer.base.cancel import cancelled
+from transfer.base.errors import Cancelled, Conflict, HaulError, Unreachable, some_of
+from transfer.portable.disk import remove_tree
+
+AnyTrack = Track[Any]
+AnyDeviceTrack = DeviceTrack[Any]
+AnyDeviceKind = DeviceJobKind[Any, Any, Any, Any]
+_NOTE_SECONDS = 1  # how often a queued job looks again at whom it waits for
+
+log = logging.getLogger(__name__)
+
+
+class Runner:
+    """Making one takes the job's places in the lines for its claims, so jobs keep the order in which they came."""
+
+    def __init__(self, daemon: Daemon, job: Job) -> None:
+        self._daemon = daemon
+        self._job = job
+        self._work = work = job.work
+        self._slots = daemon.jobs.slots
+        self._claims = claims = daemon.jobs.claims
+        self._waiter = Waiter()
+        self._clock = asyncio.get_running_loop().time
+        self._has_begun = False
+        stored = daemon.jobs.records.tracks(job.id) if job.resumes else {}
+        record = stored.get(WORKSTATION, TrackRecord(WORKSTATION))
+        self._home: AnyTrack = Track(daemon, job, work.models[1].model_validate(record.notes), record)
+        self._devices: list[AnyDeviceTrack] = []
+        wanted = {self._home: work.claim()}
+        if isinstance(work, DeviceJobKind):
+            for number, (id, name) in enumerate(job.devices.items()):
+                record = stored.get(id, TrackRecord(id))
+                notes, cut_short = work.models[2].model_validate(record.notes), set(record.begun) - set(record.done)
+                self._devices.append(track := DeviceTrack(daemon, job, notes, record, name, number, cut_short))
+                wanted[track] = work.device_claim(id, name)
+            self._places = Slots(in_a_lane=work.concurrency)
+        self._tickets = {track: claims.ask(claim, f"{job.kind} {job.id}") for track, claim in wanted.items() if claim}
+        self._deadlines: dict[AnyTrack, float] = {}
+        blocked = {track for track, ticket in self._tickets.items() if not ticket.granted.done()}
+        is_queued = self._home in blocked or (self._devices and blocked.issuperset(self._devices))
+        job.state = QUEUED if is_queued else RUNNING
+        for waiting in blocked if is_queued else ():
+            waiting.meter.note = self._claim_note(self._tickets[waiting])
+
+    async def run(self, refusal: HaulError | None = None) -> HaulError | None:
+        """Sets the job's result, and returns its error. With a `refusal`, it only undoes what was begun."""
+        job, loop = self._job, asyncio.get_running_loop()
+        listening = ExitStack()
+        try:
+            listening.enter_context(job.cancel.calling(lambda: loop.call_soon_threadsafe(self._waiter.stop)))
+        except Cancelled:
+            self._waiter.stop()
+        try:
+            error = await self._follow(self._home, partial(self._run_on_workstation, refusal))
+            if isinstance(self._work, DeviceJobKind):
+                return await self._run_on_devices(self._work, error)
+            job.result = self._work.result(self._home)
+            return error
+        finally:
+            listening.close()
+            for ticket in self._tickets.values():
+                self._claims.give_up(ticket)
+            if self._work.steps() or job.has_scratch or job.resumes:
+                await in_thread(f"job-{job.id}", self._tidy)
+
+    def _tidy(self) -> None:
+        """Nothing that goes wrong here may change how the job ends."""
+        try:
+            self._work.resources.close()
+        except Exception:
+            log.exception("cannot tidy up after job %s", self._job.id)
+        if not self._job.pausing:
+            remove_tree(self._home.scratch)
+
+    # Any track.
+
+    async def _follow(self, track: AnyTrack, steps: Callable[[], Awaitable[None]]) -> HaulError | None:
+        """Does a track's steps, or goes on with undoing them. A pause leaves the track as it stands."""
+        if not track.record.error:
+            try:
+                await steps()
+                return None
+            except Exception as caught:
+                error = as_haul_error(caught, f"finish the {self._job.kind}")
+            if self._job.pausing:
+                return error
+            track.record.error = error
+        await self._undo(track)
+        return track.record.error
+
+    async def _undo(self, track: AnyTrack) -> None:
+        """The failure is stored first, so that a restart goes on undoing rather than doing."""
+        undos: dict[str, Callable[[], None]] = {}
+        if isinstance(track, DeviceTrack) and isinstance(self._work, DeviceJobKind):
+            steps = self._work.device_steps()
+            undos = {s.name: partial(self._undo_on_device, s, track) for s in steps if s.undo}
+        else:
+            undos = {s.name: partial(s.undo, track) for s in self._work.steps() if s.undo}
+        self._save(track)
+        while track.record.begun:
+            if undo := undos.get(track.record.begun[-1]):
+                try:
+                    await in_thread(f"undo-{self._job.id}", undo)
+                except Exception as caught:
+                    track.record.error = as_haul_error(caught, f"undo the {self._job.kind}")
+            track.record.begun.pop()
+            self._save(track)
+
+    def _undo_on_device(self, step: DeviceStep[Any], track: AnyDeviceTrack) -> None:
+        session = None
+        with suppress(HaulError):  # the device may have been removed
+            session = self._daemon.pool.connected(track.device)
+        if step.undo:
+            step.undo(track, session)
+
+    def _save(self, track: AnyTrack, sync: bool = False) -> None:
+        """On a full disk the job goes on, since it may be what frees the space."""
+        try:
+            track.save()
+            if sync:
+                self._daemon.jobs.records.sync()
+        except (sqlite3.Error, OSError) as error:
+            log.warning("cannot record a step of job %s: %s", self._job.id, error)
+
+    async def _do(self, track: AnyTrack, step: JobStep[Any] | DeviceStep[Any], work: Callable[[], None]) -> None:
+        """Runs a step that has its slot, and records it."""
+        is_recorded = isinstance(step, DeviceStep) or step.recorded
+        goes_on_alone = isinstance(step, DeviceStep) and step.goes_on_alone
+
+        def run() -> None:
+            track.cancel.check()
+            if step.undo and step.name not in track.record.begun:
+                track.record.begun.append(step.name)
+                track.save()  # what cannot be recorded could not be undone after a restart
+                self._daemon.jobs.records.sync()
+            work()
+            if is_recorded:
+                track.record.done.append(step.name)
+                self._save(track, sync=not goes_on_alone)
+
+        self._has_begun, self._job.state, track.meter.note = True, RUNNING, ""
+        await in_thread(f"job-{self._job.id}", run)
+
+    # Waiting.
+
+    def _seconds_left(self, track: AnyTrack) -> float | None:
+        """Once a device has answered, the work has begun, and its patience counts instead."""
+        deadline = self._deadlines.get(track)
+        return None if deadline is None or track.meter.reached else max(deadline - self._clock(), 0)
+
+    async def _queue_for(self, track: AnyTrack, turn: "asyncio.Future[None]", note: Callable[[], str]) -> None:
+        while not turn.done():
+            track.meter.note, left = note(), self._seconds_left(track)
+            if left == 0:
+                message = f"not run: its timeout passed while it was {track.meter.note}"
+                raise Conflict("timeout", message, "Raise the timeout, or try again later.")
+            if not self._has_begun:
+                self._job.state = QUEUED
+            await self._waiter.until(turn, min(_NOTE_SECONDS, math.inf if left is None else left))
+
+    def _claim_note(self, ticket: Ticket) -> str:
+        return f"waiting for {ticket.claim.shown}, behind {self._claims.in_front_of(ticket)}"
+
+    async def _claim(self, track: AnyTrack) -> None:
+        if ticket := self._tickets.get(track):
+            await self._queue_for(track, ticket.granted, partial(self._claim_note, ticket))
+            self._job.state = RUNNING
+
+    @asynccontextmanager
+    async def _slot(self, track: AnyTrack) -> AsyncIterator[None]:
+        lane = Lane(self._job.started_by, track.record.place or self._job.kind)
+        slot = self._slots.ask(lane)
+        try:
+            await self._queue_for(track, slot, lambda: f"waiting for {self._slots.why_none(lane)}")
+            yield
+        finally:
+            self._slots.give_up(lane, slot)
+
+    async def _session(self, track: AnyDeviceTrack) -> Session:
+        device, pool = track.device, self._daemon.pool
+        if session := pool.connected(device):
+            return session
+        track.meter.note = track.meter.note if track.has_lost_contact else f"waiting for a connection to {track.name}"
+        connecting = asyncio.wrap_future(pool.when_connected(device))
+        try:
+            if await self._waiter.until(connecting, self._seconds_left(track)):
+                return connecting.result()
+        finally:
+            if not connecting.cancel():
+                connecting.exception()  # or asyncio would log an error that came along with a cancel
+        assert isinstance(self._work, DeviceJobKind)
+        message = f"cannot connect to {track.name}: no answer within {self._work.wait_seconds:g} s"
+        raise Unreachable("timeout", message, "Check that it is on, and that the network reaches it.")
+
+    # The workstation.
+
+    async def _run_on_workstation(self, refusal: HaulError | None) -> None:
+        if refusal:
+            raise refusal
+        if self._devices and not any(map(self._steps_left, self._devices)):
+            return
+        await self._claim(self._home)
+        for step in self._work.steps():
+            if step.name not in self._home.record.done:
+                async with self._slot(self._home):
+                    await self._do(self._home, step, partial(step.do, self._home))
+
+    # The devices.
+
+    def _steps_left(self, track: AnyDeviceTrack) -> Sequence[DeviceStep[Any]]:
+        assert isinstance(self._work, DeviceJobKind)
+        steps = () if track.record.error else self._work.device_steps()
+        return [step for step in steps if step.name not in track.record.done]
+
+    async def _run_on_devices(self, work: AnyDeviceKind, home_error: HaulError | None) -> HaulError | None:
+        job = self._job
+        if home_error and (job.pausing or not any(track.record.begun or track.record.done for track in self._devices)):
+            return home_error
+        if not work.is_fleet:
+            error = await self._see_through(work, self._devices[0], home_error)
+            job.result = work.device_result(self._devices[0])
+            return error
+        errors = await asyncio.gather(*(self._see_through(work, track, home_error) for track in self._devices))
+        outcomes = []
+        for track, error in zip(self._devices, errors, strict=True):
+            outcome = {"device": track.name, "state": state_after(error), "error": error and error.describe()}
+            # Such a device may have finished the work without this daemon's hearing of it.
+            doubt = {"lost_contact": bool(job.resumes or track.has_lost_contact)} if error else {}
+            outcomes.append({**outcome, **(work.device_result(track) or {}), **doubt})
+        job.result = {**(work.result(self._home) or {}), "devices": outcomes}
+        failed = [track.name for track, error in zip(self._devices, errors, strict=True) if error]
+        if not failed:
+            return None
+        if job.cancel.is_set:
+            return cancelled()
+        message = f"failed on {len(failed)} of {len(errors)} devices: {some_of(failed)}"
+        return Conflict("devices_failed", message, "Each device's result has its own error.")
+
+    async def _see_through(
+        self, work: AnyDeviceKind, track: AnyDeviceTrack, home_error: HaulError | None
+    ) -> HaulError | None:
+        error = await self._follow(track, partial(self._run_on_device, work, track, home_error))
+        error = work.ended_on(track, error)
+        if ticket := self._tickets.pop(track, None):
+            self._claims.give_up(ticket)
+        track.meter.note, self._job.device_states[track.name] = "", state_after(error)
+        if work.is_fleet:
+            self._job.wake()
+        return error
+
+    async def _run_on_device(self, work: AnyDeviceKind, track: AnyDeviceTrack, home_error: HaulError | None) -> None:
+        steps = self._steps_left(track)
+        if steps and home_error:
+            raise home_error
+        if steps and self._job.resumes:
+            async with self._slot(track):
+                await in_thread(f"job-{self._job.id}", partial(work.resume, track))
+        if work.wait_seconds:
+            self._deadlines[track] = self._clock() + work.wait_seconds
+        for step in steps:
+            await self._claim(track)
+            await self._persist(track, step)
+
+    async def _persist(self, track: AnyDeviceTrack, step: DeviceStep[Any]) -> None:
+        """Does a step, again after each lost link. A device takes its place in the job only once it is connected."""
+        seconds = self._daemon.config.devices.retry_seconds if step.patience is None else step.patience
+        patience, lane, place = Patience(track.meter, seconds), Lane("", ""), None
+        try:
+            while True:
+                session = None
+                try:
+                    session = await self._session(track)
+                    place = place or self._places.ask(lane)
+                    await self._take_turn(track, place)
+                    async with self._slot(track):
+                        if not session.alive:  # found out now, the step need not wonder whether it had an effect
+                            raise link_lost("it ended while the job was waiting")
+                        return await self._do(track, step, partial(step.do, track, session))
+                except Unreachable as error:
+                    delay = patience.delay_after(error, was_connected=session is not None)
+                    track.has_lost_contact = True
+                if place and not (step.goes_on_alone and track.meter.reached):
+                    self._places.give_up(lane, place)
+                    place = None
+                await self._waiter.until(None, delay)
+        finally:
+            if place:
+                self._places.give_up(lane, place)
+
+    async def _take_turn(self, track: AnyDeviceTrack, place: "asyncio.Future[None]") -> None:
+        """The job's own `concurrency` was asked for, so waiting for it does not count against a timeout."""
+        if not place.done():
+            track.meter.note, started = "waiting for its turn among the job's devices", self._clock()
+            await self._waiter.until(place, None)
+            if track in self._deadlines:
+                self._deadlines[track] += self._clock() - started

@@ -1,0 +1,74 @@
+"""A track is one job's way through its steps in one place: the workstation, or one of its devices."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Generic
+
+from daemon.jobs.job import Job
+from daemon.jobs.kind import DeviceNotes, Notes
+from daemon.jobs.records import WORKSTATION, TrackRecord
+from daemon.service.state import Daemon
+from devices.inventory.devices import Device
+from devices.sessions.session import Meter, Session
+from transfer.base.cancel import Cancel
+from transfer.base.errors import HaulError, NotFound
+
+
+@dataclass(eq=False)
+class Track(Generic[Notes]):
+    """All that a step is given. What it writes into `notes` is stored when it ends, for the steps after it."""
+
+    daemon: Daemon
+    job: Job
+    notes: Notes
+    record: TrackRecord
+    name: str = WORKSTATION  # of the device
+
+    @property
+    def cancel(self) -> Cancel:
+        return self.job.cancel
+
+    @property
+    def meter(self) -> Meter:
+        return self.job.meter(self.name)
+
+    @property
+    def scratch(self) -> Path:
+        """A folder on the store's file system that lasts through restarts, and goes when the job ends."""
+        self.job.has_scratch = True
+        return self.daemon.store.incoming / self.job.id
+
+    def save(self) -> None:
+        """Store the notes now, for a step that should not lose them if it is cut short."""
+        self.record.notes = self.notes.model_dump()
+        self.daemon.jobs.records.save_track(self.job.id, self.record)
+
+
+@dataclass(eq=False)
+class DeviceTrack(Track[DeviceNotes]):
+    """The track of one device."""
+
+    number: int = 0  # its place among the job's devices
+    # The steps that an earlier daemon began, and that may have had their effect without being recorded as done.
+    cut_short: set[str] = field(default_factory=set)
+    has_lost_contact: bool = False
+
+    @property
+    def device_id(self) -> str:
+        return self.record.place
+
+    @property
+    def device(self) -> Device:
+        """As it is now. Raises NotFound if it has been removed."""
+        return self.daemon.inventory.find(self.device_id)
+
+    def discard_command(self, command_id: str, session: Session | None) -> bool:
+        """End a durable command if it still runs, and remove its record. False if that waits for the device."""
+        with suppress(HaulError):
+            if session:
+                session.discard(command_id, Cancel())
+                return True
+        with suppress(NotFound):
+            self.daemon.pool.discard_later(self.device, command_id)
+        return False

@@ -1,0 +1,81 @@
+"""What the push, pull and import jobs share."""
+
+import time
+from typing import cast
+
+from pydantic import BaseModel
+
+from daemon.access.callers import OWNER
+from daemon.jobs.kind import Notes, Unchecked
+from daemon.jobs.tracks import Track
+from daemon.jobs.wording import ArtifactFacts, StoredResult, TransferResult
+from devices.protocol.messages import TransferSummary
+from devices.sessions.session import Meter
+from transfer.portable.listing import FILE, Entry, listing_digest, total_size
+from transfer.portable.tree import Tree, read_tree
+from transfer.store.artifacts import Artifact
+
+
+class TransferParameters(BaseModel):
+    """The options of both push and pull. `path` is on the device."""
+
+    path: str
+    exclude: list[str]
+    delete: bool
+    dry_run: bool
+    limit_rate: int | None
+    copy_links: bool = False
+
+
+class TransferNotes(BaseModel):
+    """One device's result, once its transfer has succeeded."""
+
+    result: Unchecked[TransferResult | None] = None
+
+
+def artifact_facts(artifact: Artifact) -> ArtifactFacts:
+    return ArtifactFacts(
+        id=artifact.id,
+        name=artifact.name,
+        kind="file" if artifact.kind == FILE else "folder",
+        size=artifact.size,
+        sha256=artifact.sha256,
+        files=artifact.files,
+        source=artifact.source,
+        created_at=artifact.created_at,
+    )
+
+
+def stored_result(artifact: ArtifactFacts, warnings: list[str]) -> StoredResult:
+    return StoredResult(
+        artifact=artifact, sha256=artifact["sha256"], size=artifact["size"], bytes_sent=0, warnings=warnings
+    )
+
+
+def transfer_result(
+    entries: list[Entry], summary: TransferSummary, meter: Meter, started: float, dry_run: bool
+) -> TransferResult:
+    """`started` is a reading of the monotonic clock."""
+    files = [entry for entry in entries if entry.kind == FILE]
+    meter.done = meter.total = size = total_size(entries)
+    about = {
+        "sha256": listing_digest(entries) if all(entry.sha256 for entry in files) else None,
+        "kind": entries[0].kind,
+        "size": size,
+        "files": len(files),
+        "bytes_sent": meter.wire_bytes,
+        "seconds": round(time.monotonic() - started, 3),
+        "dry_run": dry_run,
+    }
+    return cast(TransferResult, {**about, **summary})
+
+
+def read_local_source(track: Track[Notes], path: str, exclude: list[str], copy_links: bool, complete: bool) -> Tree:
+    """For a key, each link that is followed must lead to a place that the key could have named."""
+    roots = None if track.job.started_by == OWNER.id else track.daemon.file_roots()
+
+    def require_allowed(target: str) -> None:
+        if roots and (refusal := roots.refusal(target)):
+            raise refusal
+
+    return read_tree(path, exclude, copy_links, complete, require_allowed)
