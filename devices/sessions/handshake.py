@@ -53,7 +53,10 @@ async def _converse(pipe: Pipe, marker: str, unsent: bytes, timeout: float) -> b
                 unsent = b""
             continue
         # This cannot read too far: nothing follows the last marker until a request is made, or a heartbeat is due.
-        data = os.read(pipe.read_fd, 64 * KIB)
+        try:
+            data = os.read(pipe.read_fd, 64 * KIB)
+        except ConnectionResetError:  # a socket whose other end closed with input unread
+            data = b""
         if not data:
             printed = heard.decode(errors="replace").strip()
             if begun:

@@ -141,3 +141,12 @@ def test_an_agents_call_is_taken_and_attended_until_it_ends(fleet):
         assert not attended.done()
         fleet.connector.agents.hang_up(device.id)
         attended.result(30)
+
+
+def test_an_agent_that_hangs_up_with_input_unread_is_a_lost_link(fleet):
+    device = fleet.add("agent:")
+    with fleet.connector.agents.answering(device.id, "python3") as call:
+        wait = fleet.pool.when_connected(device)
+        call.far_end.settimeout(30)
+        call.far_end.recv(1)
+    assert wait.exception(30).code == "link_lost"
