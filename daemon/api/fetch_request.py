@@ -10,7 +10,6 @@ from pydantic.json_schema import SkipJsonSchema
 from daemon.api.call import Call
 from daemon.api.fields import Globs, Name, Request, Sha256, system_text
 from daemon.jobs.fetching import FetchParameters, FetchSecrets
-from transfer.base.errors import Invalid
 from transfer.base.units import KIB
 from transfer.sources.environment import changes, is_secret, overlaid, relevant
 from transfer.sources.fetching import parse_source
@@ -63,10 +62,8 @@ def plan_fetch(
     own = relevant(os.environ)
     given = relevant(options.environment) if call.caller.is_owner else {}
     source = parse_source(url, overlaid(own, given))
-    scheme = source.shown.partition(":")[0]
-    if options.headers and scheme == "s3":
-        raise Invalid("invalid_arguments", "headers cannot be sent to S3", "Use AWS credentials, or a presigned URL.")
-    given = changes(own, given, scheme)
+    source.check_headers(options.headers)
+    given = changes(own, given, scheme=source.shown.partition(":")[0])
     secrets = {key: value for key, value in given.items() if is_secret(key, value)}
     parameters = FetchParameters(
         url=source.shown,

@@ -101,13 +101,6 @@ class Channel:
         if not self.error:
             self._enqueue(self.id, Kind.NOTE, [encode_json(note)])
 
-    def send_json(self, **message: Any) -> None:
-        self.send(Kind.JSON, encode_json(message))
-
-    def note(self, **note: Any) -> None:
-        if not self.error:
-            self._enqueue(self.id, Kind.NOTE, [encode_json(note)])
-
     def receive(self) -> tuple[Kind, bytearray]:
         """Messages that came before the channel's end are still delivered."""
         with self._changed:
