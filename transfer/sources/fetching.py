@@ -51,9 +51,6 @@ class FetchRequest:
     choose: Chooser | None = None
 
 
-Order = FetchRequest  # the name by which the fetch job imports it
-
-
 @dataclass(frozen=True)
 class Fetch:
     """One request, and all that it takes to carry it out."""

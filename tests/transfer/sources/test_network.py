@@ -96,3 +96,12 @@ def test_only_settings_that_matter_and_differ_are_the_requests_own():
 def test_two_accounts_are_never_mixed():
     daemons = {"AWS_ACCESS_KEY_ID": "a", "AWS_ENDPOINT_URL": "b", "HF_TOKEN": "c"}
     assert overlaid(daemons, {"AWS_PROFILE": "d"}) == {"AWS_PROFILE": "d", "HF_TOKEN": "c"}
+
+
+def test_headers_for_s3_are_refused_before_a_job_starts(haul):
+    request = {
+        "url": "s3://bucket/key",
+        "headers": {"X-Token": "a"},
+        "environment": {"AWS_ENDPOINT_URL": "http://127.0.0.1:1"},
+    }
+    assert haul.request("POST", "/api/artifacts/external", request).error["code"] == "invalid_arguments"
