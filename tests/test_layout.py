@@ -35,7 +35,7 @@ def test_no_package_imports_from_above(package, forbidden):
 
 @pytest.mark.parametrize(
     ("folder", "allowed"),
-    [*((room.replace(".", "/"), HELPER[:n]) for n, room in enumerate(HELPER, 1)), ("devices/agent/device", ())],
+    [*((room.replace(".", "/"), HELPER[:n]) for n, room in enumerate(HELPER, 1)), ("devices/agent/device", HELPER[:1])],
 )
 def test_devices_need_only_the_standard_library(folder, allowed):
     names = {name for _, name in imports(folder)} - {"_typeshed"}

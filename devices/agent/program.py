@@ -9,6 +9,7 @@ from importlib.resources import files
 from devices.agent.device.install import NO_SERVICE
 
 PROGRAM_ROUTE = "/api/agent/program"
+_FOLDER_OF_PACKAGE = {"devices.agent.device": "haul_agent", "transfer.base": "transfer/base"}
 _MAIN = """import sys
 if sys.version_info < (3, 8):
     sys.exit("haul: the agent needs Python 3.8 or later. Without that, add this device over SSH.")
@@ -39,9 +40,11 @@ def agent_program() -> bytes:
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
         archive.writestr("__main__.py", _MAIN)
-        for file in files("devices.agent.device").iterdir():
-            if file.name.endswith(".py"):
-                archive.writestr(f"haul_agent/{file.name}", file.read_bytes())
+        archive.writestr("transfer/__init__.py", "")
+        for package, folder in _FOLDER_OF_PACKAGE.items():
+            for file in files(package).iterdir():
+                if file.name.endswith(".py"):
+                    archive.writestr(f"{folder}/{file.name}", file.read_bytes())
     return content.getvalue()
 
 

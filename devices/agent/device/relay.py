@@ -20,6 +20,8 @@ from logging.handlers import RotatingFileHandler
 from typing import Callable
 from urllib.parse import quote
 
+from transfer.base.timing import Backoff
+
 from .folder import AgentFolder
 from .settings import EXIT_REVOKED, LINK_ROUTE, PYTHON_HEADER, REVOKED, STALL_HEADER, AgentSettings, Refused
 from .websocket import BLOCK, WebSocket, upgrade_headers
@@ -39,14 +41,14 @@ def run(folder: AgentFolder) -> int:
     logging.raiseExceptions = False
     handlers = [logging.StreamHandler(), RotatingFileHandler(folder.log, maxBytes=_MAX_LOG, backupCount=1)]
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s", handlers=handlers)  # type: ignore[arg-type]
-    delay, last_problem = _FIRST_DELAY, ""
+    backoff, last_problem = Backoff(_FIRST_DELAY, _MAX_DELAY), ""
     while True:
         started = time.monotonic()
         try:
             log.info("disconnected: %s", _serve(settings, folder))
             last_problem = ""
             if time.monotonic() - started > _STEADY_SECONDS:
-                delay = _FIRST_DELAY
+                backoff.reset()
         except (OSError, ValueError, http.client.HTTPException, Refused) as error:
             if isinstance(error, Refused) and error.code == REVOKED:
                 log.info("stopping: %s", error)
@@ -54,8 +56,7 @@ def run(folder: AgentFolder) -> int:
             if str(error) != last_problem:
                 log.info("cannot connect to %s, and will keep trying: %s", settings.url, error)
             last_problem = str(error)
-        time.sleep(delay * random.uniform(0.5, 1))  # so that a fleet does not come back all at once
-        delay = min(delay * 1.5, _MAX_DELAY)
+        time.sleep(backoff.next_delay() * random.uniform(0.5, 1))  # so that a fleet does not come back all at once
 
 
 def _serve(settings: AgentSettings, folder: AgentFolder) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import http.client
 import json
 import socket
@@ -10,6 +9,8 @@ import ssl
 from contextlib import suppress
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
+
+from transfer.base.pinning import WrongCertificate, connect_pinned
 
 ENROLL_ROUTE = "/api/agent/enrollment"
 LINK_ROUTE = "/api/agent/link"
@@ -70,17 +71,16 @@ class AgentSettings(NamedTuple):
     def _connect(self) -> socket.socket:
         if not self.url.startswith("https:"):
             return self._dial(80)
-        host = urlsplit(self.url).hostname
         if self.pin:
-            context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-            connection = context.wrap_socket(self._dial(443), server_hostname=host)
-            if hashlib.sha256(connection.getpeercert(binary_form=True) or b"").hexdigest() == self.pin:
-                return connection
-            connection.close()
-            if not self.renewable:
-                raise ConnectionError("its certificate is not the pinned one; if it was replaced, enrol again")
-        return ssl.create_default_context().wrap_socket(self._dial(443), server_hostname=host)
+            try:
+                return connect_pinned(self._dial_tls, self.pin)
+            except WrongCertificate as error:
+                if not self.renewable:
+                    raise ConnectionError(f"{error}; if it was replaced, enrol again") from error
+        return self._dial_tls(ssl.create_default_context())
+
+    def _dial_tls(self, context: ssl.SSLContext) -> ssl.SSLSocket:
+        return context.wrap_socket(self._dial(443), server_hostname=urlsplit(self.url).hostname)
 
     def _dial(self, default_port: int) -> socket.socket:
         url = urlsplit(self.url)
