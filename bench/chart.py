@@ -13,7 +13,7 @@ _COLOUR = "#4a78a8"
 
 
 def _is_charted(row: Row) -> bool:
-    return row.unit == "s" and "haul" not in row.peer_name
+    return row.unit == "s" and bool(row.peer_name) and "haul" not in row.peer_name
 
 
 def _bar(number: int, row: Row) -> str:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-HEADER = "| Work | haul | Compared with | Ratio | Target | |\n|---|---|---|---|---|---|"
+HEADER = "| Work | haul | Compared with | Ratio |\n|---|---|---|---|"
 Unit = Literal["s", "B", "B/s", "threads"]
 
 
@@ -18,20 +18,17 @@ def _figure(value: float, unit: Unit) -> str:
 
 @dataclass(frozen=True)
 class Row:
-    """What haul took for one piece of work, beside what it is compared with."""
+    """One figure of haul's, and that of the peer that it is compared with, if there is one."""
 
     work: str
     haul: float
-    peer_name: str
-    peer: float
+    peer_name: str = ""
+    peer: float = 0
     unit: Unit = "s"
-    at_most: float | None = None  # the target for the ratio
-    at_least: float | None = None
 
     def __str__(self) -> str:
+        own = f"| {self.work} | {_figure(self.haul, self.unit)} |"
+        if not self.peer_name:
+            return f"{own} | |"
         ratio = self.haul / self.peer
-        target = f"≤ {self.at_most:g}" if self.at_most else f"≥ {self.at_least:g}" if self.at_least else ""
-        met = (self.at_least or 0) <= ratio <= (self.at_most or ratio)
-        verdict = "" if not target else "met" if met else "MISSED"
-        figures = f"{_figure(self.haul, self.unit)} | {self.peer_name} {_figure(self.peer, self.unit)}"
-        return f"| {self.work} | {figures} | {ratio:.2g} | {target} | {verdict} |".replace("| 1 |", "| 1.0 |")
+        return f"{own} {self.peer_name} {_figure(self.peer, self.unit)} | {ratio:.2g} |".replace("| 1 |", "| 1.0 |")

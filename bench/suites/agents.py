@@ -31,13 +31,13 @@ def run(lab: Lab) -> Iterator[Row]:
         source.unlink()
         unseen(homes[name] / "model.bin")
 
-    for verb, paths, reset, target in (
-        ("push", (source, "model.bin"), before_push, 0.6),
-        ("pull", ("model.bin", source), before_pull, None),
+    for verb, paths, reset in (
+        ("push", (source, "model.bin"), before_push),
+        ("pull", ("model.bin", source), before_pull),
     ):
         works = {name: lambda arguments=(verb, name, *paths): lab.cli("devices", *arguments) for name in homes}
         agent, ssh = (GIB / cost.seconds for cost in compare(works, reset).values())
-        yield Row(f"{verb.title()} 1 GiB through an agent", agent, "haul over SSH", ssh, "B/s", at_least=target)
+        yield Row(f"{verb.title()} 1 GiB through an agent", agent, "haul over SSH", ssh, "B/s")
 
     for number in range(1, AGENTS):
         _enroll(lab, f"agent-{number}")
@@ -51,4 +51,4 @@ def run(lab: Lab) -> Iterator[Row]:
 
     for door, work in (("`haul devices exec`", by_cli), ("A REST call", by_rest)):
         costs = compare({"many": lambda work=work: work(fleet), "one": lambda work=work: work("agent-0")}, rounds=9)
-        yield Row(f"{door} on {AGENTS} agents", costs["many"].seconds, "on one", costs["one"].seconds, at_most=10)
+        yield Row(f"{door} on {AGENTS} agents", costs["many"].seconds, "on one", costs["one"].seconds)

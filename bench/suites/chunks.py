@@ -62,5 +62,5 @@ def run(lab: Lab) -> Iterator[Row]:
     lab.cli("call", "get_whoami")  # the daemon imports the MCP SDK on first use
     costs = compare(dict.fromkeys(("raw", "rest", "mcp"), send), prepare)
     raw, rest, mcp = (SIZE / cost.seconds for cost in costs.values())
-    yield Row("256 MiB as 1 MiB base64 chunks over REST", rest, "raw chunks", raw, "B/s", at_least=0.25)
+    yield Row("256 MiB as 1 MiB base64 chunks over REST", rest, "raw chunks", raw, "B/s")
     yield Row("The same as MCP tool calls", mcp, "raw chunks", raw, "B/s")

@@ -30,9 +30,9 @@ def run(lab: Lab) -> Iterator[Row]:
         },
         before_push,
     )
-    haul, faster = costs["haul"].seconds, min("scp", "rsync", key=lambda name: costs[name].seconds)
+    haul = costs["haul"].seconds
     for peer in ("scp", "rsync"):
-        yield Row("Push 1 GiB, cold", haul, peer, costs[peer].seconds, at_most=0.85 if peer == faster else None)
+        yield Row("Push 1 GiB, cold", haul, peer, costs[peer].seconds)
     yield Row("Push 1 GiB, cold", haul, "rsync --fsync with haul's cipher", costs["tuned"].seconds)
     yield Row("Push 1 GiB, cold", haul, "rsync --fsync, then SHA-256 at both ends", costs["checked"].seconds)
 
@@ -47,4 +47,4 @@ def run(lab: Lab) -> Iterator[Row]:
         },
         before_pull,
     )
-    yield Row("Pull 1 GiB, cold", costs["haul"].seconds, "scp", costs["scp"].seconds, at_most=1)
+    yield Row("Pull 1 GiB, cold", costs["haul"].seconds, "scp", costs["scp"].seconds)

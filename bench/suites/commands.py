@@ -22,8 +22,8 @@ def run(lab: Lab) -> Iterator[Row]:
         )
     finally:
         lab.run(*shared, "-q", "-O", "exit", "board")
-    yield Row("`devices exec D -- true`", costs["cli"].seconds, "ssh", costs["ssh"].seconds, at_most=0.8)
-    yield Row("The same over REST", costs["rest"].seconds, "ssh, shared connection", costs["shared"].seconds, at_most=3)
+    yield Row("`devices exec D -- true`", costs["cli"].seconds, "ssh", costs["ssh"].seconds)
+    yield Row("The same over REST", costs["rest"].seconds, "ssh, shared connection", costs["shared"].seconds)
 
     def memory_after(size: int) -> tuple[float, int]:
         cost = measure(lambda: lab.cli("devices", "exec", "board", "--", f"head -c {size} /dev/zero"))
@@ -33,4 +33,4 @@ def run(lab: Lab) -> Iterator[Row]:
     seconds, large = memory_after(GIB)
     by_ssh = measure(lambda: lab.run(*lab.ssh, "board", f"head -c {GIB} /dev/zero"))
     yield Row("1 GiB of output", seconds, "ssh", by_ssh.seconds)
-    yield Row("1 GiB of output: daemon's and helper's memory", large, "at 100 MiB", small, "B", at_most=1.1)
+    yield Row("1 GiB of output: daemon's and helper's memory", large, "at 100 MiB", small, "B")

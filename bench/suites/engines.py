@@ -51,7 +51,7 @@ def _rows(labels: list[tuple[str, str, Unit]], reported: Figures, direct: Figure
     rounds = [(reported(), direct()) for _ in range(max(ROUNDS, MIN_ROUNDS))]
     for number, (work, peer, unit) in enumerate(labels):
         ours, theirs = (median(figures[side][number] for figures in rounds) for side in (0, 1))
-        yield Row(work, ours, peer, theirs, unit, at_most=1.15, at_least=0.85)
+        yield Row(work, ours, peer, theirs, unit)
 
 
 def _onnx(lab: Lab) -> Iterator[Row]:

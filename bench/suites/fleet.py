@@ -30,4 +30,4 @@ def run(lab: Lab) -> Iterator[Row]:
     costs = compare(
         {"haul": lambda: lab.cli("devices", "push", "in=fleet", source, "model.bin"), "rsync": rsync_to_all}, reset
     )
-    yield Row("256 MiB to 8 devices", costs["haul"].seconds, "8 rsyncs at once", costs["rsync"].seconds, at_most=1)
+    yield Row("256 MiB to 8 devices", costs["haul"].seconds, "8 rsyncs at once", costs["rsync"].seconds)

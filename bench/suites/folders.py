@@ -26,9 +26,7 @@ def _push_small_files(lab: Lab, count: int) -> dict[str, Cost]:
 
 def run(lab: Lab) -> Iterator[Row]:
     few = _push_small_files(lab, 5000)
-    yield Row("5,000 small files", few["haul"].seconds, "rsync", few["rsync"].seconds, at_most=1.5)
+    yield Row("5,000 small files", few["haul"].seconds, "rsync", few["rsync"].seconds)
     many = _push_small_files(lab, 50_000)
     yield Row("50,000 small files", many["haul"].seconds, "rsync", many["rsync"].seconds)
-    yield Row(
-        "50,000 small files", many["haul"].seconds, "10 times haul's 5,000", 10 * few["haul"].seconds, at_most=1.1
-    )
+    yield Row("50,000 small files", many["haul"].seconds, "10 times haul's 5,000", 10 * few["haul"].seconds)

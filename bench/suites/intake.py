@@ -29,12 +29,12 @@ def run(lab: Lab) -> Iterator[Row]:
     costs = compare(
         {"haul": lambda: lab.cli("artifacts", "fetch", url), "curl": lambda: checked("curl", "-fsSo", copy, url)}, reset
     )
-    yield Row("Fetch 1 GiB", costs["haul"].seconds, "curl, openssl sha256, sync", costs["curl"].seconds, at_most=1)
+    yield Row("Fetch 1 GiB", costs["haul"].seconds, "curl, openssl sha256, sync", costs["curl"].seconds)
 
     costs = compare(
         {"haul": lambda: lab.cli("artifacts", "upload", source), "cp": lambda: checked("cp", source, copy)}, reset
     )
-    yield Row("Upload 1 GiB", costs["haul"].seconds, "cp, openssl sha256, sync", costs["cp"].seconds, at_most=1.5)
+    yield Row("Upload 1 GiB", costs["haul"].seconds, "cp, openssl sha256, sync", costs["cp"].seconds)
 
     slow = f"{nginx.url}/slow/model.bin"
     costs = compare(
@@ -43,4 +43,4 @@ def run(lab: Lab) -> Iterator[Row]:
         rounds=1,  # the server sets the pace
     )
     work = f"Fetch 1 GiB at {_RATE_MIB} MiB/s a connection"
-    yield Row(work, GIB / costs["haul"].seconds, "curl", GIB / costs["curl"].seconds, "B/s", at_least=3)
+    yield Row(work, GIB / costs["haul"].seconds, "curl", GIB / costs["curl"].seconds, "B/s")

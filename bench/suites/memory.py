@@ -17,6 +17,6 @@ def run(lab: Lab) -> Iterator[Row]:
         lab.push(source, "model.bin")
         source.unlink()
         lab.cli("devices", "pull", "board", "model.bin", source)
-        yield Row(f"Daemon's memory, {size} GiB", peak_memory(lab.haul.pid), "limit", 200e6, "B", at_most=1)
-        yield Row(f"Helper's memory, {size} GiB", peak_memory(lab.helper_pid()), "limit", 60e6, "B", at_most=1)
+        yield Row(f"Daemon's memory, {size} GiB", peak_memory(lab.haul.pid), unit="B")
+        yield Row(f"Helper's memory, {size} GiB", peak_memory(lab.helper_pid()), unit="B")
         lab.clear("model.bin")

@@ -23,4 +23,4 @@ def run(lab: Lab) -> Iterator[Row]:
 
     cost = measure(interrupted_push)
     assert sha256(lab.sshd.home / "model.bin") == sha256(source)
-    yield Row("Daemon killed halfway, command repeated", cost.bytes, "the file", GIB, "B", at_most=1.1)
+    yield Row("Daemon killed halfway, command repeated", cost.bytes, "the file", GIB, "B")

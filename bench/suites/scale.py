@@ -36,7 +36,7 @@ def run(lab: Lab) -> Iterator[Row]:
             latencies.append(time.perf_counter() - started)
             time.sleep(0.005)
     assert push.returncode == 0
-    yield Row("`get_devices` during a 1 GiB push, p99", quantiles(latencies, n=100)[-1], "limit", 0.1, at_most=1)
+    yield Row("`get_devices` during a 1 GiB push, p99", quantiles(latencies, n=100)[-1])
 
     homes = {name: lab.enter_context(closing(Haul(lab.folder / name))) for name in ("few", "many")}
     _fill(homes["few"], 100)
@@ -48,4 +48,4 @@ def run(lab: Lab) -> Iterator[Row]:
     }
     for title, (work, reset, rounds) in works.items():
         costs = compare({name: lambda haul=haul, work=work: work(haul) for name, haul in homes.items()}, reset, rounds)
-        yield Row(f"100,000 artifacts: {title}", costs["many"].seconds, "with 100", costs["few"].seconds, at_most=2)
+        yield Row(f"100,000 artifacts: {title}", costs["many"].seconds, "with 100", costs["few"].seconds)

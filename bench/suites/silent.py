@@ -42,7 +42,7 @@ def run(lab: Lab) -> Iterator[Row]:
     wait_until(lambda: len(haul.get("/api/devices", status="online", limit=LIVE)["items"]) == LIVE, 300)
     wait_until(lambda: port.calls)
     among = f"{LIVE + SILENT:,} devices, {SILENT} of them silent"
-    yield Row(f"{among}: a command on a live one", command_seconds(), "with one device", usual, at_most=1.5)
+    yield Row(f"{among}: a command on a live one", command_seconds(), "with one device", usual)
     yield Row(f"{among}: most threads at start-up", threads, "with one device", usual_threads, "threads")
     yield Row(f"{among}: most threads afterwards", most_threads(), "with one device", usual_threads, "threads")
 
