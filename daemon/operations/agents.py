@@ -18,7 +18,7 @@ from daemon.operations.devices import DeviceName, Labels
 from devices.agent.device.settings import ENROLL_ROUTE, LINK_ROUTE, PYTHON_HEADER, STALL_HEADER
 from devices.agent.program import PROGRAM_ROUTE, agent_program, install_line
 from devices.inventory.devices import Device
-from devices.links.agent import AgentPipe
+from devices.links.switchboard import AgentPipe
 from transfer.base.errors import Conflict, Invalid
 from transfer.base.units import MIB
 from transfer.portable.listing import MAX_PATH

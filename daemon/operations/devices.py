@@ -15,7 +15,7 @@ from daemon.api.table import operation
 from daemon.api.views import Error
 from devices.inventory.devices import Device
 from devices.inventory.selector import ALL
-from devices.links import agent, local
+from devices.links.registry import link_type
 from devices.sessions.pool import ONLINE
 from transfer.base.errors import NotFound
 from transfer.store.records import timestamp
@@ -129,15 +129,16 @@ async def _workstation_file(path: str) -> str:
 async def _save(
     call: Call, device: Device, body: NewDevice | DeviceChange, earlier: Device | None = None
 ) -> DeviceView:
+    link = link_type(device.target)
     files = {name: path for name in ("ssh_config", "identity") if (path := getattr(body, name))}
     # Each of these can run code on the workstation, and a new target would inherit the owner's options.
-    if files or (body.target and (device.target.startswith(local.PREFIX) or device.ssh_config or device.identity)):
+    if files or (body.target and (link.owner_only or device.ssh_config or device.identity)):
         call.caller.require_owner("adding a local: device or setting SSH options")
     found = {name: await _workstation_file(path) for name, path in files.items()}
     device = replace(
         device, ssh_config=found.get("ssh_config", device.ssh_config), identity=found.get("identity", device.identity)
     )
-    stays_agent = earlier and earlier.target == device.target == agent.TARGET
+    stays_agent = earlier and earlier.target == device.target and link.calls_in
     new_link = bool(files or body.host_key or (body.target and not stays_agent))
     device = await call.devices.save(device, earlier, new_link=new_link, host_key=body.host_key, check=body.check)
     return _view(call, device, DeviceView)

@@ -11,7 +11,7 @@ from daemon.api.fields import Cursor, Name, Page, Reference, Request, Selector, 
 from daemon.api.paging import cursor_number, page_of
 from daemon.api.table import operation
 from devices.inventory.selector import ALL, Selection, Term
-from devices.links import local
+from devices.links.registry import link_type
 from transfer.base.errors import Invalid
 
 DEFAULT_DAYS = 90
@@ -99,7 +99,7 @@ def _warnings(call: Call, key: Key) -> list[str]:
         f"{device.name} is this workstation, so through it the key can do all that you can;"
         " limit the key to other devices if that is too much"
         for device in filter(Selection.parse(key.devices or ALL).includes, call.devices.all())
-        if device.target.startswith(local.PREFIX)
+        if link_type(device.target).workstation_path(device.target, "")
     ]
 
 

@@ -34,7 +34,7 @@ from daemon.jobs.job import Job
 from daemon.jobs.kinds.pull import PullJob, PullParameters
 from daemon.jobs.kinds.push import PushJob, PushParameters, PushSecrets
 from devices.inventory.devices import Device
-from devices.links.local import workstation_path
+from devices.links.registry import link_type
 from transfer.base.errors import Invalid
 from transfer.base.units import KIB, MIB, size_from_text
 
@@ -114,7 +114,7 @@ async def _start_push(call: Call, devices: list[Device], body: NewPush) -> JobVi
         if body.copy_links and call.caller.is_owner:
             call.use_owners_rights()  # its links may lead anywhere
         for device in devices:
-            if there := workstation_path(device, body.path):
+            if there := link_type(device.target).workstation_path(device.target, body.path):
                 await asyncio.to_thread(_require_apart, source, there, body.delete)
     elif body.artifact_id:
         call.require("artifacts:read")
@@ -176,7 +176,7 @@ async def pull(call: Call, id: DeviceId, body: NewPull) -> JobView:
     local_path = await call.files.checked_path(body.local_path) if body.local_path else None
     if not local_path:
         call.require("artifacts:write")
-    elif there := workstation_path(device, body.path):
+    elif there := link_type(device.target).workstation_path(device.target, body.path):
         await asyncio.to_thread(_require_apart, there, local_path, body.delete)
     overwrite = not local_path or (call.caller.is_owner if body.overwrite is None else body.overwrite)
     if body.delete and not overwrite:

@@ -2,10 +2,7 @@
 
 from devices.links.link import Link
 from devices.links.pipe import Pipe
-from devices.links.switchboard import AgentPipe
 from transfer.base.errors import Invalid
-
-__all__ = ["TARGET", "AgentLink", "AgentPipe"]
 
 TARGET = "agent:"
 

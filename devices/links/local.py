@@ -4,22 +4,13 @@ import os
 import re
 import sys
 
-from devices.inventory.devices import Device
 from devices.links.link import Link
 from devices.links.pipe import Pipe, ProcessPipe
-from devices.links.registry import link_type
 from transfer.base.errors import Invalid
-
-PREFIX = "local:"
 
 
 def _home(target: str) -> str:
-    return os.path.expanduser(target.removeprefix(PREFIX) or "~")
-
-
-def workstation_path(device: Device, path: str) -> str | None:
-    """Where a path of the device is, if the device is the workstation."""
-    return link_type(device.target).workstation_path(device.target, path)
+    return os.path.expanduser(target.removeprefix("local:") or "~")
 
 
 class LocalLink(Link):

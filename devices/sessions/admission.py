@@ -15,11 +15,6 @@ def when_admitted(pool: Pool, device: Device, confirmed_key: str | None, check: 
     return pool.submit(_admit(pool, device, confirmed_key, check, is_known))
 
 
-def admit(pool: Pool, device: Device, confirmed_key: str | None, check: bool, is_known: bool) -> Device:
-    """As `when_admitted`, for a thread that may block."""
-    return when_admitted(pool, device, confirmed_key, check, is_known).result()
-
-
 async def _admit(pool: Pool, device: Device, confirmed_key: str | None, check: bool, is_known: bool) -> Device:
     link = pool.connector.link(device)
     await link.check_target()

@@ -8,7 +8,7 @@ from daemon.access.scopes.base import Scope
 from daemon.api.fields import MAX_WAIT
 from devices.inventory.devices import Device
 from devices.inventory.selector import ALL, Selection, Term
-from devices.sessions.admission import admit
+from devices.sessions.admission import when_admitted
 from devices.sessions.retry import Patience
 from devices.sessions.session import Meter, Session
 from transfer.base.cancel import Cancel
@@ -83,7 +83,7 @@ class DeviceScope(Scope):
         inventory, pool, is_known = self._daemon.inventory, self._daemon.pool, earlier is not None
         inventory.require_room(device)
         if new_link:
-            device = await asyncio.to_thread(admit, pool, device, host_key, check, is_known)
+            device = await asyncio.wrap_future(when_admitted(pool, device, host_key, check, is_known))
         try:
             device = await asyncio.to_thread(inventory.save, device, earlier)
         except BaseException:
@@ -93,7 +93,7 @@ class DeviceScope(Scope):
         if is_known and new_link:
             pool.drop(device.id)
             if check:
-                await asyncio.to_thread(pool.session, device, Cancel())
+                await asyncio.wrap_future(pool.when_connected(device))
         return device
 
     async def remove(self, device: Device) -> None:

@@ -1,15 +1,13 @@
 """Enrolling devices, and taking the calls of their agents."""
 
 import asyncio
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 
 from daemon.access.scopes.base import Scope
 from devices.agent.enrollment import BAD_TOKEN, Invitation
 from devices.inventory.devices import Device
-from devices.links.agent import AgentPipe
-from transfer.base.errors import HaulError, NotFound
-
-_OFFER_SECONDS = 0.02
+from devices.links.switchboard import AgentPipe
+from transfer.base.errors import NotFound
 
 
 class EnrollmentScope(Scope):
@@ -41,12 +39,11 @@ class EnrollmentScope(Scope):
 
     async def attend(self, device: Device, pipe: AgentPipe) -> None:
         """Starts a session on the pipe, once the device's last one has ended. Returns when the call is over."""
-        stop_requested = self._daemon.stop_requested
-        with suppress(HaulError):
-            while not (pipe.taken or pipe.ended):
-                self._daemon.pool.warm(device)
-                await asyncio.sleep(_OFFER_SECONDS)
-            # A write to a silent agent never returns, so the end of the stream cannot be relied on.
-            while not (pipe.ended or stop_requested.is_set()):
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(stop_requested.wait(), 1)
+        # A write to a silent agent never returns, so the end of the stream cannot be relied on.
+        over = asyncio.wrap_future(self._daemon.pool.attend(device, pipe))
+        stopping = asyncio.create_task(self._daemon.stop_requested.wait())
+        try:
+            await asyncio.wait((over, stopping), return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            over.cancel()
+            stopping.cancel()
