@@ -147,9 +147,13 @@ class Push:
         raise destination_changed(self._target(spoiled[0]))
 
     def _remember(self, delivered: list[int]) -> None:
+        """A file that no longer has the mtime that it was given has been written since its rename."""
         digests = {self._target(number): self._entries[number].sha256 for number in delivered}
+        mtimes = {self._target(number): whole_seconds(self._entries[number].mtime_ns) * 10**9 for number in delivered}
         with suppress(HaulError):  # the files are in place, whatever becomes of the link now
-            self._files.remember({path: file.stamp for path, file in self._files.look(list(digests)).items()}, digests)
+            found = self._files.look(list(digests))
+            stamps = {path: file.stamp for path, file in found.items() if file.mtime_ns == mtimes[path]}
+            self._files.remember(stamps, digests)
 
     def _stage_files(self, needed: list[int], offsets: dict[int, int]) -> None:
         """A file that fails its digest is sent once more, whole."""

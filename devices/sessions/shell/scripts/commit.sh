@@ -97,9 +97,13 @@ set_owner() {
     list "$@" | tolerating set_owner chown "$owner"
 }
 
-# A sync that takes no paths writes out everything.
+# Where sync refuses these paths, it writes out everything. That reports no errors, so it must not hide the disk's own.
 flush() {
-    sync "$@" 2>/dev/null || sync
+    complaint=$(sync "$@" 2>&1) && return
+    case $complaint in
+    *"Input/output error"* | *"I/O error"* | *"No space left"* | *"uota exceeded"*) echo "$complaint" && false ;;
+    *) sync ;;
+    esac
 }
 
 finished=0 failed=
