@@ -111,17 +111,13 @@ def test_the_sql_of_a_table_is_in_one_file():
     assert not {table: found for table, found in files.items() if len(found) > 1}
 
 
-# Each of these names still has two meanings. Add none.
-SHARED_NAMES = {"Command", "Refused", "Selection", "Settings"}
-
-
 def test_no_two_classes_have_the_same_name():
     files = defaultdict(list)
     for file, node in nodes():
         is_generated = file == "daemon/client/replies.py"  # the API's replies again, under their own names
         if isinstance(node, ast.ClassDef) and not (node.name.startswith("_") or is_generated):
             files[node.name].append(file)
-    assert not {name: found for name, found in files.items() if len(found) > 1 and name not in SHARED_NAMES}
+    assert not {name: found for name, found in files.items() if len(found) > 1}
 
 
 def test_classes_say_what_they_are():

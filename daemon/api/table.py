@@ -121,7 +121,9 @@ class Operation:
             parsed = self.arguments.model_validate(arguments)
         except ValidationError as error:
             hint = f"Correct it and call again; `haul tools {self.name}` shows the arguments."
-            raise Invalid("invalid_arguments", describe_problems(error, self.arguments), hint) from error
+            raise Invalid(
+                "invalid_arguments", describe_problems(error, self.arguments), hint, operation=self.name
+            ) from error
         try:
             reply = await self.handler(call, **dict(parsed))
         except Exception as error:

@@ -66,7 +66,7 @@ class GlobalOption(click.Option):
 GLOBAL_FLAGS = {"--json": (None, "Print one JSON value."), **_CONNECTION_FLAGS}
 
 
-class Command(click.Command):
+class HaulCommand(click.Command):
     """A click command with an example in its help and the global flags. It refuses a single option given twice."""
 
     def __init__(self, *arguments: Any, example: str, **options: Any) -> None:
@@ -95,10 +95,10 @@ class Command(click.Command):
         formatter.write("\nExample:\n" + "".join(f"  {line}\n" for line in self.example.splitlines()))
 
 
-class Group(Command, click.Group):
+class Group(HaulCommand, click.Group):
     """A command with subcommands, which get the same features."""
 
-    command_class = Command
+    command_class = HaulCommand
     group_class = type
 
 

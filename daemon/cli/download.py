@@ -21,7 +21,7 @@ from transfer.portable.delivery import Delivery
 from transfer.portable.disk import BLOCK
 from transfer.portable.index import ContentIndex
 from transfer.portable.listing import FILE, total_size
-from transfer.portable.planner import DeliverySummary
+from transfer.portable.plan import DeliverySummary
 from transfer.portable.survey import Destination
 from transfer.portable.tree import Tree
 

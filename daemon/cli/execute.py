@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 
 import click
 
-from daemon.cli.base import Command, connect, is_fleet, key_values, settings
+from daemon.cli.base import HaulCommand, connect, is_fleet, key_values, settings
 from daemon.cli.command_input import has_input, input_blocks, is_redirected, whole_input
 from daemon.cli.job_output import copy_output
 from daemon.cli.output import print_error, print_json, say
@@ -96,7 +96,7 @@ def exit_status(job: JobView) -> int:
     return int(result["exit_code"])
 
 
-class _ExecCommand(Command):
+class _ExecCommand(HaulCommand):
     """A command that, on an unknown option, reminds the user to put `--` before the remote command."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:

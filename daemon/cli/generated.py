@@ -11,7 +11,7 @@ from urllib.parse import quote
 
 import click
 
-from daemon.cli.base import GLOBAL_FLAGS, Command, Group, connect
+from daemon.cli.base import GLOBAL_FLAGS, Group, HaulCommand, connect
 from daemon.cli.output import print_error, print_json
 from daemon.client.description import Schema, Tool, all_operations, argument_rows, current_name
 from daemon.client.http import route
@@ -110,7 +110,7 @@ def _help(tool: Tool) -> str:
     return "\n\n".join(paragraphs)
 
 
-def _command(name: str, tool: Tool) -> Command:
+def _command(name: str, tool: Tool) -> HaulCommand:
     parameters = _parameters(tool)
     words = [
         parameter.human_readable_name if isinstance(parameter, click.Argument) else f"{parameter.opts[0]} ..."
@@ -118,7 +118,7 @@ def _command(name: str, tool: Tool) -> Command:
         if parameter.required or parameter.name == "body"
     ]
     example = " ".join(["haul api", name, *words])
-    return Command(name, params=parameters, callback=partial(_run, tool), help=_help(tool), example=example)
+    return HaulCommand(name, params=parameters, callback=partial(_run, tool), help=_help(tool), example=example)
 
 
 class _Operations(Group):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from daemon.access.callers import CAPABILITIES, TEMPLATES
-from daemon.cli.base import Command, Group, connect
+from daemon.cli.base import Group, HaulCommand, connect
 from daemon.cli.output import local_time, print_line, print_table, say, show
 from daemon.client.http import route
 
@@ -106,7 +106,9 @@ def revoke(key: str) -> None:
     show(revoked, lambda: say(f"Revoked {revoked['name']} ({revoked['id']})."))
 
 
-@click.command(cls=Command, example='curl -H "Authorization: Bearer $(haul token)" http://127.0.0.1:7421/api/devices')
+@click.command(
+    cls=HaulCommand, example='curl -H "Authorization: Bearer $(haul token)" http://127.0.0.1:7421/api/devices'
+)
 @click.option("--minutes", type=click.FloatRange(0, min_open=True), help="Its life: 60 by default, at most a day.")
 def token(minutes: float | None) -> None:
     """Print a short-lived session token, which carries the owner's rights through the network door."""
@@ -114,7 +116,7 @@ def token(minutes: float | None) -> None:
     show(made, lambda: print_line(made["token"]))
 
 
-@click.command(cls=Command, example="haul audit\nhaul audit --who mcp-claude-code --failed")
+@click.command(cls=HaulCommand, example="haul audit\nhaul audit --who mcp-claude-code --failed")
 @click.option("--who", metavar="KEY", help="Only the calls of this key, by name or id, or of `owner`.")
 @click.option("--failed", is_flag=True, help="Only calls that were refused or failed.")
 @click.option("--limit", type=click.IntRange(1), default=50, help="How many entries: 50 by default.")

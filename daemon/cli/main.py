@@ -84,7 +84,7 @@ def haul() -> None:
 def _fail(error: HaulError) -> int:
     if settings.json:
         print_json({"error": error.describe()})
-    if error.code == "invalid_arguments" and "`haul tools" in error.hint:  # the daemon's check of what was typed
+    if error.code == "invalid_arguments" and "operation" in error.details:  # the daemon's check of what was typed
         print_error({"message": error.message.replace("body.", ""), "hint": "--help shows the command's usage."})
         return _WRONG_USAGE
     print_error(error.describe())

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from daemon.cli.base import Command, connect, key_values
+from daemon.cli.base import HaulCommand, connect, key_values
 from daemon.cli.output import print_error, print_json, print_table, show
 from daemon.client.description import Tool, all_tools, argument_rows, find_tool
 from daemon.client.tool_call import call_tool
@@ -28,7 +28,7 @@ def _print_tool(tool: Tool) -> None:
     print_table(("ARGUMENT", "TYPE", "REQUIRED", "MEANING"), argument_rows(tool.input_schema), "It takes no arguments.")
 
 
-@click.command(cls=Command, example="haul tools --tag devices\nhaul tools post_devices_id_exec")
+@click.command(cls=HaulCommand, example="haul tools --tag devices\nhaul tools post_devices_id_exec")
 @click.argument("name", required=False)
 @click.option("--tag", help="Only the tools of one group, such as devices, artifacts or jobs.")
 def tools(name: str | None, tag: str | None) -> None:
@@ -84,7 +84,7 @@ def _nested(pairs: dict[str, Any]) -> dict[str, Any]:
 
 
 @click.command(
-    cls=Command,
+    cls=HaulCommand,
     example='haul call get_devices\nhaul call post_devices_id_exec id=orin body=\'{"command": "uname -a"}\'',
 )
 @click.argument("tool")

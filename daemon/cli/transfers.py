@@ -8,12 +8,12 @@ from typing import Any, TypeVar, cast
 import click
 
 from daemon.cli.artifacts import artifact_route, copy_links_option, exclude_option, fetch_options, url_source
-from daemon.cli.base import Command, absolute, connect, is_fleet
+from daemon.cli.base import HaulCommand, absolute, connect, is_fleet
 from daemon.cli.deleting import confirm_deleting, yes_option
 from daemon.cli.watching import report, run_job
 from daemon.client.headers import TEMPORARY
 from daemon.client.http import Client, Json, route
-from daemon.client.replies import JobView, Outcome
+from daemon.client.replies import JobOutcome, JobView
 from daemon.jobs.wording import TransferResult, describe_transfer
 from transfer.base.errors import Conflict, Invalid
 from transfer.base.units import parse_size
@@ -85,7 +85,7 @@ def _source(client: Client, source: str, options: Json) -> Json:
 
 
 @click.command(
-    cls=Command,
+    cls=HaulCommand,
     example="haul devices push orin model.onnx models/\n"
     "haul devices push arch=aarch64 artifact:engine '~/engine' --delete\n"
     "haul devices push all hf://HuggingFaceTB/SmolLM2-135M-Instruct models/smol",
@@ -110,7 +110,7 @@ def push(devices: str, source: str, dest: str, detach: bool, yes: bool, **option
 
 
 @click.command(
-    cls=Command, example="haul devices pull orin results/ ./results\nhaul devices pull orin result.json - | jq ."
+    cls=HaulCommand, example="haul devices pull orin results/ ./results\nhaul devices pull orin result.json - | jq ."
 )
 @click.argument("device")
 @click.argument("path")
@@ -138,7 +138,7 @@ def pull(device: str, path: str, local: str | None, detach: bool, yes: bool, **o
 
 def _report_pulled(job: JobView, result: TransferResult) -> int:
     lines = describe_transfer(result, result["path"])
-    outcome = Outcome(device="", state=job["state"], lines=lines, gist="", warnings=result["warnings"], error=None)
+    outcome = JobOutcome(device="", state=job["state"], lines=lines, gist="", warnings=result["warnings"], error=None)
     return report({**job, "result": dict(result)}, outcome=outcome)
 
 

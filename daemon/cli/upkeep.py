@@ -2,12 +2,12 @@
 
 import click
 
-from daemon.cli.base import Command, connect, settings
+from daemon.cli.base import HaulCommand, connect, settings
 from daemon.cli.output import print_line, print_table, show
 from daemon.cli.watching import report, run_job
 
 
-@click.command(cls=Command, example="haul gc\nhaul gc --older-than 0 --dry-run")
+@click.command(cls=HaulCommand, example="haul gc\nhaul gc --older-than 0 --dry-run")
 @click.option("--older-than", metavar="DAYS", type=click.FloatRange(0), help="Default: 7, and 30 for jobs.")
 @click.option("--dry-run", is_flag=True, help="Only say what would go.")
 def gc(older_than: float | None, dry_run: bool) -> int:
@@ -15,7 +15,7 @@ def gc(older_than: float | None, dry_run: bool) -> int:
     return report(run_job(connect(), "/api/admin/gc", {"older_than_days": older_than, "dry_run": dry_run}))
 
 
-@click.command(cls=Command, example="haul verify")
+@click.command(cls=HaulCommand, example="haul verify")
 def verify() -> int:
     """Hash the whole store, and name the damaged artifacts."""
     job = run_job(connect(), "/api/admin/verify", {})
@@ -24,7 +24,7 @@ def verify() -> int:
     return report(job)
 
 
-@click.command(cls=Command, example="haul doctor")
+@click.command(cls=HaulCommand, example="haul doctor")
 def doctor() -> int:
     """Check the installation, devices and assistants, and say how to fix what is wrong. Exits 1 on a problem."""
     from daemon.cli.setup.doctor import PROBLEM, examine

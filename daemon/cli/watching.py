@@ -9,7 +9,7 @@ from daemon.cli.job_report import device_meters, report_of, say_what_a_cancel_le
 from daemon.cli.output import print_error, print_json, print_line, say, show
 from daemon.cli.progress import Bars
 from daemon.client.http import Client, route
-from daemon.client.replies import JobView, Outcome
+from daemon.client.replies import JobOutcome, JobView
 from transfer.base.errors import HaulError
 
 _ACTIVE = ("queued", "running")
@@ -54,7 +54,7 @@ def run_job(client: Client, path: str, body: Mapping[str, object], detach: bool 
         return wait_for(client, job)
 
 
-def report(job: JobView, client: Client | None = None, outcome: Outcome | None = None) -> int:
+def report(job: JobView, client: Client | None = None, outcome: JobOutcome | None = None) -> int:
     """Print how a job stands, and return the exit status for that.
 
     A command that finished the job's work itself gives the `outcome`, in place of the daemon's words.
@@ -78,7 +78,7 @@ def report(job: JobView, client: Client | None = None, outcome: Outcome | None =
     return 1 if job["error"] else 0
 
 
-def _print_outcome(outcome: Outcome) -> None:
+def _print_outcome(outcome: JobOutcome) -> None:
     if outcome["error"]:
         print_error(outcome["error"], outcome["device"])
     for warning in outcome["warnings"]:

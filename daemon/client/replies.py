@@ -298,6 +298,17 @@ class Install(TypedDict):
     warning: str | None
 
 
+class JobOutcome(TypedDict):
+    """`JobOutcome` in the API description."""
+
+    device: str
+    state: Literal['queued', 'running', 'succeeded', 'failed', 'cancelled', 'interrupted']
+    lines: list[str]
+    gist: str
+    warnings: list[str]
+    error: Error | None
+
+
 class JobProgress(TypedDict):
     """`JobProgress` in the API description."""
 
@@ -311,7 +322,7 @@ class JobReport(TypedDict):
     """`JobReport` in the API description."""
 
     passed: bool
-    outcomes: list[Outcome]
+    outcomes: list[JobOutcome]
     remarks: list[str]
 
 
@@ -410,17 +421,6 @@ class ModelView(TypedDict):
     progress: JobProgress | None
     error: Error | None
     created_at: str
-
-
-class Outcome(TypedDict):
-    """`Outcome` in the API description."""
-
-    device: str
-    state: Literal['queued', 'running', 'succeeded', 'failed', 'cancelled', 'interrupted']
-    lines: list[str]
-    gist: str
-    warnings: list[str]
-    error: Error | None
 
 
 class OutputItem(TypedDict):

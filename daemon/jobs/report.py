@@ -9,7 +9,7 @@ from daemon.jobs.job import CANCELLED, Job, JobState, Stored
 from daemon.jobs.kind import DeviceJobKind
 
 
-class Outcome(BaseModel):
+class JobOutcome(BaseModel):
     """How a job went in one place."""
 
     device: str = Field(description="Empty for work on the workstation.")
@@ -24,7 +24,7 @@ class JobReport(BaseModel):
     """Its lists are empty until the job has ended."""
 
     passed: bool = Field(description="It succeeded everywhere, and every command exited with 0.")
-    outcomes: list[Outcome]
+    outcomes: list[JobOutcome]
     remarks: list[str] = Field(description="Which of a fleet's devices a cancelled job did change.")
 
 
@@ -42,15 +42,15 @@ def report_of(job: Job) -> JobReport:
     )
 
 
-def _outcome(job: Job, result: Stored) -> Outcome:
+def _outcome(job: Job, result: Stored) -> JobOutcome:
     device, state, work = result["device"], result["state"], job.work
     if result["error"]:
-        return Outcome(
+        return JobOutcome(
             device=device, state=state, lines=[], gist=result["error"]["message"], warnings=[], error=result["error"]
         )
     plain = f"{device or job.kind + ' (dry run)' * work.is_dry_run}: {state}"
     lines, warnings = work.lines(device, result) or [plain], result.get("warnings", [])
-    return Outcome(device=device, state=state, lines=lines, gist=work.gist(result), warnings=warnings)
+    return JobOutcome(device=device, state=state, lines=lines, gist=work.gist(result), warnings=warnings)
 
 
 def _what_changed(job: Job, results: list[Stored]) -> list[str]:

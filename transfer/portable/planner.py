@@ -12,26 +12,12 @@ import stat
 from typing import AbstractSet, Sequence
 
 from transfer.base.errors import some_of
-from transfer.portable.difference import Difference, changed_since, closed_folder_error, destination_changed, parent_of
+from transfer.portable.difference import Difference, parent_of
 from transfer.portable.filesystem import below
 from transfer.portable.listing import FILE, FOLDER, LINK, MODE_BITS, Entry
-from transfer.portable.plan import CommitPlan, DeliverySummary, StagingFacts, out_of_inodes, staged_name, staging_path
+from transfer.portable.plan import CommitPlan, StagingFacts, staged_name
 from transfer.portable.steps import Action, Change, Step
 from transfer.portable.survey import Destination, Survey
-
-# All that an executor needs of planning.
-__all__ = [
-    "CommitPlan",
-    "DeliverySummary",
-    "StagingFacts",
-    "changed_since",
-    "closed_folder_error",
-    "destination_changed",
-    "out_of_inodes",
-    "plan_commit",
-    "staged_name",
-    "staging_path",
-]
 
 _DISK_BLOCK = 4096
 

@@ -90,7 +90,7 @@ class Staging:
                 cancel.sleep(0.05)
                 if time.monotonic() - looked_at > patience:
                     before, touched, looked_at = touched, _last_touched(self.path), time.monotonic()
-                    if touched and touched == before:
+                    if touched is not None and touched == before:
                         raise busy_error(self._destination, _lock_holder(self.path), patience)
             on_note("")
         threading.Thread(target=self._pulse, name="staging-pulse", daemon=True).start()
@@ -173,11 +173,11 @@ class Staging:
         self._lock = -1
 
 
-def _last_touched(path: str) -> float:
-    """0 if the folder is changing or gone."""
+def _last_touched(path: str) -> float | None:
+    """None if the folder is changing or gone."""
     with suppress(FileNotFoundError):
         return max(os.lstat(os.path.join(path, name)).st_mtime for name in [".", *os.listdir(path)])
-    return 0
+    return None
 
 
 def _lock_holder(path: str) -> str:
@@ -222,7 +222,7 @@ def locked_if_idle(path: str, seconds: float) -> Iterator[bool]:
     lock = -1
     with suppress(OSError, Denied):
         touched = _last_touched(path)
-        lock = try_lock(path) if touched and time.time() - touched > seconds else -1
+        lock = try_lock(path) if touched is not None and time.time() - touched > seconds else -1
     try:
         yield lock >= 0
     finally:

@@ -73,7 +73,7 @@ def source_changed(path: str) -> Conflict:
     return Conflict("source_changed", f"{path} changed while it was being read", hint)
 
 
-class Selection(NamedTuple):
+class SourceChoice(NamedTuple):
     """What to take from a source folder."""
 
     exclude: Sequence[str] = ()
@@ -99,7 +99,7 @@ def read_tree(
 
     with attempting(f"read {root}"):
         status = os.stat(root)
-        selection = Selection(exclude, copy_links, complete)
+        selection = SourceChoice(exclude, copy_links, complete)
         tree = TreeReader(LocalFileSystem(), os.path.realpath(root), selection, resolve).read()
         if tree.entries[0].kind == FILE and not status.st_blocks:
             _require_true_size(tree.paths[0], status.st_size)
@@ -137,7 +137,7 @@ class TreeReader:
     """Lists `root` one level at a time. `resolve` gives the path by which a followed link's target is read."""
 
     def __init__(
-        self, files: FileSystem, root: str, selection: Selection, resolve: Callable[[str], str] = lambda link: link
+        self, files: FileSystem, root: str, selection: SourceChoice, resolve: Callable[[str], str] = lambda link: link
     ) -> None:
         self._files = files
         self._root = root

@@ -3,11 +3,11 @@
 import click
 from click.shell_completion import get_completion_class
 
-from daemon.cli.base import Command
+from daemon.cli.base import HaulCommand
 
 
 @click.command(
-    cls=Command,
+    cls=HaulCommand,
     example="haul completion bash > ~/.local/share/bash-completion/completions/haul\n"
     "haul completion fish > ~/.config/fish/completions/haul.fish\n"
     'eval "$(haul completion zsh)"',

@@ -12,7 +12,7 @@ from typing import Any
 
 import click
 
-from daemon.cli.base import Command, settings
+from daemon.cli.base import HaulCommand, settings
 from daemon.cli.output import show
 from daemon.client.launch import stop_daemon
 from daemon.config.home import Home
@@ -90,7 +90,7 @@ def _tour(shell: _DemoTerminal, folder: Path) -> None:
     show({"digests": digests}, lambda: print("The digests match."))
 
 
-@click.command(cls=Command, example="haul demo")
+@click.command(cls=HaulCommand, example="haul demo")
 def demo() -> None:
     """Upload, push, exec and pull for real, with a throwaway home and a local device."""
     with tempfile.TemporaryDirectory(prefix="haul-demo-", ignore_cleanup_errors=True) as folder:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from daemon.cli.base import Command, connect, settings
+from daemon.cli.base import HaulCommand, connect, settings
 from daemon.cli.output import local_time, print_fields, say, show
 from daemon.client.http import Client, route
 from daemon.client.profiles import CLEANERS, DEFAULT_PROFILE, Endpoint, Profile, as_endpoint, given_settings
@@ -58,7 +58,7 @@ def _sign_in(endpoint: Endpoint) -> tuple[Endpoint, Identity]:
 
 
 @click.command(
-    cls=Command,
+    cls=HaulCommand,
     example="haul login --base-url https://lab-pc:7421\n"
     "haul login --profile lab --base-url https://lab-pc:7421 --tls-fingerprint sha256:... < key.txt",
 )
@@ -77,7 +77,7 @@ def login() -> None:
         say(f"Pinned the certificate {endpoint.tls_fingerprint}.")
 
 
-@click.command(cls=Command, example="haul logout\nhaul logout --profile lab")
+@click.command(cls=HaulCommand, example="haul logout\nhaul logout --profile lab")
 def logout() -> None:
     """Forget a saved credential. A session token is also revoked; a key stays valid until its owner revokes it."""
     profile = _chosen_profile()
@@ -92,7 +92,7 @@ def logout() -> None:
     show({"profile": profile.name, "removed": existed}, lambda: say(message))
 
 
-@click.command(cls=Command, example="haul whoami\nhaul whoami --profile mcp-claude-code")
+@click.command(cls=HaulCommand, example="haul whoami\nhaul whoami --profile mcp-claude-code")
 def whoami() -> None:
     """Show which daemon commands go to, as whom, and what that caller may do."""
     client = connect()

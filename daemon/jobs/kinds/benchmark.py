@@ -52,7 +52,7 @@ class BenchmarkParameters(BaseModel):
     group: str
 
 
-class Conditions(TypedDict):
+class DeviceConditions(TypedDict):
     """The state of the device at one moment."""
 
     celsius: float | None
@@ -66,13 +66,13 @@ class BenchmarkResult(TypedDict):
 
     hardware: Mapping[str, object]
     engine: Mapping[str, object]
-    before: Conditions
+    before: DeviceConditions
     bytes_sent: int
     bytes_new: int
     warnings: list[str]
     stdout: NotRequired[str]
     stderr: NotRequired[str]
-    after: NotRequired[Conditions]
+    after: NotRequired[DeviceConditions]
     summary: NotRequired[Mapping[str, float]]
     details: NotRequired[Mapping[str, object]]
     sample_count: NotRequired[int]
@@ -100,10 +100,10 @@ def _result(track: OnDevice) -> BenchmarkResult:
     return track.notes.result
 
 
-def _conditions(session: Session, cancel: Cancel) -> Conditions:
+def _conditions(session: Session, cancel: Cancel) -> DeviceConditions:
     health = read_health(session, cancel)
     readings = [*(sensor["celsius"] for sensor in health["temperatures"]), *(gpu["celsius"] for gpu in health["gpus"])]
-    return Conditions(
+    return DeviceConditions(
         celsius=max((reading for reading in readings if reading is not None), default=None),
         throttled=health["throttled"],
         load=health["load"][0] if health["load"] else None,

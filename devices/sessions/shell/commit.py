@@ -16,7 +16,7 @@ from devices.sessions.shell.staging import ShellStaging
 from transfer.base.errors import Cancelled
 from transfer.portable.commit import FEW_SYNCS
 from transfer.portable.listing import Entry
-from transfer.portable.planner import CommitPlan
+from transfer.portable.plan import CommitPlan
 from transfer.portable.steps import Action, Change, Step, after_undoing
 
 _LAST_TIME = 253402300799  # the end of the year 9999

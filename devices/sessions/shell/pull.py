@@ -14,7 +14,7 @@ from transfer.portable.delivery import Delivery, Need
 from transfer.portable.index import ContentIndex
 from transfer.portable.listing import FILE, FOLDER, Entry, check_listing, total_size
 from transfer.portable.survey import Destination
-from transfer.portable.tree import Selection, TreeReader, made_up_size, source_changed
+from transfer.portable.tree import SourceChoice, TreeReader, made_up_size, source_changed
 
 _EMPTY = hashlib.sha256().hexdigest()
 _NOTHING = memoryview(b"")
@@ -34,7 +34,7 @@ class Pull:
     def run(
         self, destination: Destination, name: str, index: ContentIndex, meter: Meter
     ) -> tuple[list[Entry], TransferSummary]:
-        entries = self._listing(Selection(destination.exclude, destination.copy_links, destination.delete))
+        entries = self._listing(SourceChoice(destination.exclude, destination.copy_links, destination.delete))
         meter.total = size = total_size(entries)
         delivery = Delivery(
             destination, name, entries, index, self._cancel, lambda done: setattr(meter, "done", done), meter.say
@@ -51,7 +51,7 @@ class Pull:
         summary["warnings"] += self._warnings
         return delivery.entries, {**summary, "bytes_new": new_bytes, "bytes_reused": size - new_bytes}
 
-    def _listing(self, selection: Selection) -> list[Entry]:
+    def _listing(self, selection: SourceChoice) -> list[Entry]:
         if self._files.status(self._root, follow=True).kind == FOLDER:
             self._root = self._files.nearest_folder(self._root)[0]
         elif re.match(r"/(proc|sys)/", self._root):

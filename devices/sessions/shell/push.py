@@ -15,18 +15,13 @@ from devices.sessions.shell.staging import ShellStaging
 from transfer.base.errors import Conflict, HaulError, TooLarge
 from transfer.base.units import KIB, MIB
 from transfer.portable.catalog import Catalog
+from transfer.portable.difference import changed_since, destination_changed
 from transfer.portable.disk import read_blocks
 from transfer.portable.filesystem import below
 from transfer.portable.listing import FILE, LINK, MODE_BITS, total_size
 from transfer.portable.names import doubtful_names
-from transfer.portable.planner import (
-    CommitPlan,
-    StagingFacts,
-    changed_since,
-    destination_changed,
-    plan_commit,
-    staged_name,
-)
+from transfer.portable.plan import CommitPlan, StagingFacts, staged_name
+from transfer.portable.planner import plan_commit
 from transfer.portable.steps import Action, refusal_warnings
 from transfer.portable.survey import Destination, Survey, Surveyor
 from transfer.portable.turns import commit_turn

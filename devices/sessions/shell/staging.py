@@ -11,9 +11,10 @@ from devices.sessions.shell.files import ShellFileSystem
 from devices.sessions.shell.shell import library
 from transfer.base.cancel import Cancel
 from transfer.base.errors import HaulError
+from transfer.portable.difference import closed_folder_error
 from transfer.portable.filesystem import Room, mount_points
 from transfer.portable.names import refused_name_error, twins_error
-from transfer.portable.planner import StagingFacts, closed_folder_error, out_of_inodes, staged_name, staging_path
+from transfer.portable.plan import StagingFacts, out_of_inodes, staged_name, staging_path
 from transfer.portable.staging import MIN_STALL_SECONDS, WAITING, busy_error
 
 # A shell that waits for its next command gives no sign of life, so unless it is stopped it gets this much longer.
