@@ -10,10 +10,11 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from daemon.access.callers import OWNER, Caller
+from daemon.access.callers import OWNER, Caller, Tenant, role_covering
+from daemon.access.members.directory import Members
 from transfer.base.errors import Conflict, TooLarge, Unauthenticated
 from transfer.store.database import Database
-from transfer.store.records import find_by_prefix, new_id, storable, timestamp
+from transfer.store.records import DEFAULT_ORGANIZATION, find_by_prefix, new_id, storable, timestamp
 
 MAX_ACTIVE = 1000
 Kind = Literal["key", "session"]
@@ -41,6 +42,7 @@ class Key:
     expires_at: str | None
     revoked_at: str | None = None
     last_used_at: str | None = None
+    organization_id: str = DEFAULT_ORGANIZATION
 
     @classmethod
     def from_row(cls, row: sqlite3.Row) -> "Key":
@@ -65,8 +67,9 @@ def _digest(secret: str) -> str:
 class ApiKeys:
     """The table of keys and session tokens, and the requests that are under way with each."""
 
-    def __init__(self, db: Database) -> None:
+    def __init__(self, db: Database, members: Members) -> None:
         self._db = db
+        self._members = members
         self._hang_ups: dict[Callable[[], None], str] = {}  # of the requests under way, with their callers' ids
 
     def all(self) -> list[Key]:
@@ -134,4 +137,5 @@ class ApiKeys:
         if (key.last_used_at or "") < timestamp(time.time() - _USE_NOTED_EVERY):
             with suppress(sqlite3.Error):  # a full disk must not lock everyone out
                 self._db.update("keys", key.id, last_used_at=timestamp())
-        return key.caller
+        tenant = Tenant(self._members.organizations.find(key.organization_id), role_covering(key.capabilities))
+        return replace(key.caller, tenants=(tenant,))

@@ -17,8 +17,12 @@ from daemon.access.scopes.enrollments import EnrollmentScope
 from daemon.access.scopes.files import FileScope
 from daemon.access.scopes.jobs import JobScope
 from daemon.access.scopes.keys import KeyScope
+from daemon.access.scopes.members import MemberScope
 from daemon.access.scopes.models import ModelScope
+from daemon.access.scopes.oauth import OAuthScope
+from daemon.access.scopes.reservations import ReservationScope
 from daemon.access.scopes.service import ServiceScope
+from daemon.access.scopes.sign_in import SignInScope
 from daemon.access.scopes.uploads import UploadScope
 from daemon.service.state import Daemon
 from transfer.base.errors import HaulError
@@ -57,6 +61,10 @@ class Call:
         self.files = FileScope(daemon, rights)
         self.jobs = JobScope(daemon, rights, self.devices)
         self.keys = KeyScope(daemon, rights)
+        self.members = MemberScope(daemon, rights)
+        self.oauth = OAuthScope(daemon, rights)
+        self.reservations = ReservationScope(daemon, rights)
+        self.sign_in = SignInScope(daemon, rights)
         self.service = ServiceScope(daemon, rights)
         self.uploads = UploadScope(daemon, rights)
         self.benchmarks = BenchmarkScope(daemon, rights, self.devices, self.jobs)
@@ -67,9 +75,14 @@ class Call:
         assert self.http, "only operations in JSON form are dispatched without a request"
         return self.http
 
-    def as_tool_call(self) -> "Call":
-        """A new call by the same caller, for the tool that this MCP request names."""
-        return Call(self._daemon, self.caller, None, self.peer)
+    def as_tool_call(self, organization: str | None = None) -> "Call":
+        """A new call by the same caller, for a tool of this MCP request, in the organization that it names."""
+        caller = self.caller if organization is None else self.caller.acting_in(organization)
+        return Call(self._daemon, caller, None, self.peer)
+
+    def as_caller(self, caller: Caller) -> "Call":
+        """A new call on the same request, for a public operation that has found out for itself who is calling."""
+        return Call(self._daemon, caller, self.http, self.peer)
 
     def require(self, capability: Capability) -> None:
         """Refuses a caller who lacks it. A job that this call starts then shows only to keys that have it too."""
@@ -91,7 +104,7 @@ class Call:
             outcome = error.code
             raise
         finally:
-            if not (outcome == "ok" and read_only and self.http and self.caller is OWNER):
+            if not (outcome == "ok" and read_only and self.http and self.caller.id == OWNER.id):
                 self.audit.record(operation, self._target(arguments), outcome)
 
     def _target(self, arguments: Mapping[str, object]) -> str:

@@ -10,9 +10,9 @@ import aiofiles.os
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from daemon.access.callers import ANONYMOUS, OWNER
+from daemon.access.callers import ANONYMOUS, OWNER, in_every_organization
 from daemon.api.call import SOCKET, Call
-from daemon.client.headers import SSH_AGENT_HEADER
+from daemon.client.headers import ORGANIZATION_HEADER, SSH_AGENT_HEADER
 from daemon.service.state import Daemon
 from transfer.base.errors import Denied, HaulError, Unauthenticated
 
@@ -67,7 +67,7 @@ class Gate:
         if public:
             caller = ANONYMOUS
         elif secret is not None:
-            caller = self._daemon.keys.authenticate(secret)
+            caller = self._daemon.oauth.authenticate(secret, request.path) or self._daemon.keys.authenticate(secret)
             self._trust(request)
         elif peer == SOCKET:
             caller = OWNER
@@ -76,7 +76,20 @@ class Gate:
             raise Unauthenticated(_NO_CREDENTIAL, "the network door takes an API key or a session token", hint)
         if caller.is_owner and has_agent:
             self._daemon.pool.connector.agent_socket = agent_socket
+        if caller.is_owner:
+            caller = in_every_organization(caller, self._daemon.organizations.all())
+        try:
+            if not public:
+                caller = caller.acting_in(request.headers.get(ORGANIZATION_HEADER) or None)
+        except HaulError as error:
+            Call(self._daemon, caller.acting_in(None), request, peer).audit.record("sign_in", "", error.code)
+            raise
         return Call(self._daemon, caller, request, peer)
+
+    async def add_challenge(self, request: web.Request, response: web.StreamResponse) -> None:
+        """A 401 tells a client where to sign in."""
+        if response.status == 401 and "WWW-Authenticate" not in response.headers:
+            response.headers["WWW-Authenticate"] = self._daemon.oauth.challenge(request)
 
     async def note_upgrade(self, request: web.Request, response: web.StreamResponse) -> None:
         """An agent's route checks a credential of its own, and only then grants the WebSocket."""

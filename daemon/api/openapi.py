@@ -81,7 +81,7 @@ def _describe(operation: Operation, replies: dict[Any, Schema]) -> Schema:
         else responses,
         "x-haul": {
             "capability": operation.capability,
-            "owner_only": operation.owner_only,
+            "owner_only": operation.is_administration,
             "not_a_tool": operation.not_a_tool,
             "form": operation.form,
             "toolsets": list(operation.toolsets),

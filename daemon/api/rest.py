@@ -29,7 +29,7 @@ STATUSES: dict[type[HaulError], int] = {
     errors.Unreachable: 424,
     errors.Interrupted: 424,
 }
-_HEADERS = {401: {"WWW-Authenticate": 'Bearer realm="haul"'}, 429: {"Retry-After": str(FAILURE_SECONDS)}}
+_HEADERS = {429: {"Retry-After": str(FAILURE_SECONDS)}}
 
 
 def error_response(error: HaulError, status: int | None = None) -> web.Response:
@@ -92,7 +92,7 @@ async def _add_version(request: web.Request, response: web.StreamResponse) -> No
 def build_app(daemon: Daemon, operations: Sequence[Operation]) -> web.Application:
     gate = Gate(daemon)
     app = web.Application(middlewares=[_errors_as_json, gate.guard], client_max_size=MAX_BODY)
-    app.on_response_prepare.extend([_add_version, gate.note_upgrade])
+    app.on_response_prepare.extend([_add_version, gate.note_upgrade, gate.add_challenge])
     for operation in operations:
         path = re.sub(r"\{(\w+)\}", r"{\1:[^/]+}", operation.path)  # a name may hold braces
         app.router.add_route(operation.method, path, _route(gate, operation))

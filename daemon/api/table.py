@@ -46,7 +46,9 @@ class Operation:
     public: bool = False  # takes no key: it holds nothing secret, or checks a credential of its own
     audited: bool = True  # false where it only carries or describes other calls
     former_path: str = ""  # still answers, as a route and as a tool, but is listed nowhere
-    listed: bool = True
+    listed: bool = True  # false for a page or protocol endpoint that no description or tool list shows
+    admin: bool = False  # for an organization's admins as well as the owner, and for nobody else
+    in_organization: bool = True  # false where a caller who has named no organization is served too
 
     @property
     def name(self) -> str:
@@ -57,8 +59,13 @@ class Operation:
         return replace(self, path=self.former_path, former_path="", listed=False) if self.former_path else None
 
     @property
-    def owner_only(self) -> bool:
+    def is_administration(self) -> bool:
+        """Such an operation is never a tool."""
         return self.path.startswith("/api/admin/")
+
+    @property
+    def owner_only(self) -> bool:
+        return self.is_administration and not self.admin
 
     @property
     def path_parameters(self) -> list[str]:
@@ -100,6 +107,10 @@ class Operation:
     def authorize(self, call: Call) -> None:
         if self.owner_only:
             call.caller.require_owner(f"{self.method} {self.path}")
+        if self.in_organization and not self.public:
+            call.caller.require_organization()
+        if self.admin:
+            call.caller.require_admin(f"{self.method} {self.path}")
         if self.capability:
             call.require(self.capability)
 
@@ -147,6 +158,9 @@ def operation(
     public: bool = False,
     audited: bool = True,
     former_path: str = "",
+    listed: bool = True,
+    admin: bool = False,
+    in_organization: bool = True,
 ) -> Callable[[Handler], Handler]:
     """Add the decorated function to the table. Its docstring is what a model reads."""
 
@@ -164,6 +178,9 @@ def operation(
             public,
             audited,
             former_path,
+            listed,
+            admin,
+            in_organization,
         )
         TABLE.extend(filter(None, (declared, declared.former)))
         return handler

@@ -25,6 +25,7 @@ settings = GlobalFlags()
 # For each global flag but --json, the name of its value and its help.
 _CONNECTION_FLAGS = {
     "--profile": ("NAME", "Use what `haul login` saved under this name. Or HAUL_PROFILE."),
+    "--org": ("SLUG", "Act in this organization. Or HAUL_ORG."),
     "--api-key": ("KEY", "Act as this key. HAUL_API_KEY keeps it out of the process list."),
     "--token": ("TOKEN", "Act as the owner, with a token from `haul token`. Or HAUL_TOKEN."),
     "--base-url": ("URL", "Use the daemon at this URL, not the local one. Or HAUL_BASE_URL."),

@@ -32,6 +32,8 @@ COMMANDS = {
     "login": "setup.login:login",
     "logout": "setup.login:logout",
     "mcp": "setup.mcp:mcp",
+    "members": "members:members",
+    "orgs": "organizations:orgs",
     "service": "setup.service:service",
     "token": "keys:token",
     "tools": "tools:tools",

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlencode, urlsplit
 
 from daemon import __version__
-from daemon.client.headers import SSH_AGENT_HEADER, VERSION_HEADER
+from daemon.client.headers import ORGANIZATION_HEADER, SSH_AGENT_HEADER, VERSION_HEADER
 from daemon.client.profiles import Endpoint
 from daemon.config.home import Home
 from transfer.base.errors import HaulError, Unreachable, attempting
@@ -212,6 +212,8 @@ class Client:
     def _headers(self) -> dict[str, str]:
         credential, agent = self.endpoint.credential, os.environ.get("SSH_AUTH_SOCK", "")
         headers = {"Authorization": f"Bearer {credential}"} if credential else {}
+        if self.endpoint.org:
+            headers[ORGANIZATION_HEADER] = self.endpoint.org
         if self.is_local and agent and agent.isascii() and agent.isprintable():
             headers[SSH_AGENT_HEADER] = agent
         return headers

@@ -26,10 +26,17 @@ def _clean_profile_name(text: str) -> str:
     return text.strip()
 
 
+def _clean_organization(text: str) -> str:
+    if not re.fullmatch(r"[a-z0-9][a-z0-9-]{0,62}", text.strip().lower()):
+        raise ValueError("an organization's slug is up to 63 letters, digits and `-`")
+    return text.strip().lower()
+
+
 # For each setting, the function that tidies its value or raises ValueError. A setting can come from a flag, from a
 # HAUL_ variable or, except for `profile` itself, from a profile.
 CLEANERS = {
     "profile": _clean_profile_name,
+    "org": _clean_organization,
     "base_url": clean_base_url,
     "api_key": _clean_secret,
     "token": _clean_secret,
@@ -41,6 +48,7 @@ class ConnectionSettings(TypedDict, total=False):
     """What the flags, the environment or a profile say about which daemon to use, and as whom."""
 
     profile: str
+    org: str
     base_url: str
     api_key: str
     token: str
@@ -68,6 +76,7 @@ class Endpoint(NamedTuple):
     token: str | None = None
     tls_fingerprint: str | None = None
     insecure_tls: bool = False
+    org: str | None = None  # the organization's slug or id; None leaves the choice to the daemon
 
     @property
     def credential(self) -> str | None:
@@ -125,7 +134,7 @@ def _from_environment() -> ConnectionSettings:
 
 
 def _layered(upper: ConnectionSettings, lower: ConnectionSettings) -> ConnectionSettings:
-    """`upper` wins. If it has a key or a token, neither the key nor the token of `lower` is used."""
+    """`upper` wins. If it has a key or a token, the credential of `lower` is not used."""
     lower = lower.copy()
     if "api_key" in upper or "token" in upper:
         lower.pop("api_key", None)
@@ -148,6 +157,7 @@ def as_endpoint(settings: ConnectionSettings) -> Endpoint:
         settings.get("token"),
         settings.get("tls_fingerprint"),
         settings.get("insecure_tls", False),
+        settings.get("org"),
     )
 
 
@@ -157,4 +167,6 @@ def resolve(home: Home, flags: ConnectionSettings) -> Endpoint:
     saved: ConnectionSettings = profile.load() if "profile" in given or profile.exists else {}
     if given.get("base_url", saved.get("base_url")) != saved.get("base_url"):
         saved = {}  # a saved credential goes only to its own daemon
+    if "api_key" in given or "token" in given:
+        saved.pop("org", None)  # it was saved for another credential
     return as_endpoint(_layered(given, saved))

@@ -7,6 +7,14 @@ from __future__ import annotations
 from typing import Any, Literal, TypedDict
 
 
+class AccessibleTenant(TypedDict):
+    """`AccessibleTenant` in the API description."""
+
+    slug: str
+    id: str
+    role: Literal['viewer', 'worker', 'admin']
+
+
 ApiDescription = dict[str, Any]
 
 
@@ -288,6 +296,8 @@ class Identity(TypedDict):
     devices: str | None
     local_roots: list[str] | None
     expires_at: str | None
+    organization: str | None
+    accessible_tenants: list[AccessibleTenant]
 
 
 class Install(TypedDict):

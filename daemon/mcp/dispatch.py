@@ -11,7 +11,7 @@ from daemon.client.description import Tool, all_operations, find_tool
 from daemon.client.tool_call import Outcome
 from daemon.client.toolsets import DEFAULT_TOOLSET, FULL, endpoint_of, holds
 from daemon.jobs.job import Job
-from daemon.mcp.serving import Report
+from daemon.mcp.serving import ORGANIZATION_ARGUMENT, Report
 from transfer.base.errors import HaulError, Invalid
 from transfer.base.units import format_size
 
@@ -21,7 +21,7 @@ _under_way: set["asyncio.Task[Outcome]"] = set()  # the loop holds its tasks onl
 
 def _admitted_tool(call: Call, toolset: str, name: str) -> Tool:
     known = all_operations().get(name)
-    if known and known.owner_only:
+    if known and known.owner_only and not call.caller.is_admin:
         call.caller.require_owner(f"{known.method} {known.path}")
     tool = find_tool(name)
     if not holds(toolset, tool):
@@ -32,12 +32,27 @@ def _admitted_tool(call: Call, toolset: str, name: str) -> Tool:
     return tool
 
 
+def _in_named_organization(call: Call, arguments: dict[str, Any]) -> tuple[Call, dict[str, Any]]:
+    """The tool's own call, and the arguments that are left for its operation."""
+    if not call.caller.must_name_organization:
+        return call.as_tool_call(), arguments
+    others = dict(arguments)
+    named = others.pop(ORGANIZATION_ARGUMENT, None)
+    if not isinstance(named, str | None):
+        raise Invalid("invalid_arguments", f"{ORGANIZATION_ARGUMENT} must be text", "get_whoami lists the slugs.")
+    return call.as_tool_call(named or None), others
+
+
+def _audit_refusal(call: Call, name: str, error: HaulError) -> None:
+    call.audit.record(name if name in all_operations() else "unknown", "", error.code)
+
+
 async def _run(call: Call, toolset: str, name: str, arguments: dict[str, Any]) -> Outcome:
     try:
         tool = _admitted_tool(call, toolset, name)
         require_shallow(arguments)
     except HaulError as error:
-        call.audit.record(name if name in all_operations() else "unknown", "", error.code)
+        _audit_refusal(call, name, error)
         return Outcome.failure(error)
     operation = next(operation for operation in TABLE if (operation.method, operation.path) == (tool.method, tool.path))
     try:
@@ -59,7 +74,12 @@ async def _report(job: Job, report: Report, before: int) -> int:
 
 
 async def call_tool(call: Call, toolset: str, name: str, arguments: dict[str, Any], report: Report) -> Outcome:
-    """As over REST, an operation runs to its end even if the caller leaves."""
+    """`call` is the MCP request's. As over REST, an operation runs to its end even if the caller leaves."""
+    try:
+        call, arguments = _in_named_organization(call, arguments)
+    except HaulError as error:
+        _audit_refusal(call.as_tool_call(), name, error)
+        return Outcome.failure(error)
     running = asyncio.create_task(_run(call, toolset, name, arguments))
     _under_way.add(running)
     running.add_done_callback(_under_way.discard)

@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import BaseModel, Field, RootModel
 
 from daemon import __version__
+from daemon.access.callers import Role
 from daemon.api.call import Call
 from daemon.api.fields import BOTH_TOOLSETS
 from daemon.api.openapi import describe_api
@@ -37,6 +38,14 @@ class Status(BaseModel):
     store_bytes: int | None = Field(description="Counted only under a quota.")
 
 
+class AccessibleTenant(BaseModel):
+    """An organization in which the caller may act."""
+
+    slug: str
+    id: str
+    role: Role
+
+
 class Identity(BaseModel):
     """The caller, and what they may do."""
 
@@ -47,6 +56,8 @@ class Identity(BaseModel):
     devices: str | None = Field(description="The selector that limits it; null for all devices.")
     local_roots: list[str] | None = Field(description="The workstation folders that it may use; null for all.")
     expires_at: str | None
+    organization: str | None = Field(description="The slug of the one that this call acted in.")
+    accessible_tenants: list[AccessibleTenant]
 
 
 @cache
@@ -67,12 +78,20 @@ async def describe(call: Call) -> ApiDescription:
     return ApiDescription({"openapi": whole.root["openapi"], "info": whole.root["info"], "paths": paths})
 
 
-@operation("GET", "/api/whoami", None, toolsets=BOTH_TOOLSETS)
+@operation("GET", "/api/whoami", None, toolsets=BOTH_TOOLSETS, in_organization=False)
 async def whoami(call: Call) -> Identity:
-    """Show your capabilities, and the devices and workstation folders that you may use. Call it after a refusal."""
+    """Show your organizations, capabilities, devices and workstation folders. Call it after a refusal."""
     caller = call.caller
     roots = await call.files.allowed_folders()
-    return Identity(**{**vars(caller), "capabilities": sorted(caller.capabilities)}, local_roots=roots)
+    return Identity(
+        **{**vars(caller), "capabilities": sorted(caller.capabilities)},
+        local_roots=roots,
+        organization=caller.organization.slug if caller.organization else None,
+        accessible_tenants=[
+            AccessibleTenant(slug=tenant.organization.slug, id=tenant.organization.id, role=tenant.role)
+            for tenant in caller.tenants
+        ],
+    )
 
 
 @operation("GET", "/api/admin/status", None)

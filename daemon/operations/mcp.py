@@ -32,7 +32,9 @@ class Toolset(BaseModel):
     tools: list[str] = Field(description="Those that the caller's key allows.")
 
 
-@operation("POST", "/api/mcp/{toolset}", None, form="protocol", instead="an MCP client", audited=False)
+@operation(
+    "POST", "/api/mcp/{toolset}", None, form="protocol", instead="an MCP client", audited=False, in_organization=False
+)
 async def serve_toolset(
     call: Call, toolset: Annotated[Name, Field(description="GET /api/mcp/toolsets lists them.")]
 ) -> web.StreamResponse:
@@ -45,7 +47,7 @@ async def serve_toolset(
     return await answer(call, toolset)
 
 
-@operation("POST", "/api/mcp", None, form="protocol", instead="an MCP client", audited=False)
+@operation("POST", "/api/mcp", None, form="protocol", instead="an MCP client", audited=False, in_organization=False)
 async def serve_all(call: Call) -> web.StreamResponse:
     """Stateless Streamable HTTP MCP, with every tool."""
     return await serve_toolset(call, FULL)

@@ -7,6 +7,10 @@ from pathlib import Path
 
 from daemon.access.audit import Audit
 from daemon.access.keys import ApiKeys
+from daemon.access.members.directory import Members
+from daemon.access.oauth.server import OAuthServer
+from daemon.access.organizations import Organizations
+from daemon.access.reservations import Reservations
 from daemon.access.roots import FileRoots
 from daemon.api.connections import Connections
 from daemon.api.door import Door
@@ -47,7 +51,11 @@ class Daemon:
         self.db = Database(folder / "haul.db", MIGRATIONS)
         self.door = Door(config, home)
         self.connections = Connections()
-        self.keys = ApiKeys(self.db)
+        self.organizations = Organizations(self.db)
+        self.members = Members(self.db, self.organizations, config)
+        self.keys = ApiKeys(self.db, self.members)
+        self.oauth = OAuthServer(self.db, self.members, self.organizations, config, self.door)
+        self.reservations = Reservations(self.db)
         self.audit = Audit(self.db)
         self.store = Store(folder, config.store.quota)
         self.artifacts = Artifacts(self.db, self.store)

@@ -11,6 +11,8 @@ from transfer.store.database import Database
 # Of a thing that also has a name. A shorter word is far more likely a mistyped name than the start of an id.
 SHORTEST_PREFIX = 4
 _MAX_LISTED = 10
+# The id and the slug of the organization that is always there.
+DEFAULT_ORGANIZATION = "default"
 
 
 def new_id() -> str:

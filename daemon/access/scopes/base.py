@@ -37,3 +37,8 @@ class Scope:
         self._daemon = daemon
         self._rights = rights
         self._caller = rights.caller
+
+    @property
+    def _organization_id(self) -> str:
+        """Of the organization that the call acts in. A call that acts in none is refused."""
+        return self._caller.require_organization().id

@@ -1,0 +1,1 @@
+"""The people who use a daemon besides its owner, and how they sign in."""
