@@ -25,6 +25,7 @@ class Event(NamedTuple):
     operation: str
     target: str
     outcome: str
+    organization_id: str | None  # None if it concerns the whole daemon
 
 
 class RecordedEvent(NamedTuple):
@@ -58,10 +59,14 @@ class Audit:
         except sqlite3.Error as error:  # on a full disk, the owner must still be able to delete things
             log.warning("cannot add to the audit trail (%s): %r", error, event)
 
-    def newest_first(self, before: int, limit: int, who: str | None, failed_only: bool) -> list[RecordedEvent]:
+    def newest_first(
+        self, organization_id: str, daemon_wide: bool, before: int, limit: int, who: str | None, failed_only: bool
+    ) -> list[RecordedEvent]:
+        """One organization's entries and, with `daemon_wide`, those that belong to none."""
         query = """SELECT * FROM audit WHERE position < ? AND (? OR ? IN (who, who_id)) AND (? OR outcome != 'ok')
-            ORDER BY position DESC LIMIT ?"""
-        rows = self._db.rows(query, before or 1 << 62, not who, storable(who or ""), not failed_only, limit)
+            AND (organization_id = ? OR (? AND organization_id IS NULL)) ORDER BY position DESC LIMIT ?"""
+        filters = (not who, storable(who or ""), not failed_only, organization_id, daemon_wide)
+        rows = self._db.rows(query, before or 1 << 62, *filters, limit)
         return [
             RecordedEvent(row["position"], row["at"], Event(*(row[name] for name in Event._fields)), row["count"])
             for row in rows

@@ -85,6 +85,10 @@ class Caller:
         """A key that the owner made is no admin, whatever its template."""
         return self.is_owner or (self.user_id is not None and self.role == "admin")
 
+    def may_borrow(self, grant: Grant) -> bool:
+        """Only members need a grant. What the owner's own keys may use is set by their capabilities and config.toml."""
+        return self.user_id is None or grant in self.grants
+
     def acting_in(self, reference: str | None) -> "Caller":
         """The caller in the organization with this slug or id. Given none, in the one that goes without saying."""
         if reference is None and self.must_name_organization:

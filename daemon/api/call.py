@@ -29,7 +29,7 @@ from transfer.base.errors import HaulError
 
 SOCKET = "socket"
 # The arguments that say what a call is about. No other is audited: it might be a secret or a file's content.
-_TARGET_ARGUMENTS = ("id", "name", "devices", "path", "local_path")
+_TARGET_ARGUMENTS = ("id", "name", "slug", "devices", "path", "local_path")
 _FLAG = TypeAdapter(bool)
 
 
@@ -93,7 +93,9 @@ class Call:
         self._rights.use_owners_rights()
 
     @contextmanager
-    def audited(self, operation: str, arguments: Mapping[str, object], read_only: bool = False) -> Iterator[None]:
+    def audited(
+        self, operation: str, arguments: Mapping[str, object], read_only: bool = False, daemon_wide: bool = False
+    ) -> Iterator[None]:
         """Records the call once it has ended, unless it is the owner merely looking, from the workstation."""
         outcome = "abandoned"
         try:
@@ -105,7 +107,7 @@ class Call:
             raise
         finally:
             if not (outcome == "ok" and read_only and self.http and self.caller.id == OWNER.id):
-                self.audit.record(operation, self._target(arguments), outcome)
+                self.audit.record(operation, self._target(arguments), outcome, daemon_wide)
 
     def _target(self, arguments: Mapping[str, object]) -> str:
         body, job = arguments.get("body"), self.jobs.started

@@ -74,5 +74,6 @@ def plan_fetch(
         by_owner=call.caller.is_owner,
         environment={key: value for key, value in given.items() if key not in secrets},
         has_secrets=bool(source.has_secrets or options.headers or secrets),
+        without_credentials=not call.caller.may_borrow("credentials"),
     )
     return parameters, FetchSecrets(url=url, headers=options.headers, environment=secrets)

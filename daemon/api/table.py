@@ -116,7 +116,8 @@ class Operation:
 
     async def invoke(self, call: Call, arguments: dict[str, Any]) -> dict[str, Any] | web.StreamResponse:
         """Authorizes, validates, runs and audits a call, for REST and MCP alike. Raises only HaulError."""
-        with call.audited(self.name, arguments, self.read_only) if self.audited else nullcontext():
+        daemon_wide = self.owner_only and not self.in_organization
+        with call.audited(self.name, arguments, self.read_only, daemon_wide) if self.audited else nullcontext():
             self.authorize(call)
             if self.form != "json" and not call.http:
                 raise Invalid("not_a_tool", f"{self.name} cannot be called with JSON", self.not_a_tool)

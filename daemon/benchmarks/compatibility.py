@@ -11,7 +11,7 @@ from daemon.benchmarks.definitions import Definitions
 from daemon.benchmarks.engines import common_arch
 from daemon.benchmarks.plan import DEVICE_FOLDER, BenchmarkFiles, BenchmarkPlan, Engine
 from daemon.benchmarks.scripts import run_script
-from daemon.service.state import Daemon
+from daemon.service.holdings import Holdings
 from devices.sessions.probe import read_health
 from devices.sessions.results import Facts, Health
 from devices.sessions.session import Meter, Session
@@ -57,7 +57,7 @@ def check_format(definitions: Definitions, plan: BenchmarkPlan) -> Check:
 class Inspection:
     """The compatibility checks of one benchmark on one device."""
 
-    daemon: Daemon
+    holdings: Holdings
     files: BenchmarkFiles
     session: Session
     facts: Facts
@@ -67,7 +67,7 @@ class Inspection:
     def run(self) -> list[Check]:
         health = read_health(self.session, self.cancel)
         return [
-            check_format(self.daemon.definitions, self.files.plan),
+            check_format(self.holdings.definitions, self.files.plan),
             self._architecture(),
             self._engine(),
             self._memory(health),
@@ -130,7 +130,7 @@ class Inspection:
         needed = extra + sum(item.size for item in items)
         free = health["disks"][0]["free_bytes"] if health["disks"] else 0
         if needed > free:  # some of it may be there already
-            trials = [item.push(self.daemon, self.session, self.facts, Meter(), self.cancel, True) for item in items]
+            trials = [item.push(self.holdings, self.session, self.facts, Meter(), self.cancel, True) for item in items]
             if trials[0]["space_free"] is None:
                 return Check(name="disk", ok=True, reason="its file system states no size")
             needed, free = extra + sum(trial["space_needed"] for trial in trials), trials[0]["space_free"]

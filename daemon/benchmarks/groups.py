@@ -49,18 +49,26 @@ class GroupRecord(NamedTuple):
 
 
 class BenchmarkGroups:
-    """The table of groups."""
+    """One organization's groups."""
 
-    def __init__(self, db: Database) -> None:
+    def __init__(self, db: Database, organization_id: str) -> None:
         self._db = db
+        self._organization_id = organization_id
 
     def fingerprint_of(self, id: str) -> str | None:
         """The digest of the request that made the group; None if there is no such group."""
-        fingerprint: str | None = self._db.value("SELECT fingerprint FROM benchmark_groups WHERE id = ?", id)
+        query = "SELECT fingerprint FROM benchmark_groups WHERE id = ? AND organization_id = ?"
+        fingerprint: str | None = self._db.value(query, id, self._organization_id)
         return fingerprint
 
     def add(self, id: str, fingerprint: str, job_ids: list[str]) -> None:
-        self._db.insert("benchmark_groups", id=id, fingerprint=fingerprint, jobs=json.dumps(job_ids))
+        self._db.insert(
+            "benchmark_groups",
+            id=id,
+            fingerprint=fingerprint,
+            jobs=json.dumps(job_ids),
+            organization_id=self._organization_id,
+        )
 
     def delete(self, id: str) -> None:
         self._db.run("DELETE FROM benchmark_groups WHERE id = ?", id)
@@ -68,12 +76,15 @@ class BenchmarkGroups:
     def find(self, reference: str) -> GroupRecord | None:
         """By id, or the start of one."""
         with suppress(NotFound):
-            return GroupRecord.from_row(find_by_prefix(self._db, "benchmark_groups", reference, hint=""))
+            row = find_by_prefix(self._db, "benchmark_groups", reference, "", self._organization_id)
+            return GroupRecord.from_row(row)
         return None
 
     def newest_first(self, before: int) -> Iterator[GroupRecord]:
         position = before or 1 << 62
-        query = "SELECT * FROM benchmark_groups WHERE position < ? ORDER BY position DESC LIMIT 1"
-        while row := self._db.row(query, position):
+        query = (
+            "SELECT * FROM benchmark_groups WHERE position < ? AND organization_id = ? ORDER BY position DESC LIMIT 1"
+        )
+        while row := self._db.row(query, position, self._organization_id):
             position = row["position"]
             yield GroupRecord.from_row(row)

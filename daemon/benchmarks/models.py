@@ -64,11 +64,12 @@ def variant_name(name: str, variants: Sequence[Variant], chosen: Variant) -> str
 
 
 class Models:
-    """The table of registered models."""
+    """One organization's registered models."""
 
     def __init__(self, db: Database, artifacts: Artifacts) -> None:
         self._db = db
         self._artifacts = artifacts
+        self._organization_id = artifacts.organization_id
 
     def register(
         self,
@@ -111,20 +112,24 @@ class Models:
             query = "SELECT id FROM models WHERE name = ? AND artifact_id = ? AND file = ?"
             model.id = self._db.value(query, model.name, model.artifact_id, file) or model.id
             self._db.run("DELETE FROM models WHERE id = ?", model.id)
-            self._db.insert("models", **{**dict(model), "file": file, "variants": json.dumps(model.variants)})
+            columns = {**dict(model), "file": file, "variants": json.dumps(model.variants)}
+            self._db.insert("models", organization_id=self._organization_id, **columns)
         self._db.sync()
         return model
 
     def find(self, reference: str) -> Model:
         """By name, where the newest counts, or by id."""
-        query = "SELECT * FROM models WHERE ?1 IN (id, name) ORDER BY id = ?1 DESC, position DESC LIMIT 1"
-        row = self._db.row(query, storable(reference).strip())
+        query = (
+            "SELECT * FROM models WHERE ?1 IN (id, name) AND organization_id = ?2"
+            " ORDER BY id = ?1 DESC, position DESC LIMIT 1"
+        )
+        row = self._db.row(query, storable(reference).strip(), self._organization_id)
         hint = "`haul benchmarks models` (get_models) lists them. A path or hf:// URL (post_models) adds one."
-        return Model.from_row(row or find_by_prefix(self._db, "models", reference, hint))
+        return Model.from_row(row or find_by_prefix(self._db, "models", reference, hint, self._organization_id))
 
     def page(self, before: int, limit: int) -> tuple[list[Model], str | None]:
-        query = "SELECT * FROM models WHERE position < ? ORDER BY position DESC LIMIT ?"
-        rows = self._db.rows(query, before or 1 << 62, limit + 1)
+        query = "SELECT * FROM models WHERE position < ? AND organization_id = ? ORDER BY position DESC LIMIT ?"
+        rows = self._db.rows(query, before or 1 << 62, self._organization_id, limit + 1)
         return [Model.from_row(row) for row in rows[:limit]], str(rows[limit - 1]["position"]) if rows[limit:] else None
 
     def delete(self, model: Model) -> None:

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from daemon.benchmarks.definition import Definition, Value
 from daemon.benchmarks.engines import Build, common_arch, read_build
 from daemon.benchmarks.models import Model
-from daemon.service.state import Daemon
+from daemon.service.holdings import Holdings
 from devices.sessions.results import Facts, TransferSummary
 from devices.sessions.session import Meter, Session
 from transfer.base.cancel import Cancel
@@ -58,9 +58,9 @@ class StagedItem:
         return f"{self.path(facts)}/{self.inside}" if self.inside else self.path(facts)
 
     def push(
-        self, daemon: Daemon, session: Session, facts: Facts, meter: Meter, cancel: Cancel, dry_run: bool = False
+        self, holdings: Holdings, session: Session, facts: Facts, meter: Meter, cancel: Cancel, dry_run: bool = False
     ) -> TransferSummary:
-        with closing(ChunkingCatalog(self.tree, daemon.index, daemon.chunks, cancel)) as catalog:
+        with closing(ChunkingCatalog(self.tree, holdings.index, holdings.chunks, cancel)) as catalog:
             return session.push(catalog, Destination(self.path(facts), dry_run=dry_run), None, meter)
 
 
@@ -102,14 +102,14 @@ def device_path(facts: Facts, path: str) -> str:
 
 
 @contextmanager
-def opened_files(daemon: Daemon, plan: BenchmarkPlan) -> Iterator[BenchmarkFiles]:
+def opened_files(holdings: Holdings, plan: BenchmarkPlan) -> Iterator[BenchmarkFiles]:
     with ExitStack() as stack:
 
         def opened(id: str) -> tuple[Artifact, Tree]:
-            artifact = daemon.artifacts.find(id)
-            return artifact, stack.enter_context(daemon.artifacts.opened(artifact))
+            artifact = holdings.artifacts.find(id)
+            return artifact, stack.enter_context(holdings.artifacts.opened(artifact))
 
-        model = stack.enter_context(daemon.models.opened(plan.model))
+        model = stack.enter_context(holdings.models.opened(plan.model))
         common = [StagedItem("HAUL_MODEL", model, plan.model.file if model.entries[0].kind == FOLDER else "")]
         for key, id in plan.definition.artifacts.items():
             common.append(StagedItem(f"HAUL_ARTIFACT_{key.upper()}", opened(id)[1]))

@@ -1,4 +1,4 @@
-"""`[fetch]`: what API keys may fetch, and how long to wait for a server."""
+"""`[fetch]`: what members and API keys may fetch, and how long to wait for a server."""
 
 from typing import Annotated
 
@@ -34,11 +34,11 @@ class FetchSettings(Section):
     stall_seconds: float = Field(default=30, gt=0, le=3600)
     retry_seconds: float = Field(default=300, ge=0)
 
-    def policy(self, url: str, environment: Environment, by_owner: bool) -> Policy:
+    def policy(self, url: str, environment: Environment, by_owner: bool, without_credentials: bool = False) -> Policy:
         return Policy(
             environment,
             guard=None if by_owner else Guard(self.allow_hosts),
-            owners_credentials=by_owner or self._lends_credentials(url),
+            owners_credentials=by_owner or (not without_credentials and self._lends_credentials(url)),
             **self.model_dump(exclude={"allow_hosts", "allow_credentials"}),
         )
 

@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 from typing import TypeVar
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from daemon.jobs.kind import Unchecked
 from daemon.jobs.tracks import Track
@@ -27,6 +27,8 @@ class FetchParameters(BaseModel):
     by_owner: bool
     environment: dict[str, str]  # what the caller's environment changes of the daemon's
     has_secrets: bool
+    # True for a member to whom the owner has not lent them. Stored only if true, to keep retries' fingerprints.
+    without_credentials: bool = Field(default=False, exclude_if=lambda withheld: not withheld)
 
 
 class FetchSecrets(BaseModel):
@@ -62,10 +64,10 @@ def fetch_artifact(
     secrets: FetchSecrets | None,
     choose: Chooser | None = None,
 ) -> Artifact:
-    daemon, notes = track.daemon, track.notes
+    holdings, notes = track.holdings, track.notes
     if notes.fetched:
         with suppress(NotFound):
-            notes.artifact = artifact_facts(artifact := daemon.artifacts.find(notes.fetched))
+            notes.artifact = artifact_facts(artifact := holdings.artifacts.find(notes.fetched))
             return artifact
     if parameters.has_secrets and not secrets:
         raise Interrupted(
@@ -83,9 +85,10 @@ def fetch_artifact(
         secrets.url, secrets.headers, parameters.name, parameters.sha256, parameters.include, parameters.exclude, choose
     )
     environment = overlaid(relevant(os.environ), {**parameters.environment, **secrets.environment})
-    policy = daemon.config.fetch.policy(parameters.url, environment, parameters.by_owner)
-    fetch = Fetch(request, policy, daemon.store, daemon.db, track.meter, pin)
-    artifact = fetch.run(daemon.artifacts, track.cancel)
+    settings = track.daemon.config.fetch
+    policy = settings.policy(parameters.url, environment, parameters.by_owner, parameters.without_credentials)
+    fetch = Fetch(request, policy, holdings.store, holdings.fetches, track.meter, pin)
+    artifact = fetch.run(holdings.artifacts, track.cancel)
     notes.fetched, notes.artifact = artifact.id, artifact_facts(artifact)
     notes.fetch_warnings, notes.bytes_fetched = fetch.warnings, track.meter.wire_bytes
     track.save()

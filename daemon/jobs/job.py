@@ -14,7 +14,7 @@ from daemon.jobs.kind import KINDS, AnyKind, Parameters
 from devices.sessions.session import Meter
 from transfer.base.cancel import Cancel
 from transfer.base.errors import Cancelled, HaulError, Interrupted
-from transfer.store.records import new_id, storable, timestamp
+from transfer.store.records import DEFAULT_ORGANIZATION, new_id, storable, timestamp
 
 JobState = Literal["queued", "running", "succeeded", "failed", "cancelled", "interrupted"]
 QUEUED: JobState = "queued"
@@ -59,6 +59,7 @@ class Job:
     kind: str
     summary: str
     params: Stored
+    organization_id: str = DEFAULT_ORGANIZATION
     started_by: str = ""
     capabilities: list[str] = field(default_factory=list)  # what it took to start it
     devices: dict[str, str] = field(default_factory=dict)  # names by id

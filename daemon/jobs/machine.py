@@ -68,8 +68,8 @@ class Jobs:
             secrets = job.work.secrets.model_dump(exclude_unset=True) if job.work.secrets else {}
             request = json.dumps([job.kind, job.devices, job.params, secrets], sort_keys=True)
             job.fingerprint = hashlib.sha256(request.encode()).hexdigest()
-            if earlier_id := self.records.id_for_key(job.started_by, job.idempotency_key):
-                earlier = self.find(earlier_id)
+            if earlier_id := self.records.id_with_same_key(job):
+                earlier = self.find(job.organization_id, earlier_id)
                 if earlier.fingerprint != job.fingerprint:
                     message = f"the idempotency key was used for another request (job {earlier.id})"
                     raise Conflict("idempotency_key_reused", message, "Use a new key for a new request.")
@@ -81,12 +81,14 @@ class Jobs:
         self._launch(job)
         return job
 
-    def find(self, reference: str) -> Job:
-        return self._live.get(reference) or self._current(self.records.find(reference))
+    def find(self, organization_id: str, reference: str) -> Job:
+        if (live := self._live.get(reference)) and live.organization_id == organization_id:
+            return live
+        return self._current(self.records.find(organization_id, reference))
 
-    def newest_first(self, before: int | None = None) -> Iterator[tuple[int, Job]]:
+    def newest_first(self, organization_id: str, before: int | None = None) -> Iterator[tuple[int, Job]]:
         """Each job with its position, from which a later page can go on."""
-        return ((position, self._current(job)) for position, job in self.records.newest_first(before))
+        return ((position, self._current(job)) for position, job in self.records.newest_first(organization_id, before))
 
     def cancel(self, job: Job) -> None:
         job.cancel.set()

@@ -17,6 +17,7 @@ _PLAIN_COLUMNS = (
     "kind",
     "state",
     "summary",
+    "organization_id",
     "started_by",
     "idempotency_key",
     "fingerprint",
@@ -65,12 +66,14 @@ class JobRecords:
             if job.ended:
                 self._db.run("DELETE FROM job_tracks WHERE job_id = ?", job.id)
 
-    def find(self, reference: str) -> Job:
-        return _job(find_by_prefix(self._db, "jobs", reference, "`haul jobs list` (get_jobs) shows the jobs."))
+    def find(self, organization_id: str, reference: str) -> Job:
+        hint = "`haul jobs list` (get_jobs) shows the jobs."
+        return _job(find_by_prefix(self._db, "jobs", reference, hint, organization_id))
 
-    def id_for_key(self, started_by: str, idempotency_key: str) -> str | None:
-        query = "SELECT id FROM jobs WHERE started_by = ? AND idempotency_key = ?"
-        id: str | None = self._db.value(query, started_by, idempotency_key)
+    def id_with_same_key(self, job: Job) -> str | None:
+        """Of the job that its starter began with the same idempotency key, in the same organization."""
+        query = "SELECT id FROM jobs WHERE organization_id = ? AND started_by = ? AND idempotency_key = ?"
+        id: str | None = self._db.value(query, job.organization_id, job.started_by, job.idempotency_key)
         return id
 
     def unfinished(self) -> list[Job]:
@@ -79,14 +82,16 @@ class JobRecords:
             map(_job, self._db.rows("SELECT * FROM jobs WHERE state IN (?, ?) ORDER BY position", QUEUED, RUNNING))
         )
 
-    def newest_first(self, before: int | None) -> Iterator[tuple[int, Job]]:
+    def newest_first(self, organization_id: str, before: int | None) -> Iterator[tuple[int, Job]]:
         position = before or 1 << 62
-        while rows := self._db.rows("SELECT * FROM jobs WHERE position < ? ORDER BY position DESC LIMIT 100", position):
+        query = "SELECT * FROM jobs WHERE position < ? AND organization_id = ? ORDER BY position DESC LIMIT 100"
+        while rows := self._db.rows(query, position, organization_id):
             position = rows[-1]["position"]
             yield from ((row["position"], _job(row)) for row in rows)
 
-    def exists(self, id: str, kind: str) -> bool:
-        return bool(self._db.value("SELECT 1 FROM jobs WHERE id = ? AND kind = ?", storable(id), kind))
+    def exists(self, organization_id: str, id: str, kind: str) -> bool:
+        query = "SELECT 1 FROM jobs WHERE id = ? AND kind = ? AND organization_id = ?"
+        return bool(self._db.value(query, storable(id), kind, organization_id))
 
     def ended_before(self, moment: str) -> Iterator[dict[str, str]]:
         """The kinds by id of the jobs that had ended by then, oldest first, a few hundred at a time."""

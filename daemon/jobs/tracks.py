@@ -8,6 +8,7 @@ from typing import Generic
 from daemon.jobs.job import Job
 from daemon.jobs.kind import DeviceNotes, Notes
 from daemon.jobs.records import WORKSTATION, TrackRecord
+from daemon.service.holdings import Holdings
 from daemon.service.state import Daemon
 from devices.inventory.devices import Device
 from devices.sessions.session import Meter, Session
@@ -26,6 +27,11 @@ class Track(Generic[Notes]):
     name: str = WORKSTATION  # of the device
 
     @property
+    def holdings(self) -> Holdings:
+        """What the job's organization owns."""
+        return self.daemon.holdings_of(self.job.organization_id)
+
+    @property
     def cancel(self) -> Cancel:
         return self.job.cancel
 
@@ -37,7 +43,7 @@ class Track(Generic[Notes]):
     def scratch(self) -> Path:
         """A folder on the store's file system that lasts through restarts, and goes when the job ends."""
         self.job.has_scratch = True
-        return self.daemon.store.incoming / self.job.id
+        return self.holdings.store.incoming / self.job.id
 
     def save(self) -> None:
         """Store the notes now, for a step that should not lose them if it is cut short."""
@@ -61,7 +67,7 @@ class DeviceTrack(Track[DeviceNotes]):
     @property
     def device(self) -> Device:
         """As it is now. Raises NotFound if it has been removed."""
-        return self.daemon.inventory.find(self.device_id)
+        return self.holdings.inventory.find(self.device_id)
 
     def discard_command(self, command_id: str, session: Session | None) -> bool:
         """End a durable command if it still runs, and remove its record. False if that waits for the device."""

@@ -112,7 +112,7 @@ async def status(call: Call) -> Status:
         home=service.home.state_folder,
         log=service.home.log,
         started_at=service.started_at,
-        jobs_running=len(call.jobs.live),
+        jobs_running=service.jobs_running,
         store_quota=quota,
         store_bytes=await service.stored_bytes() if quota else None,
     )

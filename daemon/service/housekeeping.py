@@ -5,6 +5,7 @@ import os
 import stat
 import time
 from collections import Counter
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
@@ -13,12 +14,12 @@ from typing import TypedDict, cast
 from daemon.client.headers import TEMPORARY
 from daemon.jobs.failures import as_haul_error
 from daemon.jobs.kind import KINDS
+from daemon.service.holdings import Holdings
 from daemon.service.state import Daemon
 from transfer.base.cancel import Cancel
 from transfer.base.errors import Cancelled
 from transfer.portable.disk import remove_tree
 from transfer.portable.staging import EXPIRY_SECONDS, locked_if_idle
-from transfer.sources.history import FetchHistory
 from transfer.store.ranges import covered
 from transfer.store.records import timestamp
 
@@ -71,13 +72,15 @@ class Collection:
         self._counts = Counter(dict.fromkeys(("uploads", "jobs", "partials", "blobs", "records", "bytes_freed"), 0))
 
     def run(self) -> Collected:
-        self._uploads()
-        self._temporary_artifacts()
         self._jobs()
-        self._partials()
         self._staging_folders()
-        self._blobs()
-        self._records()
+        self._remove_older(Path(self._daemon.home.state_folder).glob("stdin-*"), DAY)  # left by killed commands
+        for holdings in list(self._daemon.holdings.values()):
+            self._uploads(holdings)
+            self._temporary_artifacts(holdings)
+            self._partials(holdings)
+            self._blobs(holdings)
+            self._records(holdings)
         return cast(Collected, {**self._counts, "dry_run": self._dry_run})
 
     def _cutoff(self, age: float) -> str:
@@ -94,8 +97,8 @@ class Collection:
         else:
             path.unlink(missing_ok=True)
 
-    def _uploads(self) -> None:
-        uploads, cutoff = self._daemon.uploads, self._cutoff(self._partial_age)
+    def _uploads(self, holdings: Holdings) -> None:
+        uploads, cutoff = holdings.uploads, self._cutoff(self._partial_age)
         for upload in uploads.all_open():
             if upload.updated_at < cutoff:
                 self._counts.update(uploads=1, bytes_freed=covered(upload.held))
@@ -103,8 +106,8 @@ class Collection:
                     uploads.delete(upload)
         self._counts["records"] += uploads.forget_completed(cutoff, self._dry_run)
 
-    def _temporary_artifacts(self) -> None:
-        artifacts = self._daemon.artifacts
+    def _temporary_artifacts(self, holdings: Holdings) -> None:
+        artifacts = holdings.artifacts
         expired = artifacts.made_before(self._cutoff(min(2 * DAY, self._partial_age)), TEMPORARY)
         freed = artifacts.bytes_only_in(expired) if self._dry_run else sum(map(artifacts.delete, expired))
         self._counts.update(partials=len(expired), bytes_freed=freed)
@@ -119,9 +122,9 @@ class Collection:
             if not self._dry_run:
                 jobs.forget(expired)
 
-    def _partials(self) -> None:
-        """Half-done fetches, what killed commands left, and blobs that were set aside as damaged."""
-        store = self._daemon.store
+    def _partials(self, holdings: Holdings) -> None:
+        """Half-done fetches, and blobs that were set aside as damaged."""
+        store = holdings.store
         folders = list(store.incoming.iterdir())  # before the jobs are listed, so that no new job's folder is missed
         live = {job.id for job in self._daemon.jobs.live}
         for folder in folders:
@@ -130,8 +133,10 @@ class Collection:
                     if idle:
                         self._counts["partials"] += 1
                         self._remove(folder)
-        spools = [(path, DAY) for path in Path(self._daemon.home.state_folder).glob("stdin-*")]
-        for path, age in [*spools, *((path, self._partial_age) for path in store.damaged.glob("*"))]:
+        self._remove_older(store.damaged.glob("*"), self._partial_age)
+
+    def _remove_older(self, paths: Iterable[Path], age: float) -> None:
+        for path in list(paths):
             with suppress(FileNotFoundError):
                 if self._now - path.stat().st_ctime > age:
                     self._counts["partials"] += 1
@@ -148,14 +153,14 @@ class Collection:
             if not (self._dry_run or os.path.isdir(path)):
                 index.note_staging(path, exists=False)
 
-    def _records(self) -> None:
+    def _records(self, holdings: Holdings) -> None:
         """Forgets old fetches and chunk lists. That frees no bytes, since a database keeps its pages for new rows."""
         cutoff = self._cutoff(self._age_of_unclaimed())
-        self._counts["records"] += FetchHistory(self._daemon.db).expire(cutoff, self._dry_run)
-        for sha256 in self._daemon.chunks.unused_for(_CHUNK_LIST_SECONDS):
+        self._counts["records"] += holdings.fetches.expire(cutoff, self._dry_run)
+        for sha256 in holdings.chunks.unused_for(_CHUNK_LIST_SECONDS):
             self._counts["records"] += 1
             if not self._dry_run:
-                self._daemon.chunks.forget(sha256)
+                holdings.chunks.forget(sha256)
 
     def _age_of_unclaimed(self) -> float:
         """How old unused data must be to go. It is older than any live job, since one that is queued, or was cut
@@ -163,12 +168,12 @@ class Collection:
         starts = [job.created_at for job in self._daemon.jobs.live if not job.ended and KINDS[job.kind].stores_content]
         return max([self._partial_age, *(self._now - datetime.fromisoformat(start).timestamp() for start in starts)])
 
-    def _blobs(self) -> None:
-        store, age = self._daemon.store, self._age_of_unclaimed()
+    def _blobs(self, holdings: Holdings) -> None:
+        store, age = holdings.store, self._age_of_unclaimed()
 
         def is_needed(sha256: str) -> bool:
-            is_awaited = self._daemon.uploads.awaits(sha256, self._cutoff(self._partial_age))
-            return is_awaited or store.is_in_use(sha256) or self._daemon.artifacts.references(sha256)
+            is_awaited = holdings.uploads.awaits(sha256, self._cutoff(self._partial_age))
+            return is_awaited or store.is_in_use(sha256) or holdings.artifacts.references(sha256)
 
         for sha256 in store.digests():
             self._cancel.check()

@@ -9,31 +9,27 @@ from daemon.access.audit import Audit
 from daemon.access.keys import ApiKeys
 from daemon.access.members.directory import Members
 from daemon.access.oauth.server import OAuthServer
-from daemon.access.organizations import Organizations
+from daemon.access.organizations import Organization, Organizations
 from daemon.access.reservations import Reservations
 from daemon.access.roots import FileRoots
 from daemon.api.connections import Connections
 from daemon.api.door import Door
-from daemon.benchmarks.definitions import Definitions
-from daemon.benchmarks.groups import BenchmarkGroups
-from daemon.benchmarks.models import Models
 from daemon.benchmarks.results import Measurements
 from daemon.config.home import Home
 from daemon.config.settings import Config
 from daemon.jobs.job import Job
 from daemon.jobs.machine import Jobs, Runnable
 from daemon.jobs.records import JobRecords
+from daemon.service.holdings import Holdings
 from devices.agent.enrollment import Enrollments
 from devices.inventory.devices import Inventory
 from devices.sessions.connector import Connector
 from devices.sessions.pool import Pool
+from transfer.base.errors import NotFound
 from transfer.portable.index import ContentIndex
-from transfer.store.artifacts import Artifacts
-from transfer.store.blobs import Store
-from transfer.store.chunk_memory import ChunkMemory
+from transfer.store.blobs import StoreGroup
 from transfer.store.database import Database
 from transfer.store.records import timestamp
-from transfer.store.uploads import Uploads
 
 MIGRATIONS = Path(__file__).parents[1] / "migrations"
 _DRAIN_SECONDS = 5
@@ -57,20 +53,29 @@ class Daemon:
         self.oauth = OAuthServer(self.db, self.members, self.organizations, config, self.door)
         self.reservations = Reservations(self.db)
         self.audit = Audit(self.db)
-        self.store = Store(folder, config.store.quota)
-        self.artifacts = Artifacts(self.db, self.store)
-        self.uploads = Uploads(folder / "uploads", self.db, self.store, self.artifacts)
+        self.stores = StoreGroup(config.store.quota)
         self.index = ContentIndex(home.index)
-        self.chunks = ChunkMemory(folder / "chunks.db")
-        self.inventory = Inventory(self.db)
+        self.inventory = Inventory(self.db)  # of all organizations
+        self.holdings: dict[str, Holdings] = {}  # by the organization's id
+        for organization in self.organizations.all():
+            self.open_holdings(organization)
         self.enrollments = Enrollments(self.db, self.inventory)
-        self.models = Models(self.db, self.artifacts)
-        self.definitions = Definitions(self.db)
-        self.benchmark_groups = BenchmarkGroups(self.db)
         self.measurements = Measurements(self.db)
         self.pool = Pool(self.inventory, Connector(config.devices.connect_seconds, config.devices.stall_seconds))
         self.jobs = Jobs(JobRecords(self.db), folder / "jobs", lambda job: runner_for(self, job))
         self._monitor = threading.Thread(target=self.pool.monitor, name="monitor", daemon=True)
+
+    def open_holdings(self, organization: Organization) -> None:
+        """Blocks on the disk."""
+        folder = Path(self.home.state_folder)
+        self.holdings[organization.id] = Holdings(
+            organization, folder, self.db, self.stores, self.inventory, self.index
+        )
+
+    def holdings_of(self, organization_id: str) -> Holdings:
+        if holdings := self.holdings.get(organization_id):
+            return holdings
+        raise NotFound("no_such_organization", "the organization has just been removed", "Name another.")
 
     def file_roots(self) -> FileRoots:
         """The workstation paths that API keys may use just now. Blocks on the disk."""
@@ -88,5 +93,6 @@ class Daemon:
         await self.jobs.drain(_DRAIN_SECONDS)
         await asyncio.to_thread(self.pool.close)
         await asyncio.to_thread(self._monitor.join, 1)
-        for database in (self.chunks, self.index, self.db):
-            await asyncio.to_thread(database.close)
+        chunk_memories = [holdings.chunks.close for holdings in self.holdings.values()]
+        for close in (*chunk_memories, self.index.close, self.db.close):
+            await asyncio.to_thread(close)

@@ -32,6 +32,7 @@ class Invitation(NamedTuple):
     name: str
     labels: dict[str, str]
     expires_at: str
+    organization_id: str
 
 
 class Enrollments:
@@ -41,28 +42,31 @@ class Enrollments:
         self._db = db
         self._inventory = inventory
 
-    def invite(self, name: str, labels: dict[str, str], seconds: float) -> tuple[str, str]:
+    def invite(self, organization_id: str, name: str, labels: dict[str, str], seconds: float) -> tuple[str, str]:
         """A token and when it expires. It replaces any earlier token for that name."""
-        self._device_named(name, labels)
         token, expires_at = f"haul_enroll_{secrets.token_hex(20)}", timestamp(time.time() + seconds)
+        invitation = Invitation(name, labels, expires_at, organization_id)
+        self._device_for(invitation)
+        own = "FROM enrollment_tokens WHERE organization_id = ?"
         with self._db.transaction():
-            self._db.run("DELETE FROM enrollment_tokens WHERE name = ? OR expires_at <= ?", name, timestamp())
-            if self._db.value("SELECT count(*) FROM enrollment_tokens") >= MAX_TOKENS:
+            self._db.run(f"DELETE {own} AND (name = ? OR expires_at <= ?)", organization_id, name, timestamp())
+            if self._db.value(f"SELECT count(*) {own}", organization_id) >= MAX_TOKENS:
                 raise TooLarge("too_many_tokens", f"{MAX_TOKENS} tokens are unused", "Use some, or let them expire.")
-            self._db.insert(
-                "enrollment_tokens", sha256=_digest(token), name=name, labels=json.dumps(labels), expires_at=expires_at
-            )
+            columns = {**invitation._asdict(), "labels": json.dumps(labels)}
+            self._db.insert("enrollment_tokens", sha256=_digest(token), **columns)
         return token, expires_at
 
     def invitation(self, token: str) -> Invitation | None:
         query = "SELECT * FROM enrollment_tokens WHERE sha256 = ? AND expires_at > ?"
         row = self._db.row(query, _digest(token), timestamp())
-        return Invitation(row["name"], json.loads(row["labels"]), row["expires_at"]) if row else None
+        if not row:
+            return None
+        return Invitation(row["name"], json.loads(row["labels"]), row["expires_at"], row["organization_id"])
 
     def redeem(self, token: str) -> tuple[Device, str]:
         """The device and its credential. Enrolling an agent's name again ends the credential that it had."""
         invitation = self.invitation(token)
-        device = self._device_named(invitation.name, invitation.labels) if invitation else None
+        device = self._device_for(invitation) if invitation else None
         if not (device and self._db.run("DELETE FROM enrollment_tokens WHERE sha256 = ?", _digest(token))):
             raise Unauthenticated(*BAD_TOKEN)
         credential = f"haul_agent_{secrets.token_hex(32)}"
@@ -79,9 +83,10 @@ class Enrollments:
             raise Unauthenticated(REVOKED, message, "`haul devices enroll NAME` gives a new line to run.")
         return device
 
-    def _device_named(self, name: str, labels: dict[str, str]) -> Device:
+    def _device_for(self, invitation: Invitation) -> Device:
         """The agent that has this name, or else a new one. Refuses a name that another sort of device has."""
-        known = self._inventory.named(name)
-        device = known if known and known.target == TARGET else Device(name, TARGET)
+        name, labels, _, organization_id = invitation
+        known = self._inventory.within(organization_id).named(name)
+        device = known if known and known.target == TARGET else Device(name, TARGET, organization_id=organization_id)
         self._inventory.require_room(device)
         return replace(device, labels=labels or device.labels)

@@ -3,13 +3,14 @@
 import json
 import sqlite3
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from devices.inventory.selector import ALL, Selection, Term, no_match
 from transfer.base.errors import Conflict, Denied, Invalid, NotFound
 from transfer.store.database import Database
-from transfer.store.records import new_id, only_row, rows_by_prefix, storable, timestamp
+from transfer.store.records import DEFAULT_ORGANIZATION, new_id, only_row, rows_by_prefix, storable, timestamp
 
 EVERY_DEVICE = Selection.parse(ALL)
 MAX_DEVICES = 1000
@@ -30,6 +31,7 @@ class Device:
     last_seen: str | None = None
     id: str = field(default_factory=new_id)
     created_at: str = field(default_factory=timestamp)
+    organization_id: str = DEFAULT_ORGANIZATION
 
     @classmethod
     def from_row(cls, row: sqlite3.Row) -> "Device":
@@ -45,19 +47,37 @@ class Device:
 
 
 class Inventory:
-    """The table of devices. A `scope` is a key's devices: no other is returned, nor named in an error."""
+    """The table of devices. A `scope` is a key's devices: no other is returned, nor named in an error.
+
+    It holds the devices of all organizations, as connections need them. For a caller, take `within` first.
+    """
 
     def __init__(self, db: Database) -> None:
         self._db = db
         self._removed: set[str] = set()  # work that began earlier may still hold their records
+        self._organization_id: str | None = None
+
+    def within(self, organization_id: str) -> "Inventory":
+        """The same table, as if it held only this organization's devices."""
+        limited = copy(self)
+        limited._organization_id = organization_id
+        return limited
+
+    def _rows(self, condition: str, *values: str) -> list[sqlite3.Row]:
+        query = f"SELECT * FROM devices WHERE ({condition}) AND organization_id = coalesce(?, organization_id)"
+        return self._db.rows(f"{query} ORDER BY name", *values, self._organization_id)
 
     def all(self, scope: Selection = EVERY_DEVICE) -> list[Device]:
-        return list(filter(scope.includes, map(Device.from_row, self._db.rows("SELECT * FROM devices ORDER BY name"))))
+        return list(filter(scope.includes, map(Device.from_row, self._rows("TRUE"))))
 
     def find(self, reference: str, scope: Selection = EVERY_DEVICE) -> Device:
         """By id, name or id prefix. Ids go first, so a device named like another's id gets none of its work."""
-        query = "SELECT * FROM devices WHERE ?1 IN (id, name) ORDER BY id != ?1 LIMIT 1"
-        rows = self._db.rows(query, storable(reference).strip()) or rows_by_prefix(self._db, "devices", reference)
+        whole = storable(reference).strip()
+        rows = (
+            self._rows("id = ?", whole)
+            or self._rows("name = ?", whole)
+            or rows_by_prefix(self._db, "devices", reference, self._organization_id)
+        )
         own = [row for row in rows if scope.includes(Device.from_row(row))]
         if rows and not own:
             hint = "`haul devices list` (get_devices) shows those that it has."
@@ -67,12 +87,10 @@ class Inventory:
 
     def get(self, id: str) -> Device | None:
         """By its whole id."""
-        row = self._db.row("SELECT * FROM devices WHERE id = ?", id)
-        return Device.from_row(row) if row else None
+        return next(map(Device.from_row, self._rows("id = ?", id)), None)
 
     def named(self, name: str) -> Device | None:
-        row = self._db.row("SELECT * FROM devices WHERE name = ?", name)
-        return Device.from_row(row) if row else None
+        return next(map(Device.from_row, self._rows("name = ?", name)), None)
 
     def current(self, device: Device) -> Device:
         return self.get(device.id) or device
@@ -103,10 +121,11 @@ class Inventory:
             raise NotFound("no_such_device", f"{device.name} was removed", "Add it again to use it.")
 
     def require_room(self, device: Device) -> None:
-        """Its name must be free, and the inventory not full."""
-        if self._db.value("SELECT count(*) FROM devices WHERE id != ?", device.id) >= MAX_DEVICES:
+        """Its name must be free in its organization, and that not full."""
+        others, values = "FROM devices WHERE organization_id = ? AND id != ?", (device.organization_id, device.id)
+        if self._db.value(f"SELECT count(*) {others}", *values) >= MAX_DEVICES:
             raise Invalid("too_many_devices", f"there are {MAX_DEVICES} devices already", "Remove some first.")
-        if self._db.value("SELECT 1 FROM devices WHERE name = ? AND id != ?", device.name, device.id):
+        if self._db.value(f"SELECT 1 {others} AND name = ?", *values, device.name):
             hint = f"Choose another name, or run `haul devices remove {device.name}` first."
             raise Conflict("name_taken", f"there is already a device named {device.name!r}", hint)
 

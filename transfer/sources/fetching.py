@@ -21,7 +21,6 @@ from transfer.sources.urls import WEB_SCHEMES, split_scheme, web_url
 from transfer.sources.web import Policy, Web
 from transfer.store.artifacts import Artifact, Artifacts
 from transfer.store.blobs import Store
-from transfer.store.database import Database
 
 # Is given the size of each file that the URL holds, by path, and returns the paths to fetch.
 Chooser = Callable[[dict[str, int]], Collection[str]]
@@ -58,7 +57,7 @@ class Fetch:
     request: FetchRequest
     policy: Policy
     store: Store
-    db: Database
+    history: FetchHistory
     progress: Progress
     resolved: Callable[[str], None]  # is told the URL of the very version that is being fetched
     warnings: list[str] = field(default_factory=list)
@@ -101,7 +100,7 @@ class Fetch:
         entries = remote.select(request.include, request.exclude)
         wanted = {entry.path: remote.files[entry.path] for entry in entries if entry.kind == FILE}
         stored = await self._get_all(
-            FileFetcher(web, self.store, FetchHistory(self.db), pin, self.progress), wanted, remote.source
+            FileFetcher(web, self.store, self.history, pin, self.progress), wanted, remote.source
         )
         if single and single.size is None:
             remote.name = stored[""].name or remote.name

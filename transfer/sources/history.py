@@ -4,8 +4,11 @@ import hashlib
 from typing import NamedTuple
 
 from transfer.store.database import Database
+from transfer.store.records import DEFAULT_ORGANIZATION
 
-_EXPIRED = "FROM fetched WHERE fetched_at < ? AND sha256 NOT IN (SELECT sha256 FROM artifact_blobs)"
+_EXPIRED = (
+    "FROM fetched WHERE fetched_at < ? AND organization_id = ? AND sha256 NOT IN (SELECT sha256 FROM artifact_blobs)"
+)
 
 
 class LastFetch(NamedTuple):
@@ -23,20 +26,23 @@ def key_of(identity: str) -> str:
 
 
 class FetchHistory:
-    """The last fetch of each `RemoteFile.identity`. Every call blocks on the database."""
+    """One organization's last fetch of each `RemoteFile.identity`. Every call blocks on the database."""
 
-    def __init__(self, db: Database) -> None:
+    def __init__(self, db: Database, organization_id: str = DEFAULT_ORGANIZATION) -> None:
         self._db = db
+        self._organization_id = organization_id
 
     def last(self, identity: str) -> LastFetch | None:
-        row = self._db.row("SELECT version, sha256, name, fetched_at FROM fetched WHERE key = ?", key_of(identity))
+        query = "SELECT version, sha256, name, fetched_at FROM fetched WHERE key = ? AND organization_id = ?"
+        row = self._db.row(query, key_of(identity), self._organization_id)
         return LastFetch(*row) if row else None
 
     def record(self, identity: str, fetch: LastFetch) -> None:
-        self._db.run("INSERT OR REPLACE INTO fetched VALUES (?, ?, ?, ?, ?)", key_of(identity), *fetch)
+        query = "INSERT OR REPLACE INTO fetched VALUES (?, ?, ?, ?, ?, ?)"
+        self._db.run(query, key_of(identity), *fetch, self._organization_id)
 
     def expire(self, before: str, dry_run: bool = False) -> int:
         """Forget the fetches before this timestamp whose content is in no artifact, and return how many they are."""
         if dry_run:
-            return int(self._db.value(f"SELECT count(*) {_EXPIRED}", before))
-        return self._db.even_if_full(lambda: self._db.run(f"DELETE {_EXPIRED}", before))
+            return int(self._db.value(f"SELECT count(*) {_EXPIRED}", before, self._organization_id))
+        return self._db.even_if_full(lambda: self._db.run(f"DELETE {_EXPIRED}", before, self._organization_id))

@@ -25,7 +25,7 @@ from transfer.portable.tree import Tree
 from transfer.store.blobs import Store
 from transfer.store.database import BATCH_ROWS, Database
 from transfer.store.integrity import blob_is_intact, checked_blocks, damaged
-from transfer.store.records import find_by_prefix, new_id, storable, timestamp
+from transfer.store.records import DEFAULT_ORGANIZATION, find_by_prefix, new_id, storable, timestamp
 
 DEFAULT_MODE = 0o644
 
@@ -58,17 +58,18 @@ def file_entry(sha256: str, size: int, mode: int | None = None, mtime_ns: int | 
 
 
 class Artifacts:
-    """The tables of artifacts and of the blobs that each holds.
+    """One organization's rows in the tables of artifacts and of the blobs that each holds.
 
     An artifact exists once it has its row in `artifacts`. That row is written after all the rows of its blobs and
     deleted before them, so these can go in small transactions, and a crash never leaves an artifact without them.
     """
 
-    def __init__(self, db: Database, store: Store) -> None:
+    def __init__(self, db: Database, store: Store, organization_id: str = DEFAULT_ORGANIZATION) -> None:
+        self.organization_id = organization_id
         self._db = db
         self._store = store
-        for (id,) in db.rows("SELECT id FROM unlisted_artifacts"):  # left by a crash
-            self._discard_rows(id)
+        for (id,) in db.rows("SELECT id FROM unlisted_artifacts WHERE organization_id = ?", organization_id):
+            self._discard_rows(id)  # left by a crash
 
     def add(self, name: str, entries: list[Entry], source: str) -> Artifact:
         """Record a file or folder whose contents the caller has stored and pinned. Blocks on the disk."""
@@ -105,21 +106,22 @@ class Artifacts:
             "UPDATE artifacts SET position = (SELECT max(position) + 1 FROM artifacts), mode = ?, source = ?"
             " WHERE id = ?"
         )
-        same = "SELECT * FROM artifacts WHERE sha256 = ? AND name = ? AND kind = ?"
-        row = self._db.row(same, artifact.sha256, artifact.name, artifact.kind)
+        same = "SELECT * FROM artifacts WHERE sha256 = ? AND name = ? AND kind = ? AND organization_id = ?"
+        row = self._db.row(same, artifact.sha256, artifact.name, artifact.kind, self.organization_id)
         if row and self._db.run(query, artifact.mode, artifact.source, row["id"]):
             return replace(Artifact.from_row(row), mode=artifact.mode, source=artifact.source)
         return None
 
     def _record(self, artifact: Artifact, digests: set[str]) -> Artifact:
-        self._db.insert("unlisted_artifacts", id=artifact.id)
+        self._db.insert("unlisted_artifacts", id=artifact.id, organization_id=self.organization_id)
         try:
             rows = [(artifact.id, sha256) for sha256 in sorted(digests)]
             self._db.run_in_batches("INSERT INTO artifact_blobs VALUES (?, ?)", rows)
             with self._db.transaction():
                 if same := self._renew(artifact):  # another request stored it meanwhile
                     return same
-                self._db.insert("artifacts", position=self._next_position(), **vars(artifact))
+                position = self._next_position()
+                self._db.insert("artifacts", position=position, organization_id=self.organization_id, **vars(artifact))
                 self._db.run("DELETE FROM unlisted_artifacts WHERE id = ?", artifact.id)
             return artifact
         finally:
@@ -144,33 +146,38 @@ class Artifacts:
         return bool(self._db.value("SELECT 1 FROM artifacts WHERE id = ?", artifact.id))
 
     def has_file_of_size(self, size: int) -> bool:
-        return bool(self._db.value("SELECT 1 FROM artifacts WHERE size = ? AND kind = 'file' LIMIT 1", size))
+        query = "SELECT 1 FROM artifacts WHERE size = ? AND kind = 'file' AND organization_id = ? LIMIT 1"
+        return bool(self._db.value(query, size, self.organization_id))
 
     def made_before(self, moment: str, name_prefix: str) -> list[Artifact]:
-        query = "SELECT * FROM artifacts WHERE name GLOB ? AND created_at < ?"
-        return [Artifact.from_row(row) for row in self._db.rows(query, f"{name_prefix}*", moment)]
+        query = "SELECT * FROM artifacts WHERE name GLOB ? AND created_at < ? AND organization_id = ?"
+        return [Artifact.from_row(row) for row in self._db.rows(query, f"{name_prefix}*", moment, self.organization_id)]
 
     def find(self, reference: str) -> Artifact:
         """By SHA-256 if it has that form. Otherwise by id, name or id prefix, in that order."""
         reference = storable(reference).removeprefix("artifact:")
-        newest = "SELECT * FROM artifacts WHERE {} = ? ORDER BY position DESC LIMIT 1"
         sha256 = reference.strip().lower().removeprefix("sha256:")
         if SHA256.fullmatch(sha256):
-            row = self._db.row(newest.format("sha256"), sha256)
+            row = self._newest("sha256", sha256)
         else:
-            row = self._db.row(newest.format("id"), reference) or self._db.row(newest.format("name"), reference)
+            row = self._newest("id", reference) or self._newest("name", reference)
         hint = "`haul artifacts list` (get_artifacts) shows what is stored."
-        return Artifact.from_row(row or find_by_prefix(self._db, "artifacts", reference, hint))
+        return Artifact.from_row(row or find_by_prefix(self._db, "artifacts", reference, hint, self.organization_id))
+
+    def _newest(self, column: str, value: str) -> sqlite3.Row | None:
+        query = f"SELECT * FROM artifacts WHERE {column} = ? AND organization_id = ? ORDER BY position DESC LIMIT 1"
+        return self._db.row(query, value, self.organization_id)
 
     def page(self, search: str, before: int | None, limit: int) -> tuple[list[Artifact], int | None]:
         """Newest first, and the position at which the next page starts."""
         rows = self._db.rows(
-            "SELECT * FROM artifacts WHERE position < ?1"
+            "SELECT * FROM artifacts WHERE position < ?1 AND organization_id = ?4"
             " AND (?2 = '' OR instr(lower(name), lower(?2)) OR 1 IN (instr(sha256, lower(?2)), instr(id, lower(?2))))"
             " ORDER BY position DESC LIMIT ?3",
             before or 1 << 62,
             storable(search),
             limit + 1,
+            self.organization_id,
         )
         next_position = rows[limit - 1]["position"] if len(rows) > limit else None
         return [Artifact.from_row(row) for row in rows[:limit]], next_position
@@ -181,7 +188,7 @@ class Artifacts:
         def unlist() -> None:
             with self._db.transaction():
                 if self._db.run("DELETE FROM artifacts WHERE id = ?", artifact.id):
-                    self._db.insert("unlisted_artifacts", id=artifact.id)
+                    self._db.insert("unlisted_artifacts", id=artifact.id, organization_id=self.organization_id)
 
         blobs, freed = self._blobs_of(artifact.id), 0
         try:
@@ -204,8 +211,11 @@ class Artifacts:
         )
 
     def using(self, sha256: str) -> list[Artifact]:
-        query = "SELECT * FROM artifacts WHERE id IN (SELECT artifact_id FROM artifact_blobs WHERE sha256 = ?)"
-        return [Artifact.from_row(row) for row in self._db.rows(query, sha256)]
+        query = (
+            "SELECT * FROM artifacts"
+            " WHERE id IN (SELECT artifact_id FROM artifact_blobs WHERE sha256 = ?) AND organization_id = ?"
+        )
+        return [Artifact.from_row(row) for row in self._db.rows(query, sha256, self.organization_id)]
 
     def digests(self) -> Iterator[str]:
         """Of all the content that artifacts have, each once."""
@@ -217,10 +227,10 @@ class Artifacts:
     def references(self, sha256: str) -> bool:
         """Whether any artifact holds this content. One that is still being added has its content pinned instead."""
         query = (
-            "SELECT 1 FROM artifact_blobs AS blobs"
-            " WHERE sha256 = ? AND EXISTS (SELECT 1 FROM artifacts WHERE id = blobs.artifact_id) LIMIT 1"
+            "SELECT 1 FROM artifact_blobs AS blobs WHERE sha256 = ?"
+            " AND EXISTS (SELECT 1 FROM artifacts WHERE id = blobs.artifact_id AND organization_id = ?) LIMIT 1"
         )
-        return bool(self._db.value(query, sha256))
+        return bool(self._db.value(query, sha256, self.organization_id))
 
     def entries(self, artifact: Artifact) -> list[Entry]:
         if artifact.kind == FILE:

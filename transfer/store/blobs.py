@@ -26,11 +26,41 @@ from transfer.store.records import new_id
 LEASE_SECONDS = 3600
 
 
-class Store:
-    """The blobs, what keeps each from being removed, and the quota that they share with content on its way."""
+class StoreGroup:
+    """The stores of one daemon, one for each organization, and the quota that they have together."""
 
-    def __init__(self, root: Path, quota: int | None = None) -> None:
+    def __init__(self, quota: int | None = None) -> None:
         self.quota = quota
+        self.stores: list[Store] = []
+        self.lock = threading.RLock()  # one for all, so that two stores cannot claim the same room
+
+    def used(self) -> int:
+        with self.lock:
+            return sum(store.used() for store in self.stores)
+
+    def remove(self, store: "Store") -> None:
+        with self.lock:
+            self.stores.remove(store)
+
+
+def _over_quota(action: str, needed: int, holder: str, used: int, claimed: int, quota: int, hint: str) -> TooLarge:
+    uploads = f", with {format_size(claimed)} more for open uploads," if claimed else ""
+    message = (
+        f"cannot {action}: {format_size(needed)} is needed, and {holder} holds {format_size(used)}{uploads}"
+        f" under a quota of {format_size(quota)}"
+    )
+    return TooLarge("over_quota", message, hint)
+
+
+class Store:
+    """One organization's blobs, what keeps each from being removed, and their quota, which content on its way shares.
+
+    No blob is shared with another store, so nothing here can tell what another organization holds.
+    """
+
+    def __init__(self, root: Path, quota: int | None = None, group: StoreGroup | None = None) -> None:
+        self.quota = quota
+        self._group = group or StoreGroup()
         self.blobs = root / "blobs"
         self.incoming = root / "incoming"  # partial data that a job continues after a restart
         self.scratch = root / "scratch"  # emptied at every start
@@ -38,11 +68,13 @@ class Store:
         remove_tree(self.scratch)
         for folder in (self.blobs, self.incoming, self.scratch, self.damaged):
             folder.mkdir(parents=True, exist_ok=True)
-        self._lock = threading.RLock()
+        self._lock = self._group.lock
         self._pins: Counter[str] = Counter()
         self._leases: dict[str, float] = {}  # when each ends
         self._claims: dict[str, int] = {}  # bytes of the quota, by the id of an upload or batch
         self._used: int | None = None  # counted when first asked for
+        with self._lock:
+            self._group.stores.append(self)
 
     def path(self, sha256: str) -> str:
         return f"{self.blobs}/{sha256[:2]}/{sha256}"
@@ -88,19 +120,25 @@ class Store:
             self._used += change
 
     def _require_quota(self, needed: int, action: str, with_claims: bool = True) -> None:
-        if not self.quota or needed <= 0:
+        def taken(stores: list[Store]) -> tuple[int, int]:
+            with self._lock:
+                claimed = sum(sum(store._claims.values()) for store in stores) if with_claims else 0
+                return sum(store.used() for store in stores), claimed
+
+        if needed <= 0:
             return
-        with self._lock:
-            used, claimed = self.used(), sum(self._claims.values()) if with_claims else 0
-        if used + claimed + needed > self.quota:
-            uploads = f", with {format_size(claimed)} more for open uploads," if claimed else ""
-            raise TooLarge(
-                "over_quota",
-                f"cannot {action}: {format_size(needed)} is needed, and the store holds {format_size(used)}{uploads}"
-                f" under a quota of {format_size(self.quota)}",
+        if self.quota and sum(own := taken([self])) + needed > self.quota:
+            hint = "Delete artifacts or open uploads, or ask the daemon's owner for more (`haul orgs set-quota`)."
+            raise _over_quota(action, needed, "the organization", *own, self.quota, hint)
+        group = self._group
+        if group.quota and sum(whole := taken(group.stores)) + needed > group.quota:
+            hint = (
                 "Delete artifacts or open uploads, run `haul gc --older-than 0`,"
-                " or raise `quota` under [store] in config.toml.",
+                " or raise `quota` under [store] in config.toml."
             )
+            if len(group.stores) > 1:  # the figures would tell what other organizations hold
+                raise TooLarge("over_quota", f"cannot {action}: the daemon's store has reached its quota", hint)
+            raise _over_quota(action, needed, "the store", *whole, group.quota, hint)
 
     def set_aside(self, sha256: str, status: os.stat_result) -> None:
         """Take out a blob that was found damaged, so that the same content can be stored again."""
@@ -172,7 +210,7 @@ class Store:
         They replace blobs of the same name, which mends any that were damaged. They use up `claim`.
         """
         self._sync(files.values())
-        if self.quota:
+        if self.quota or self._group.quota:
             growth = sum(map(self._growth, files, files.values()))
             self._require_quota(growth, "store it", with_claims=claim not in self._claims)
         folders = set()

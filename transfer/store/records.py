@@ -30,17 +30,18 @@ def storable(text: str) -> str:
     return text.encode(errors="backslashreplace").decode()
 
 
-def rows_by_prefix(db: Database, table: str, prefix: str) -> list[sqlite3.Row]:
-    """The first few rows whose id starts with `prefix`."""
+def rows_by_prefix(db: Database, table: str, prefix: str, organization_id: str | None = None) -> list[sqlite3.Row]:
+    """The first few rows whose id starts with `prefix`, among one organization's or else all."""
     start = storable(prefix).strip().lower()
-    query = f"SELECT * FROM {table} WHERE id >= ? AND id < ? LIMIT {_MAX_LISTED}"
-    rows = db.rows(query, start, start + "~") if start else []
+    owned, owner = ("AND organization_id = ?", [organization_id]) if organization_id else ("", [])
+    query = f"SELECT * FROM {table} WHERE id >= ? AND id < ? {owned} LIMIT {_MAX_LISTED}"
+    rows = db.rows(query, start, start + "~", *owner) if start else []
     return [row for row in rows if len(start) >= SHORTEST_PREFIX or not _has_name(row)]
 
 
-def find_by_prefix(db: Database, table: str, prefix: str, hint: str) -> sqlite3.Row:
+def find_by_prefix(db: Database, table: str, prefix: str, hint: str, organization_id: str | None = None) -> sqlite3.Row:
     """The one row whose id starts with `prefix`."""
-    return only_row(rows_by_prefix(db, table, prefix), table, prefix, hint)
+    return only_row(rows_by_prefix(db, table, prefix, organization_id), table, prefix, hint)
 
 
 def only_row(rows: Sequence[sqlite3.Row], table: str, reference: str, hint: str) -> sqlite3.Row:

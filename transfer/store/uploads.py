@@ -75,7 +75,7 @@ class Upload:
 
 
 class Uploads:
-    """The sessions. An open one counts against the quota with its whole size."""
+    """One organization's sessions. An open one counts against the quota with its whole size."""
 
     def __init__(self, folder: Path, db: Database, store: Store, artifacts: Artifacts) -> None:
         folder.mkdir(exist_ok=True)
@@ -83,6 +83,7 @@ class Uploads:
         self._db = db
         self._store = store
         self._artifacts = artifacts
+        self._organization_id = artifacts.organization_id
         self._lock = threading.RLock()
         self._files: dict[str, UploadFile] = {}
         self._recover()
@@ -105,7 +106,8 @@ class Uploads:
     def expire(self) -> None:
         """Forget the sessions that are past their lifetime, with their bytes. Artifacts that they made stay."""
         limit = timestamp(time.time() - LIFETIME.total_seconds())
-        for row in self._db.rows("SELECT * FROM uploads WHERE updated_at < ?", limit):
+        query = "SELECT * FROM uploads WHERE updated_at < ? AND organization_id = ?"
+        for row in self._db.rows(query, limit, self._organization_id):
             self.delete(Upload.from_row(row))
 
     def create(
@@ -134,8 +136,10 @@ class Uploads:
                 query = (
                     "SELECT id FROM uploads WHERE state = 'open' AND (sha256 = ? OR origin = ?)"
                     " AND size = ? AND name = ? AND part = ? AND (started_by = ? OR started_by IS NULL)"
+                    " AND organization_id = ?"
                 )
-                id = self._db.value(query, sha256 if known else None, origin, size, name, part, uploader.id)
+                same = (sha256 if known else None, origin, size, name, part, uploader.id, self._organization_id)
+                id = self._db.value(query, *same)
                 if id:
                     query = "UPDATE uploads SET mode = coalesce(?, mode), mtime_ns = coalesce(?, mtime_ns) WHERE id = ?"
                     self._db.run(query, mode, mtime_ns, id)
@@ -156,6 +160,7 @@ class Uploads:
                             tus_metadata=tus_metadata,
                             held="[]",
                             started_by=uploader.id,
+                            organization_id=self._organization_id,
                             created_at=now,
                             updated_at=now,
                         )
@@ -168,25 +173,31 @@ class Uploads:
 
     def may_be_known(self, size: int) -> bool:
         """Whether content of this size is worth hashing before it is sent: it may be stored, or partly uploaded."""
-        query = "SELECT 1 FROM uploads WHERE state = 'open' AND size = ? AND sha256 != '' LIMIT 1"
-        return self._artifacts.has_file_of_size(size) or bool(self._db.value(query, size))
+        query = (
+            "SELECT 1 FROM uploads WHERE state = 'open' AND size = ? AND sha256 != '' AND organization_id = ? LIMIT 1"
+        )
+        return self._artifacts.has_file_of_size(size) or bool(self._db.value(query, size, self._organization_id))
 
     def awaits(self, sha256: str, since: str) -> bool:
         """Whether a session that was active since then needs this content, as a folder needs its uploaded parts."""
-        query = "SELECT 1 FROM uploads WHERE sha256 = ? AND (part OR state = 'open') AND updated_at >= ?"
-        return bool(self._db.value(query, sha256, since))
+        query = (
+            "SELECT 1 FROM uploads"
+            " WHERE sha256 = ? AND (part OR state = 'open') AND updated_at >= ? AND organization_id = ?"
+        )
+        return bool(self._db.value(query, sha256, since, self._organization_id))
 
     def forget_completed(self, before: str, dry_run: bool) -> int:
         """Removes the records of sessions that were completed before then. Returns how many there were."""
-        rows = "FROM uploads WHERE state = 'complete' AND updated_at < ?"
+        rows = "FROM uploads WHERE state = 'complete' AND updated_at < ? AND organization_id = ?"
         if dry_run:
-            return int(self._db.value(f"SELECT count(*) {rows}", before))
-        return self._db.even_if_full(lambda: self._db.run(f"DELETE {rows}", before))
+            return int(self._db.value(f"SELECT count(*) {rows}", before, self._organization_id))
+        return self._db.even_if_full(lambda: self._db.run(f"DELETE {rows}", before, self._organization_id))
 
     @contextmanager
     def _admitted(self, id: str, name: str, size: int) -> Iterator[None]:
         """Makes the file and claims its space, and gives both up if the block fails."""
-        if self._db.value("SELECT count(*) FROM uploads WHERE state = 'open'") >= MAX_OPEN_UPLOADS:
+        query = "SELECT count(*) FROM uploads WHERE state = 'open' AND organization_id = ?"
+        if self._db.value(query, self._organization_id) >= MAX_OPEN_UPLOADS:
             raise TooLarge(
                 "too_many_uploads", f"{MAX_OPEN_UPLOADS} uploads are open already", "Complete or delete some."
             )
@@ -202,20 +213,20 @@ class Uploads:
         """By id, or by the name of the uploader's one open session. With no uploader, anyone's is given."""
         hint = "Create it again (post_artifacts_uploads), or list the open ones (get_artifacts_uploads)."
         query = (
-            "SELECT * FROM uploads WHERE id = ?1"
-            " OR (state = 'open' AND name = ?1 AND (started_by = ?2 OR started_by IS NULL)) LIMIT 2"
+            "SELECT * FROM uploads WHERE organization_id = ?3 AND (id = ?1"
+            " OR (state = 'open' AND name = ?1 AND (started_by = ?2 OR started_by IS NULL))) LIMIT 2"
         )
-        rows = self._db.rows(query, storable(reference), uploader and uploader.id)
-        upload = Upload.from_row(rows[0] if len(rows) == 1 else find_by_prefix(self._db, "uploads", reference, hint))
+        rows = self._db.rows(query, storable(reference), uploader and uploader.id, self._organization_id)
+        if len(rows) != 1:
+            rows = [find_by_prefix(self._db, "uploads", reference, hint, self._organization_id)]
+        upload = Upload.from_row(rows[0])
         if uploader and not uploader.may_use(upload):
             raise Denied("upload_out_of_scope", f"another caller started the upload {upload.id}", hint)
         return upload
 
     def all_open(self) -> list[Upload]:
-        return [
-            Upload.from_row(row)
-            for row in self._db.rows("SELECT * FROM uploads WHERE state = 'open' ORDER BY rowid DESC")
-        ]
+        query = "SELECT * FROM uploads WHERE state = 'open' AND organization_id = ? ORDER BY rowid DESC"
+        return [Upload.from_row(row) for row in self._db.rows(query, self._organization_id)]
 
     @contextmanager
     def opened(self, upload: Upload) -> Iterator[UploadFile]:

@@ -14,38 +14,38 @@ from transfer.store.integrity import checked_blocks, require_intact
 
 
 class ArtifactScope(Scope):
-    """The stored files and folders, which all callers share. Content is read only through an artifact that has it.
+    """The organization's files and folders. Content is read only through an artifact that has it.
 
     `find`, `page`, `with_digest` and `is_deleted` are quick. The others block on the disk, so call them in a thread.
     """
 
     def find(self, reference: str) -> Artifact:
         """By SHA-256, id, name or id prefix. A name means the newest artifact that has it."""
-        return self._daemon.artifacts.find(reference)
+        return self._holdings.artifacts.find(reference)
 
     def page(self, search: str, before: int, limit: int) -> tuple[list[Artifact], int | None]:
         """Newest first, and the position at which the next page starts."""
-        return self._daemon.artifacts.page(search, before, limit)
+        return self._holdings.artifacts.page(search, before, limit)
 
     def with_digest(self, sha256: str) -> list[Artifact]:
         """Those whose own SHA-256 this is, and not the folders that merely hold such a file."""
-        return [artifact for artifact in self._daemon.artifacts.using(sha256) if artifact.sha256 == sha256]
+        return [artifact for artifact in self._holdings.artifacts.using(sha256) if artifact.sha256 == sha256]
 
     def is_deleted(self, artifact: Artifact) -> bool:
-        return not self._daemon.artifacts.exists(artifact)
+        return not self._holdings.artifacts.exists(artifact)
 
     def delete(self, artifact: Artifact) -> int:
         """Returns the bytes freed."""
-        return self._daemon.artifacts.delete(artifact)
+        return self._holdings.artifacts.delete(artifact)
 
     def entries(self, artifact: Artifact) -> list[Entry]:
         """Its listing, which starts with the file or folder itself."""
-        return self._daemon.artifacts.entries(artifact)
+        return self._holdings.artifacts.entries(artifact)
 
     @contextmanager
     def held(self, artifact: Artifact) -> Iterator[list[Entry]]:
         """Its listing. The content stays readable inside the block, and goes after it if it was deleted meanwhile."""
-        artifacts, entries = self._daemon.artifacts, []
+        artifacts, entries = self._holdings.artifacts, []
         try:
             with artifacts.opened(artifact) as tree:
                 entries = tree.entries
@@ -53,21 +53,21 @@ class ArtifactScope(Scope):
         finally:
             if self.is_deleted(artifact):
                 for sha256 in {artifact.sha256, *(entry.sha256 for entry in entries if entry.kind == FILE)}:
-                    self._daemon.store.remove_unless(sha256, artifacts.references)
+                    self._holdings.store.remove_unless(sha256, artifacts.references)
 
     def read(self, artifact: Artifact, entry: Entry, block_size: int, start: int = 0) -> Generator[bytes, None, None]:
         """One of its files from `start` on. The last block comes only if the whole file has the right digest."""
-        return checked_blocks(self._daemon.store, entry.sha256, artifact.name, start, block_size)
+        return checked_blocks(self._holdings.store, entry.sha256, artifact.name, start, block_size)
 
     def read_manifest(self, folder: Artifact, block_size: int) -> Generator[bytes, None, None]:
         """A folder's listing as it is stored, checked as in `read`."""
-        return checked_blocks(self._daemon.store, folder.sha256, folder.name, 0, block_size)
+        return checked_blocks(self._holdings.store, folder.sha256, folder.name, 0, block_size)
 
     def read_part(
         self, artifact: Artifact, entry: Entry, block_size: int, start: int, end: int
     ) -> Generator[bytes, None, None]:
         """A range of one of its files. The whole file's digest is checked before the first block."""
-        store = self._daemon.store
+        store = self._holdings.store
         require_intact(store, self._daemon.index, entry.sha256, artifact.name)
         with open(store.path(entry.sha256), "rb", buffering=0) as file:
             for offset in range(start, end, block_size):
@@ -75,16 +75,16 @@ class ArtifactScope(Scope):
 
     def lacking(self, digests: Iterable[str]) -> list[str]:
         """Those of these contents that are not stored. The others are kept for a while, for an upload to count on."""
-        return self._daemon.store.lease(list(digests))
+        return self._holdings.store.lease(list(digests))
 
     def new_batch(self) -> AbstractContextManager[Batch]:
         """A place to write new content. Commit it, and call `add` before the block ends."""
-        return self._daemon.store.batch()
+        return self._holdings.store.batch()
 
     def add(self, name: str, entries: list[Entry]) -> Artifact:
         """Makes an artifact of content that the caller has just sent into a batch."""
-        return self._daemon.artifacts.add(name, entries, "upload")
+        return self._holdings.artifacts.add(name, entries, "upload")
 
     def add_folder(self, name: str, stream: IO[bytes]) -> Artifact:
         """Makes an artifact of a folder upload: a manifest, and then the contents that are not stored yet."""
-        return store_folder(stream, name, self._daemon.store, self._daemon.artifacts)
+        return store_folder(stream, name, self._holdings.store, self._holdings.artifacts)

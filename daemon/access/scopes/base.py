@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from daemon.access.callers import OWNER, Caller, Capability
+from daemon.access.callers import Caller, Capability
+from daemon.service.holdings import Holdings
 from daemon.service.state import Daemon
 
 # Stands among a job's capabilities if no key could have started it.
@@ -18,8 +19,8 @@ class Rights:
 
     @property
     def actor(self) -> str:
-        """Whom the caller's jobs and uploads belong to. All of the owner's session tokens count as the owner."""
-        return OWNER.id if self.caller.is_owner else self.caller.id
+        """Whom the caller's jobs and uploads belong to, whichever of their credentials they use."""
+        return self.caller.person
 
     def require(self, capability: Capability) -> None:
         self.caller.require(capability)
@@ -42,3 +43,7 @@ class Scope:
     def _organization_id(self) -> str:
         """Of the organization that the call acts in. A call that acts in none is refused."""
         return self._caller.require_organization().id
+
+    @property
+    def _holdings(self) -> Holdings:
+        return self._daemon.holdings_of(self._organization_id)

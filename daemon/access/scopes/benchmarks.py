@@ -21,7 +21,7 @@ from devices.inventory.devices import Device
 from devices.sessions.session import Session
 from transfer.base.cancel import Cancel
 from transfer.base.errors import Conflict, Denied, HaulError, NotFound
-from transfer.store.records import new_id
+from transfer.store.records import DEFAULT_ORGANIZATION, new_id
 
 
 def _digest(*parts: object) -> str:
@@ -38,12 +38,12 @@ class BenchmarkScope(Scope):
 
     def check_format(self, plan: BenchmarkPlan) -> Check:
         """Whether the plan's type runs its model's format. It needs no device."""
-        return check_format(self._daemon.definitions, plan)
+        return check_format(self._holdings.definitions, plan)
 
     async def check(self, plan: BenchmarkPlan, devices: Sequence[Device]) -> list[list[Check]]:
         """The compatibility checks of each device, in order. One that cannot be reached has a failed `connection`."""
         with ExitStack() as stack:
-            files = await asyncio.to_thread(stack.enter_context, opened_files(self._daemon, plan))
+            files = await asyncio.to_thread(stack.enter_context, opened_files(self._holdings, plan))
             return await asyncio.gather(*(self._check_one(files, device) for device in devices))
 
     async def _check_one(self, files: BenchmarkFiles, device: Device) -> list[Check]:
@@ -51,7 +51,7 @@ class BenchmarkScope(Scope):
         busy = daemon.jobs.claims.is_claimed(device_claim(device.id, device.name, alone=True))
 
         def inspect(session: Session, cancel: Cancel) -> list[Check]:
-            return Inspection(daemon, files, session, daemon.pool.facts(device), cancel, busy).run()
+            return Inspection(self._holdings, files, session, daemon.pool.facts(device), cancel, busy).run()
 
         try:
             return await self._devices.ask(device, inspect)
@@ -62,8 +62,8 @@ class BenchmarkScope(Scope):
         self, plan: BenchmarkPlan, devices: list[Device], force: bool, idempotency_key: str | None
     ) -> BenchmarkGroup:
         """Starts a job on every device, or on none. With a key that was used before, returns the earlier group."""
-        groups = self._daemon.benchmark_groups
-        id = _digest(self._caller.id, idempotency_key)[:16] if idempotency_key else new_id()
+        groups = self._holdings.benchmark_groups
+        id = self._id_for(idempotency_key) if idempotency_key else new_id()
         fingerprint = _digest(plan.model_dump(exclude={"model"}), plan.model.id, force, [one.id for one in devices])
         if earlier := groups.fingerprint_of(id):
             if earlier != fingerprint:
@@ -83,9 +83,14 @@ class BenchmarkScope(Scope):
             raise
         return BenchmarkGroup(id, jobs)
 
+    def _id_for(self, idempotency_key: str) -> str:
+        # The ids that `default` has stored were made without its name.
+        organization = [] if self._organization_id == DEFAULT_ORGANIZATION else [self._organization_id]
+        return _digest(self._rights.actor, idempotency_key, *organization)[:16]
+
     def find(self, reference: str) -> BenchmarkGroup:
         """By id or id prefix."""
-        record = self._daemon.benchmark_groups.find(reference)
+        record = self._holdings.benchmark_groups.find(reference)
         if record and (group := self._visible(record)).jobs:
             return group
         hint = "`haul benchmarks list` (get_benchmark_groups) shows the groups."
@@ -93,7 +98,7 @@ class BenchmarkScope(Scope):
 
     def newest_first(self, before: int) -> Iterator[tuple[int, BenchmarkGroup]]:
         """Each with its position, from which a later page can go on. Iterate it in a thread."""
-        for record in self._daemon.benchmark_groups.newest_first(before):
+        for record in self._holdings.benchmark_groups.newest_first(before):
             if (group := self._visible(record)).jobs:
                 yield record.position, group
 

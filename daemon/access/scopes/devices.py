@@ -2,24 +2,26 @@
 
 import asyncio
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TypeVar
 
 from daemon.access.scopes.base import Scope
 from daemon.api.fields import MAX_WAIT
 from devices.inventory.devices import Device
 from devices.inventory.selector import ALL, Selection, Term
+from devices.links.registry import link_type
 from devices.sessions.admission import when_admitted
 from devices.sessions.retry import Patience
 from devices.sessions.session import Meter, Session
 from transfer.base.cancel import Cancel
-from transfer.base.errors import Conflict, HaulError, Unreachable
+from transfer.base.errors import Conflict, Denied, HaulError, Unreachable
 
 Answer = TypeVar("Answer")
 _CANCEL_WAIT = 5
 
 
 class DeviceScope(Scope):
-    """The devices that the caller's key is limited to, or all. No other is returned, nor named in an error."""
+    """The organization's devices, or those that the caller's key is limited to. No other is returned or named."""
 
     @property
     def _allowed(self) -> Selection:
@@ -27,18 +29,18 @@ class DeviceScope(Scope):
 
     def find(self, reference: str) -> Device:
         """By id, name or id prefix."""
-        return self._daemon.inventory.find(reference, self._allowed)
+        return self._holdings.inventory.find(reference, self._allowed)
 
     def all(self) -> list[Device]:
-        return self._daemon.inventory.all(self._allowed)
+        return self._holdings.inventory.all(self._allowed)
 
     def select(self, selector: str) -> list[Device]:
         """At least one device. `all` and labels choose among the caller's own; naming another is refused."""
-        return self._daemon.inventory.select(selector, self._allowed)
+        return self._holdings.inventory.select(selector, self._allowed)
 
     def resolve(self, selector: str) -> Selection:
         """The selector with each device by its present name."""
-        return self._daemon.inventory.resolve(selector, self._allowed)
+        return self._holdings.inventory.resolve(selector, self._allowed)
 
     def status(self, device: Device) -> str:
         """Online, offline or unknown, as last seen. It does not connect."""
@@ -68,7 +70,8 @@ class DeviceScope(Scope):
 
     def require_renamable(self, device: Device) -> None:
         """Refuses if a key leaves the device out by name: under another name, that key could reach it."""
-        keys = [key for key in self._daemon.keys.all() if key.state == "active"]
+        active = (key for key in self._daemon.keys.all() if key.state == "active")
+        keys = [key for key in active if key.organization_id == device.organization_id]
         if any(Term(device.name, leaves_out=True) in Selection.parse(key.devices or ALL).terms for key in keys):
             hint = "Revoke that key first (`haul keys list` shows it), and make it again with the new name."
             raise Conflict("name_in_use", f"a key leaves {device.name} out by that name, so it cannot be renamed", hint)
@@ -80,7 +83,12 @@ class DeviceScope(Scope):
 
         `new_link` says that the way to reach it is new. With `check`, nothing is then saved unless it connects.
         """
-        inventory, pool, is_known = self._daemon.inventory, self._daemon.pool, earlier is not None
+        inventory, pool, is_known = self._holdings.inventory, self._daemon.pool, earlier is not None
+        if new_link and not (link_type(device.target).calls_in or self._caller.may_borrow("ssh")):
+            message = "adding or re-targeting a device signs in with the SSH identity of the daemon's owner"
+            hint = "Enrol it with `haul devices enroll NAME` (post_enrollment_tokens), or ask the owner to grant `ssh`."
+            raise Denied("grant_required", message, hint)
+        device = replace(device, organization_id=self._organization_id)
         inventory.require_room(device)
         if new_link:
             device = await asyncio.wrap_future(when_admitted(pool, device, host_key, check, is_known))

@@ -15,11 +15,15 @@ class EnrollmentScope(Scope):
 
     def invite(self, name: str, labels: dict[str, str], seconds: float) -> tuple[str, str]:
         """A token and when it expires. It replaces any earlier token for that name."""
-        return self._daemon.enrollments.invite(name, labels, seconds)
+        return self._daemon.enrollments.invite(self._organization_id, name, labels, seconds)
 
     def find(self, token: str) -> Invitation:
-        """What the token stands for, without using it up. An unknown, used or expired one is refused."""
-        if invitation := self._daemon.enrollments.invitation(token):
+        """What the token stands for, without using it up. An unknown, used or expired one is refused.
+
+        So is another organization's, unless the caller is a device, which has nothing but the token.
+        """
+        invitation, organization = self._daemon.enrollments.invitation(token), self._caller.organization
+        if invitation and (not organization or organization.id == invitation.organization_id):
             return invitation
         raise NotFound(*BAD_TOKEN)
 

@@ -15,7 +15,7 @@ from transfer.store.database import is_out_of_space
 
 
 class JobScope(Scope):
-    """The jobs that the caller started, or has the capabilities and devices to have started."""
+    """The organization's jobs that the caller started, or has the capabilities and devices to have started."""
 
     def __init__(self, daemon: Daemon, rights: Rights, devices: DeviceScope) -> None:
         super().__init__(daemon, rights)
@@ -25,7 +25,7 @@ class JobScope(Scope):
 
     def start(self, job: Job, devices: Sequence[Device] = ()) -> Job:
         """Starts it in the caller's name. With an idempotency key that was used before, returns the earlier job."""
-        job.started_by = self._rights.actor
+        job.organization_id, job.started_by = self._organization_id, self._rights.actor
         job.capabilities = sorted(self._rights.used)
         job.devices = {device.id: device.name for device in devices}
         self.started = self.watched = self._daemon.jobs.start(job)
@@ -42,7 +42,7 @@ class JobScope(Scope):
 
     def find(self, reference: str) -> Job:
         """By id or id prefix. One that the caller may not see is refused, with the capability that is lacking."""
-        job = self._daemon.jobs.find(reference)
+        job = self._daemon.jobs.find(self._organization_id, reference)
         if not self._may_see(job):
             for capability in job.capabilities:
                 if capability != OWNERS_RIGHTS:
@@ -54,7 +54,7 @@ class JobScope(Scope):
 
     def newest_first(self, before: int, state: str | None, kind: str | None) -> Iterator[tuple[int, Job]]:
         """Each with its position, from which a later page can go on. Iterate it in a thread."""
-        for position, job in self._daemon.jobs.newest_first(before):
+        for position, job in self._daemon.jobs.newest_first(self._organization_id, before):
             if state in (None, job.state) and kind in (None, job.kind) and self._may_see(job):
                 yield position, job
 
@@ -69,6 +69,8 @@ class JobScope(Scope):
 
     def _may_see(self, job: Job) -> bool:
         caller = self._caller
+        if job.organization_id != self._organization_id:
+            return False
         if caller.is_owner or job.started_by == caller.id:
             return True
         if not caller.capabilities.issuperset(job.capabilities):

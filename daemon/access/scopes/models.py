@@ -13,7 +13,7 @@ from transfer.store.artifacts import Artifact
 
 
 class ModelScope(Scope):
-    """The registered models, which all callers share. Until it is fetched, a model is only a job with the same id."""
+    """The organization's models. Until it is fetched, a model is only a job with the same id."""
 
     def __init__(self, daemon: Daemon, rights: Rights, jobs: JobScope) -> None:
         super().__init__(daemon, rights)
@@ -21,14 +21,14 @@ class ModelScope(Scope):
 
     def find(self, reference: str) -> Model:
         """By id, name or id prefix. A name means the newest model that has it."""
-        return self._daemon.models.find(reference)
+        return self._holdings.models.find(reference)
 
     def find_or_fetching(self, reference: str) -> Model | Job:
         """The model, or else the job that is fetching it or failed to."""
         try:
             return self.find(reference)
         except NotFound:
-            if not self._daemon.jobs.records.exists(reference, ModelJob.name):
+            if not self._daemon.jobs.records.exists(self._organization_id, reference, ModelJob.name):
                 raise
         return self.outcome_of(self._jobs.find(reference))
 
@@ -48,12 +48,12 @@ class ModelScope(Scope):
 
     def page(self, before: int, limit: int) -> tuple[list[Model], str | None]:
         """Newest first, and the cursor of the next page."""
-        return self._daemon.models.page(before, limit)
+        return self._holdings.models.page(before, limit)
 
     async def register(self, artifact: Artifact, file: str | None, name: str | None) -> Model:
         """Registers the artifact's model file that `file` describes, or else its usual one."""
-        return await asyncio.to_thread(self._daemon.models.register, artifact, file, name)
+        return await asyncio.to_thread(self._holdings.models.register, artifact, file, name)
 
     async def delete(self, model: Model) -> None:
         """Its artifact and its results stay."""
-        await asyncio.to_thread(self._daemon.models.delete, model)
+        await asyncio.to_thread(self._holdings.models.delete, model)

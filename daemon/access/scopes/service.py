@@ -27,10 +27,16 @@ class ServiceScope(Scope):
     def door(self) -> DoorStatus:
         return self._daemon.door.status
 
+    @property
+    def jobs_running(self) -> int:
+        """Queued or running, in all organizations."""
+        self._caller.require_owner("counting the daemon's jobs")
+        return sum(not job.ended for job in self._daemon.jobs.live)
+
     async def stored_bytes(self) -> int:
         """What counts against the quota."""
         self._caller.require_owner("measuring the store")
-        return await asyncio.to_thread(self._daemon.store.used)
+        return await asyncio.to_thread(self._daemon.stores.used)
 
     def request_stop(self) -> None:
         """Begins an orderly stop, and returns at once."""

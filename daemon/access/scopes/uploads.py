@@ -22,15 +22,15 @@ class UploadScope(Scope):
 
     def find(self, reference: str) -> Upload:
         """By id, or by the name of the caller's one open session. Another key's is refused."""
-        return self._daemon.uploads.find(reference, self._uploader)
+        return self._holdings.uploads.find(reference, self._uploader)
 
     def all_open(self) -> list[Upload]:
         """Newest first."""
-        return list(filter(self._uploader.may_use, self._daemon.uploads.all_open()))
+        return list(filter(self._uploader.may_use, self._holdings.uploads.all_open()))
 
     def may_be_known(self, size: int) -> bool:
         """Whether content of this size is stored or partly uploaded."""
-        return self._daemon.uploads.may_be_known(size)
+        return self._holdings.uploads.may_be_known(size)
 
     def create(
         self,
@@ -45,7 +45,7 @@ class UploadScope(Scope):
         tus_metadata: str | None = None,
     ) -> Upload:
         """A new session, or the caller's open one for the same content. Content that is stored completes at once."""
-        return self._daemon.uploads.create(
+        return self._holdings.uploads.create(
             self._uploader,
             name,
             size,
@@ -59,11 +59,11 @@ class UploadScope(Scope):
 
     def write(self, upload: Upload, offset: int, data: bytes) -> Upload:
         """Returns once the bytes would survive a power cut."""
-        return self._daemon.uploads.write(upload, offset, data)
+        return self._holdings.uploads.write(upload, offset, data)
 
     def write_stream(self, upload: Upload, offset: int, length: int | None, blocks: Iterable[bytes]) -> Upload:
         """What arrives is saved at every pause and break, so a new request can take over from a silent one."""
-        uploads = self._daemon.uploads
+        uploads = self._holdings.uploads
         with uploads.opened(upload) as file:
             file.require_inside(offset, length or 0)
             saved_at, end = time.monotonic(), length and offset + length
@@ -80,12 +80,12 @@ class UploadScope(Scope):
 
     def spool(self) -> IO[bytes]:
         """A temporary file on the store's disk, for bytes that must be checked before they are written."""
-        return tempfile.SpooledTemporaryFile(_IN_MEMORY, dir=str(self._daemon.store.scratch))
+        return tempfile.SpooledTemporaryFile(_IN_MEMORY, dir=str(self._holdings.store.scratch))
 
     def complete(self, upload: Upload) -> Upload:
         """Checks the digest and makes the artifact. A session with the wrong digest is discarded."""
-        return self._daemon.uploads.complete(upload)
+        return self._holdings.uploads.complete(upload)
 
     def delete(self, upload: Upload) -> None:
         """Drops the session and its bytes. An artifact that it made stays."""
-        self._daemon.uploads.delete(upload)
+        self._holdings.uploads.delete(upload)

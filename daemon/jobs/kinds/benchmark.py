@@ -136,20 +136,20 @@ class BenchmarkJob(DeviceJobKind[BenchmarkParameters, Nothing, BenchmarkNotes, B
 
     def _prepare(self, track: OnDevice, session: Session) -> None:
         track.meter.note, track.meter.reached = "checking", True
-        with opened_files(track.daemon, self.parameters.plan) as files:
+        with opened_files(track.holdings, self.parameters.plan) as files:
             self._stage(track, session, files)
 
     def _stage(self, track: OnDevice, session: Session, files: BenchmarkFiles) -> None:
-        daemon, meter, cancel = track.daemon, track.meter, track.cancel
-        facts, new_bytes = daemon.pool.facts(track.device), 0
-        problems = [check for check in Inspection(daemon, files, session, facts, cancel).run() if not check.ok]
+        holdings, meter, cancel = track.holdings, track.meter, track.cancel
+        facts, new_bytes = track.daemon.pool.facts(track.device), 0
+        problems = [check for check in Inspection(holdings, files, session, facts, cancel).run() if not check.ok]
         if problems and not self.parameters.force:
             reasons = "; ".join(check.reason for check in problems)
             raise Conflict("incompatible", f"the device is not compatible: {reasons}", problems[0].remedy or "")
         items = [*files.items_for(facts), staged_scripts(self.parameters.plan.definition, track.scratch / "files")]
         for item in items:
             meter.done, meter.total, meter.note = 0, item.size, f"pushing {item.tree.name}"
-            new_bytes += item.push(daemon, session, facts, meter, cancel)["bytes_new"]
+            new_bytes += item.push(holdings, session, facts, meter, cancel)["bytes_new"]
         meter.note = "starting"
         made, said = run_script(session, _MAKE_FOLDER, {"FOLDER": _folder(track)}, cancel)
         if not made:

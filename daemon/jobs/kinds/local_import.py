@@ -40,11 +40,11 @@ class ImportJob(JobKind[ImportParameters, ImportNotes, StoredResult], name="impo
         return [JobStep("store", self._store)]
 
     def _store(self, track: Track[ImportNotes]) -> None:
-        daemon, given, meter = track.daemon, self.parameters, track.meter
+        holdings, given, meter = track.holdings, self.parameters, track.meter
         tree = read_local_source(track, given.path, given.exclude, given.copy_links, complete=False)
         meter.total, name = total_size(tree.entries), given.name or tree.name
-        with closing(Catalog(tree, daemon.index, track.cancel)) as catalog:
-            artifact = import_tree(catalog, daemon.store, daemon.artifacts, name, given.path, meter.advance)
+        with closing(Catalog(tree, holdings.index, track.cancel)) as catalog:
+            artifact = import_tree(catalog, holdings.store, holdings.artifacts, name, given.path, meter.advance)
         track.notes.result = stored_result(artifact_facts(artifact), tree.warnings)
 
     def result(self, track: Track[ImportNotes]) -> StoredResult | None:

@@ -66,9 +66,9 @@ class ModelJob(JobKind[ModelParameters, ModelNotes, ModelResult], name="model"):
         return worth_fetching(sizes, variants, chosen)
 
     def _register(self, track: Track[ModelNotes]) -> None:
-        daemon, notes = track.daemon, track.notes
-        artifact, name = daemon.artifacts.find(notes.fetched or ""), notes.name or self.parameters.name
-        notes.model_id = daemon.models.register(artifact, notes.file, name, notes.offered, track.job.id).id
+        holdings, notes = track.holdings, track.notes
+        artifact, name = holdings.artifacts.find(notes.fetched or ""), notes.name or self.parameters.name
+        notes.model_id = holdings.models.register(artifact, notes.file, name, notes.offered, track.job.id).id
 
     def result(self, track: Track[ModelNotes]) -> ModelResult | None:
         notes = track.notes

@@ -70,12 +70,12 @@ class PullJob(DeviceJobKind[PullParameters, Nothing, TransferNotes, TransferResu
 
     def _store(self, track: OnDevice, root: str, entries: list[Entry]) -> Artifact:
         files = {e.sha256: os.path.join(root, e.path) if e.path else root for e in entries if e.kind == FILE}
-        with track.daemon.store.pinned(files):
-            track.daemon.store.adopt(files)
+        with track.holdings.store.pinned(files):
+            track.holdings.store.adopt(files)
             return self._add(track, entries)
 
     def _store_listing(self, track: OnDevice, entries: list[Entry]) -> Artifact:
-        with track.daemon.store.batch() as batch:
+        with track.holdings.store.batch() as batch:
             sha256, size = batch.add([encode_manifest(entries)])
             batch.commit()
             return self._add(track, [file_entry(sha256, size)])
@@ -83,7 +83,7 @@ class PullJob(DeviceJobKind[PullParameters, Nothing, TransferNotes, TransferResu
     def _add(self, track: OnDevice, entries: list[Entry]) -> Artifact:
         given = self.parameters
         name = given.name or last_part(given.path, track.name)
-        return track.daemon.artifacts.add(name, entries, f"{track.name}:{given.path}")
+        return track.holdings.artifacts.add(name, entries, f"{track.name}:{given.path}")
 
     def device_result(self, track: OnDevice) -> TransferResult | None:
         return track.notes.result

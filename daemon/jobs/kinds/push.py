@@ -95,14 +95,14 @@ class PushJob(DeviceJobKind[PushParameters, FetchNotes, TransferNotes, TransferR
         tree.name = last_part(given.name or "", tree.name)
         if given.mode is not None and tree.entries[0].kind == FILE:
             tree.entries[0] = tree.entries[0]._replace(mode=given.mode)
-        catalog = ChunkingCatalog(tree, track.daemon.index, track.daemon.chunks, track.cancel)
+        catalog = ChunkingCatalog(tree, track.daemon.index, track.holdings.chunks, track.cancel)
         self._catalog, self._fetch_notes = self.resources.enter_context(closing(catalog)), track.notes
         self._size, self._started = total_size(tree.entries), time.monotonic()
         for name in track.job.devices.values():
             track.job.meter(name).total = self._size
 
     def _source(self, track: Track[FetchNotes]) -> Tree:
-        given, artifacts = self.parameters, track.daemon.artifacts
+        given, artifacts = self.parameters, track.holdings.artifacts
         if given.local_path:
             return read_local_source(track, given.local_path, given.exclude, given.copy_links, complete=given.delete)
         if given.fetch:

@@ -92,7 +92,7 @@ class VerifyNotes(BaseModel):
 
 
 class VerifyJob(JobKind[Nothing, VerifyNotes, Verified], name="verify"):
-    """Hashes all that artifacts hold, and fails if any is damaged."""
+    """Hashes all that the artifacts of every organization hold, and fails if any is damaged."""
 
     stores_content = False
 
@@ -107,18 +107,21 @@ class VerifyJob(JobKind[Nothing, VerifyNotes, Verified], name="verify"):
         return [JobStep("verify", self._verify)]
 
     def _verify(self, track: Track[VerifyNotes]) -> None:
-        store, artifacts, meter = track.daemon.store, track.daemon.artifacts, track.meter
+        meter = track.meter
         track.daemon.db.require_sound()
 
         def advance(count: int) -> None:
             track.cancel.check()
             meter.advance(count)
 
-        meter.total, blobs, damaged = store.used(), 0, {}
-        for sha256 in artifacts.digests():
-            blobs += 1
-            if not blob_is_intact(store, sha256, advance):
-                damaged.update({artifact.id: artifact.name for artifact in artifacts.using(sha256)})
+        meter.total, blobs, damaged = track.daemon.stores.used(), 0, {}
+        for organization in track.daemon.organizations.all():
+            holdings = track.daemon.holdings_of(organization.id)
+            where = "" if holdings is track.holdings else f" (in {organization.slug})"
+            for sha256 in holdings.artifacts.digests():
+                blobs += 1
+                if not blob_is_intact(holdings.store, sha256, advance):
+                    damaged.update({one.id: one.name + where for one in holdings.artifacts.using(sha256)})
         listed = [DamagedArtifact(id=id, name=name) for id, name in list(damaged.items())[:_MAX_LISTED]]
         track.notes.result = Verified(blobs=blobs, bytes=meter.done, damaged_count=len(damaged), damaged=listed)
         if damaged:

@@ -14,6 +14,7 @@ from tests.support.files import MIB, noise, sha256
 from tests.support.origin import Answer, serve
 from transfer.base.cancel import Cancel
 from transfer.sources.fetching import Fetch, FetchRequest
+from transfer.sources.history import FetchHistory
 from transfer.store.artifacts import Artifacts
 from transfer.store.blobs import Store
 from transfer.store.database import Database
@@ -44,5 +45,6 @@ def test_the_event_loop_neither_writes_nor_syncs(kind, origin, tmp_path, monkeyp
     with closing(Database(tmp_path / "haul.db", MIGRATIONS)) as db:
         for name in CALLS:
             monkeypatch.setattr(os, name, watched(name, getattr(os, name)))
-        artifact = Fetch(order, policy, store, db, Meter(), lambda url: db.sync()).run(Artifacts(db, store), Cancel())
+        fetch = Fetch(order, policy, store, FetchHistory(db), Meter(), lambda url: db.sync())
+        artifact = fetch.run(Artifacts(db, store), Cancel())
     assert artifact.sha256 == sha256(data) and {"fsync", "write"} <= made and not on_the_loop
