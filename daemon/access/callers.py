@@ -76,6 +76,11 @@ class Caller:
         return self.tenant.grants if self.tenant else frozenset()
 
     @property
+    def names_organization_per_tool(self) -> bool:
+        """Whether its tools take `organization`: none is assumed, and no header has bound the request to one."""
+        return self.must_name_organization and not self.tenant
+
+    @property
     def person(self) -> str:
         """The id that stays the same across all the credentials of the owner, or of one member."""
         return _OWNER_ID if self.is_owner else self.user_id or self.id

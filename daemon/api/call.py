@@ -20,6 +20,7 @@ from daemon.access.scopes.keys import KeyScope
 from daemon.access.scopes.members import MemberScope
 from daemon.access.scopes.models import ModelScope
 from daemon.access.scopes.oauth import OAuthScope
+from daemon.access.scopes.organizations import OrganizationScope
 from daemon.access.scopes.reservations import ReservationScope
 from daemon.access.scopes.service import ServiceScope
 from daemon.access.scopes.sign_in import SignInScope
@@ -63,6 +64,7 @@ class Call:
         self.keys = KeyScope(daemon, rights)
         self.members = MemberScope(daemon, rights)
         self.oauth = OAuthScope(daemon, rights)
+        self.organizations = OrganizationScope(daemon, rights)
         self.reservations = ReservationScope(daemon, rights)
         self.sign_in = SignInScope(daemon, rights)
         self.service = ServiceScope(daemon, rights)

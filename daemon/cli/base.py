@@ -39,6 +39,12 @@ def connect(*, start: bool = True, restart: bool = False) -> Client:
     return Client(home, resolve(home, settings.connection), start=start, restart=restart)
 
 
+def connect_in(organization: str | None) -> Client:
+    """As `connect`, whichever organization the flags, the environment or the profile name."""
+    home = Home()
+    return Client(home, resolve(home, settings.connection)._replace(org=organization))
+
+
 def _remember(context: click.Context, parameter: click.Parameter, value: Any) -> None:
     if value is None or value is False or not parameter.name:
         return

@@ -433,6 +433,16 @@ class ModelView(TypedDict):
     created_at: str
 
 
+class OrganizationView(TypedDict):
+    """`OrganizationView` in the API description."""
+
+    id: str
+    slug: str
+    quota: int | None
+    stored_bytes: int
+    created_at: str
+
+
 class OutputItem(TypedDict):
     """`OutputItem` in the API description."""
 
@@ -518,6 +528,13 @@ class PageOfModelView(TypedDict):
     """`Page_ModelView_` in the API description."""
 
     items: list[ModelView]
+    next_cursor: str | None
+
+
+class PageOfOrganizationView(TypedDict):
+    """`Page_OrganizationView_` in the API description."""
+
+    items: list[OrganizationView]
     next_cursor: str | None
 
 

@@ -34,7 +34,7 @@ def _admitted_tool(call: Call, toolset: str, name: str) -> Tool:
 
 def _in_named_organization(call: Call, arguments: dict[str, Any]) -> tuple[Call, dict[str, Any]]:
     """The tool's own call, and the arguments that are left for its operation."""
-    if not call.caller.must_name_organization:
+    if not call.caller.names_organization_per_tool:
         return call.as_tool_call(), arguments
     others = dict(arguments)
     named = others.pop(ORGANIZATION_ARGUMENT, None)

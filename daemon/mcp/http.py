@@ -64,7 +64,7 @@ async def answer(call: Call, toolset: str) -> web.StreamResponse:
     async def list_tools() -> list[Tool]:
         return tools_of(toolset, call.caller.capabilities)
 
-    server = build_server(list_tools, partial(call_tool, call, toolset), call.caller.must_name_organization)
+    server = build_server(list_tools, partial(call_tool, call, toolset), call.caller.names_organization_per_tool)
     manager = StreamableHTTPSessionManager(server, stateless=True, max_request_body_size=MAX_BODY)
     bridge = _Bridge(call.request, await read_body(call.request))
     async with manager.run():

@@ -8,13 +8,22 @@ from contextlib import closing
 
 import pytest
 
+from devices.links.agent import TARGET as AGENT_TARGET
 from tests.service.make_home import FILE, HOMES, PUSHED, UPLOAD
+from tests.support.access import bearer
 from tests.support.files import KIB, sha256, snapshot
 from tests.support.haul import Haul
+from tests.support.organizations import new_organization
 from tests.support.programs import ROOT
 from transfer.store.records import timestamp
 
 VERSIONS = range(1, len(list((ROOT / "daemon/migrations").glob("*.sql"))) + 1)
+WEBSOCKET = {
+    "Connection": "Upgrade",
+    "Upgrade": "websocket",
+    "Sec-WebSocket-Version": "13",
+    "Sec-WebSocket-Key": "AAAAAAAAAAAAAAAAAAAAAA==",
+}
 
 
 def unpack(version, root):
@@ -51,6 +60,30 @@ def test_a_stored_home_opens_whole(tmp_path, version):
         assert haul.json("jobs", "wait", facts["jobs"]["push"])["result"]["bytes_reused"] >= 32 * KIB
         assert (tmp_path / "device/pushed").read_bytes() == PUSHED
         haul.run("verify")
+
+
+def test_a_home_from_before_organizations_is_the_default_one_with_its_keys_agents_and_profiles(tmp_path):
+    unpack(1, tmp_path)
+    credential = "haul_agent_" + "0" * 64
+    with closing(sqlite3.connect(tmp_path / "haul/haul.db")) as db, db:
+        db.execute("INSERT INTO devices VALUES ('a1', 'robot', ?, '{}', NULL, NULL, '{}', NULL, '')", [AGENT_TARGET])
+        db.execute("INSERT INTO agents VALUES ('a1', ?)", [sha256(credential.encode())])
+        db.execute("INSERT INTO abandoned_commands VALUES ('c1', 'a1')")
+    with closing(Haul(tmp_path)) as haul:
+        who = haul.json("whoami", "--profile", "saved")
+        assert who["accessible_tenants"] == [{"slug": "default", "id": "default", "role": "viewer"}]
+        devices = haul.json("devices", "list", "--profile", "saved", "--org", "default")["items"]
+        assert [device["name"] for device in devices] == ["board", "robot"]
+        assert new_organization(haul).get("/api/devices")["items"] == []
+        with closing(sqlite3.connect(haul.home / "haul.db")) as db:
+            assert db.execute("SELECT * FROM abandoned_commands").fetchall() == [("c1", "a1")]
+
+        def dial():
+            return haul.request("GET", "/api/agent/link", headers={**bearer(credential), **WEBSOCKET}).status
+
+        assert dial() == 101
+        haul.request("DELETE", "/api/devices/robot")
+        assert dial() == 401
 
 
 def test_a_newer_format_is_refused_untouched(tmp_path):

@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import click
 
-from daemon.cli.base import Group, connect
+from daemon.cli.base import Group, connect, connect_in
 from daemon.cli.keys import describe_rights, key_options, warn_about_key
 from daemon.cli.output import say, show
 from daemon.cli.setup.assistant_config import CLIENTS, HostConfig
 from daemon.cli.setup.login import endpoint_to_save
 from daemon.client.http import Client, route
 from daemon.client.launch import own_command
-from daemon.client.profiles import InstallNotes, Profile
+from daemon.client.profiles import InstallNotes, Profile, SavedProfile
 from daemon.client.toolsets import DEFAULT_TOOLSET, PURPOSES, require_servable
 from daemon.config.home import Home
 from transfer.base.errors import HaulError, NotFound
@@ -77,7 +77,7 @@ def mcp(context: click.Context, toolset: str, remote: bool) -> None:
         anyio.run(serve, connect(restart=True), toolset)
 
 
-def _notes(profile: Profile) -> InstallNotes:
+def _notes(profile: Profile) -> SavedProfile:
     with suppress(HaulError):
         return profile.load()
     return {}
@@ -133,7 +133,7 @@ def _replace_key(client: Client, name: str, options: dict[str, object]) -> Creat
 def install(client: str, toolset: str, remote: bool, **options: object) -> None:
     """Add haul to an assistant's config, with a worker key that is kept out of that file.
 
-    A repeat replaces the key, and keeps its limits unless new ones are given.
+    A repeat replaces the key, and keeps its organization and limits unless new ones are given.
     """
     _check_toolset(toolset, remote)
     daemon, config = connect(), HostConfig(client)
@@ -153,10 +153,14 @@ def install(client: str, toolset: str, remote: bool, **options: object) -> None:
     config.with_entry(command, env)  # a file that cannot take it is refused before a key is made
     notes = _notes(profile)
     options = _key_options(notes.get("key_options", {}), options)
+    daemon = connect_in(daemon.endpoint.org or notes.get("org"))
     key = _assistants_key(daemon, profile.name, options)
     endpoint = endpoint_to_save(daemon.endpoint)._replace(api_key=key.secret, token=None)
     had_table = notes.get("had_table", config.has_table)
     profile.save(endpoint, InstallNotes(key_id=key.id, key_options=options, had_table=had_table))
+    is_same_daemon = notes.get("base_url") == endpoint.base_url
+    if is_same_daemon and notes.get("org") != endpoint.org and (earlier_key := notes.get("key_id")):
+        _revoke(earlier_key, notes.get("org"))  # it is in another organization, so the new one did not replace it
     config = HostConfig(client)  # a running client may have written it meanwhile
     config.write(config.with_entry(command, env))
     result = {
@@ -171,9 +175,9 @@ def install(client: str, toolset: str, remote: bool, **options: object) -> None:
     warn_about_key(key.warnings)
 
 
-def _revoke(key_id: str) -> bool:
+def _revoke(key_id: str, organization: str | None) -> bool:
     try:
-        connect().delete(route("/api/admin/keys/{}", key_id))
+        connect_in(organization).delete(route("/api/admin/keys/{}", key_id))
     except HaulError as error:
         say(f"warning: its key is still valid ({error.message}); the owner can run `haul keys revoke {key_id}`")
         return False
@@ -190,7 +194,7 @@ def uninstall(client: str) -> None:
     if config.has_entry:
         config.write(config.without_entry(keep_table=notes.get("had_table", True)))
     key_id = notes.get("key_id")
-    revoked = _revoke(key_id) if key_id else False
+    revoked = _revoke(key_id, notes.get("org")) if key_id else False
     if profile.exists:
         profile.remove()
     message = f"Removed haul from {config.path}." if config.has_entry else f"haul is not in {config.path}."

@@ -1,0 +1,64 @@
+"""The organizations, as the owner manages them."""
+
+import asyncio
+from pathlib import Path
+
+from daemon.access.organizations import Organization, Organizations
+from daemon.access.scopes.base import Scope
+from transfer.portable.disk import remove_tree
+
+
+class OrganizationScope(Scope):
+    """All organizations, for the owner. Anyone else is refused."""
+
+    @property
+    def _organizations(self) -> Organizations:
+        self._caller.require_owner("managing organizations")
+        return self._daemon.organizations
+
+    def all(self) -> list[Organization]:
+        """Oldest first."""
+        return self._organizations.all()
+
+    def find(self, reference: str) -> Organization:
+        """By slug or id."""
+        return self._organizations.find(reference)
+
+    async def stored_bytes(self, organization: Organization) -> int:
+        return await asyncio.to_thread(self._daemon.holdings_of(organization.id).store.used)
+
+    async def create(self, slug: str, quota: int | None) -> Organization:
+        organizations, organization = self._organizations, Organization(slug, quota)
+
+        def create() -> None:
+            self._daemon.open_holdings(organization)  # first, so that no call can find it without them
+            try:
+                organizations.add(organization)
+            except Exception:
+                self._discard_holdings(organization)
+                raise
+
+        await asyncio.to_thread(create)
+        return organization
+
+    async def set_quota(self, organization: Organization, quota: int | None) -> Organization:
+        """A quota below what it holds removes nothing, and refuses what would be added."""
+        organization = await asyncio.to_thread(self._organizations.set_quota, organization, quota)
+        self._daemon.holdings_of(organization.id).store.quota = quota
+        return organization
+
+    async def remove(self, organization: Organization) -> None:
+        """Refuses `default`, and one that is not empty. Its ended jobs go with it, and their output."""
+
+        def remove() -> None:
+            for job_id in self._organizations.remove(organization):
+                remove_tree(Path(self._daemon.home.state("jobs")) / job_id)
+            self._discard_holdings(organization)
+
+        await asyncio.to_thread(remove)
+
+    def _discard_holdings(self, organization: Organization) -> None:
+        if holdings := self._daemon.holdings.pop(organization.id, None):
+            self._daemon.stores.remove(holdings.store)
+            holdings.chunks.close()
+            remove_tree(holdings.folder)
