@@ -1,6 +1,5 @@
-"""API keys and the owner's session tokens. Only a hash of each secret is stored."""
+"""API keys and session tokens. Only a hash of each secret is stored."""
 
-import hashlib
 import json
 import secrets
 import sqlite3
@@ -10,13 +9,16 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from daemon.access.callers import OWNER, Caller, Tenant, role_covering
+from daemon.access.callers import ROLES, Caller, Tenant, role_covering
 from daemon.access.members.directory import Members
-from transfer.base.errors import Conflict, TooLarge, Unauthenticated
+from daemon.access.secret import secret_digest
+from transfer.base.errors import Conflict, Denied, NotFound, TooLarge, Unauthenticated
 from transfer.store.database import Database
-from transfer.store.records import DEFAULT_ORGANIZATION, find_by_prefix, new_id, storable, timestamp
+from transfer.store.records import DEFAULT_ORGANIZATION, new_id, only_row, rows_by_prefix, storable, timestamp
 
+# Of each kind, for one person in one organization.
 MAX_ACTIVE = 1000
+MAX_ACTIVE_FOR_MEMBER = 100
 Kind = Literal["key", "session"]
 State = Literal["active", "expired", "revoked"]
 _PREFIXES = {"key": "haul_", "session": "haul_session_"}
@@ -24,6 +26,7 @@ _RENEWAL = {
     "key": "Ask the daemon's owner for a new one (`haul keys create`).",
     "session": "Run `haul token` on the workstation for a new one.",
 }
+_MEMBERS_RENEWAL = "If you are still a member, sign in with `haul login`, or make a new one on your account page."
 _USE_NOTED_EVERY = 60
 _SESSIONS_KEPT_SECONDS = 24 * 3600
 
@@ -43,6 +46,8 @@ class Key:
     revoked_at: str | None = None
     last_used_at: str | None = None
     organization_id: str = DEFAULT_ORGANIZATION
+    user_id: str | None = None  # of the member who made it; None for the owner
+    user_name: str | None = None
 
     @classmethod
     def from_row(cls, row: sqlite3.Row) -> "Key":
@@ -54,14 +59,14 @@ class Key:
         return "revoked" if self.revoked_at else "expired" if expired else "active"
 
     @property
-    def caller(self) -> Caller:
-        capabilities = frozenset(self.capabilities)
-        return Caller(self.id, self.name, capabilities, self.kind == "session", self.devices, self.expires_at)
+    def is_owners_session(self) -> bool:
+        """Such a token acts in every organization."""
+        return self.kind == "session" and not self.user_id
 
-
-def _digest(secret: str) -> str:
-    """A secret has 256 random bits, so a fast hash is enough."""
-    return hashlib.sha256(storable(secret).encode()).hexdigest()
+    @property
+    def full_name(self) -> str:
+        """A member's key is `member/key`, which no key of the owner's can be called."""
+        return f"{self.user_name}/{self.name}" if self.user_name and self.kind == "key" else self.name
 
 
 class ApiKeys:
@@ -71,40 +76,87 @@ class ApiKeys:
         self._db = db
         self._members = members
         self._hang_ups: dict[Callable[[], None], str] = {}  # of the requests under way, with their callers' ids
+        members.on_loss_of_rights(self._hang_up_member)
+
+    def _select(self, condition: str, *values: str | None) -> list[Key]:
+        rows = self._db.rows(f"SELECT * FROM keys WHERE {condition} ORDER BY rowid DESC", *values)
+        return [Key.from_row(row) for row in rows]
 
     def all(self) -> list[Key]:
-        """Newest first."""
-        return [Key.from_row(row) for row in self._db.rows("SELECT * FROM keys ORDER BY rowid DESC")]
+        """Of every organization, newest first."""
+        return self._select("TRUE")
 
-    def find(self, reference: str) -> Key:
-        """A name means the newest key that has it, which is the only one that can be active."""
-        query = "SELECT * FROM keys WHERE name = ? AND kind = 'key' ORDER BY rowid DESC"
+    def _made_by(self, user_id: str | None, organization_id: str) -> list[Key]:
+        return self._select("user_id IS ? AND organization_id = ?", user_id, organization_id)
+
+    def is_active(self, key_id: str) -> bool:
+        return any(key.state == "active" for key in self._select("id = ?", key_id))
+
+    def require_person(self, caller: Caller, action: str) -> None:
+        """Refuses an API key, or one that leaked could make itself a successor that outlives it."""
+        if not caller.user_id:
+            caller.require_owner(action)
+        elif self._select("id = ? AND kind = 'key'", caller.id):
+            hint = "Sign in with `haul login`, or make a session token on your account page."
+            raise Denied("session_required", f"{action} takes a user session, not an API key", hint)
+
+    def find(self, reference: str, among: list[Key], user_id: str | None) -> Key:
+        """A name means the newest key that has it, which alone can be active. That user's own need no `member/`."""
         name = storable(reference).strip()
-        row = self._db.row("SELECT * FROM keys WHERE id = ?", name) or self._db.row(query, name)
-        return Key.from_row(row or find_by_prefix(self._db, "keys", reference, "`haul keys list` shows the keys."))
+        own = (key for key in among if key.kind == "key" and key.user_id == user_id and key.name == name)
+        by_full_name = (key for key in among if key.kind == "key" and key.full_name == name)
+        by_id = {key.id: key for key in among}
+        if key := by_id.get(name) or next(own, None) or next(by_full_name, None):
+            return key
+        rows = [row for row in rows_by_prefix(self._db, "keys", reference) if row["id"] in by_id]
+        return by_id[only_row(rows, "keys", reference, "`haul keys list` shows the keys.")["id"]]
 
     def create(
-        self, name: str, capabilities: Iterable[str], devices: str | None, seconds: float | None, kind: Kind = "key"
+        self,
+        maker: Caller,
+        name: str,
+        capabilities: Iterable[str],
+        devices: str | None,
+        seconds: float | None,
+        kind: Kind = "key",
     ) -> tuple[Key, str]:
-        """The key, and its secret."""
+        """A key in the organization that its maker acts in, and its secret."""
         secret = _PREFIXES[kind] + secrets.token_hex(32)
-        expires_at = timestamp(time.time() + seconds) if seconds else None
-        key = Key(new_id(), name, kind, _digest(secret), sorted(set(capabilities)), devices, timestamp(), expires_at)
+        is_everywhere = kind == "session" and maker.is_owner
+        key = Key(
+            new_id(),
+            name,
+            kind,
+            secret_digest(secret),
+            sorted(set(capabilities)),
+            devices,
+            timestamp(),
+            timestamp(time.time() + seconds) if seconds else None,
+            organization_id=DEFAULT_ORGANIZATION if is_everywhere else maker.require_organization().id,
+            user_id=maker.user_id,
+            user_name=maker.name if maker.user_id else None,
+        )
         with self._db.transaction():
-            long_ago = timestamp(time.time() - _SESSIONS_KEPT_SECONDS)
-            self._db.run("DELETE FROM keys WHERE kind = 'session' AND expires_at < ?", long_ago)
-            active = [other for other in self.all() if other.state == "active" and other.kind == kind]
-            if len(active) >= MAX_ACTIVE:
-                raise TooLarge("too_many_keys", f"{MAX_ACTIVE} {kind}s are active already", "Revoke some first.")
-            if kind == "key" and any(other.name == name for other in active):
-                hint = f"Choose another name, or run `haul keys revoke {name}` first."
-                raise Conflict("name_taken", f"there is already a key named {name!r}", hint)
+            self._tenant_of(key)  # refuses a maker who was removed while their request was on its way
+            self._make_room_for(key)
             self._db.insert("keys", **{**vars(key), "capabilities": json.dumps(key.capabilities)})
         self._db.sync()
         return key, secret
 
-    def create_session(self, seconds: float) -> tuple[Key, str]:
-        return self.create(OWNER.name, OWNER.capabilities, None, seconds, "session")
+    def _make_room_for(self, key: Key) -> None:
+        long_ago = timestamp(time.time() - _SESSIONS_KEPT_SECONDS)
+        self._db.run("DELETE FROM keys WHERE kind = 'session' AND expires_at < ?", long_ago)
+        others = [other for other in self._made_by(key.user_id, key.organization_id) if other.kind == key.kind]
+        active = [other for other in others if other.state == "active"]
+        limit = MAX_ACTIVE_FOR_MEMBER if key.user_id else MAX_ACTIVE
+        if len(active) >= limit:
+            raise TooLarge("too_many_keys", f"{limit} {key.kind}s are active already", "Revoke some first.")
+        if key.kind == "key" and any(other.name == key.name for other in active):
+            hint = f"Choose another name, or run `haul keys revoke {key.name}` first."
+            raise Conflict("name_taken", f"there is already a key named {key.name!r}", hint)
+        if key.user_id:  # a member cannot fill the table with ended keys
+            for ended in [other for other in others if other.state != "active"][limit:]:
+                self._db.run("DELETE FROM keys WHERE id = ?", ended.id)
 
     def revoke(self, key: Key) -> Key:
         key = replace(key, revoked_at=key.revoked_at or timestamp())
@@ -113,29 +165,53 @@ class ApiKeys:
         return key
 
     @contextmanager
-    def in_use(self, key_id: str, hang_up: Callable[[], None]) -> Iterator[None]:
-        self._hang_ups[hang_up] = key_id
+    def in_use(self, caller_id: str, hang_up: Callable[[], None]) -> Iterator[None]:
+        self._hang_ups[hang_up] = caller_id
         try:
             yield
         finally:
             del self._hang_ups[hang_up]
 
-    def hang_up(self, key: Key) -> None:
-        for hang_up in [hang_up for hang_up, key_id in self._hang_ups.items() if key_id == key.id]:
+    def hang_up(self, caller_id: str) -> None:
+        """Breaks off the requests that are under way with a credential of any kind."""
+        for hang_up in [hang_up for hang_up, its_caller in self._hang_ups.items() if its_caller == caller_id]:
             hang_up()
 
+    def _hang_up_member(self, user_id: str, organization_id: str) -> None:
+        for key in self._made_by(user_id, organization_id):
+            self.hang_up(key.id)
+
+    def _tenant_of(self, key: Key) -> Tenant:
+        """A member's key has the lesser of its own role and the one that the member has now."""
+        role = role_covering(key.capabilities)
+        if not key.user_id:
+            with suppress(NotFound):
+                return Tenant(self._members.organizations.find(key.organization_id), role)
+        elif tenant := self._members.tenant_of(key.user_id, key.organization_id):
+            return replace(tenant, role=min(role, tenant.role, key=ROLES.index))
+        message = f"the organization or the membership behind {key.full_name} has ended"
+        raise Unauthenticated("credential_revoked", message, "Ask the daemon's owner.")
+
     def authenticate(self, secret: str) -> Caller:
-        row = self._db.row("SELECT * FROM keys WHERE sha256 = ?", _digest(secret))
-        if not row:
+        key = next(iter(self._select("sha256 = ?", secret_digest(secret))), None)
+        if not key:
             hint = "Check that it was copied whole, and that this is the daemon that made it."
             raise Unauthenticated("bad_credential", "the daemon does not know this credential", hint)
-        key = Key.from_row(row)
         if key.state != "active":
-            subject = f"the key {key.name}" if key.kind == "key" else "the session token"
+            subject = f"the key {key.full_name}" if key.kind == "key" else "the session token"
             ending = f"was revoked at {key.revoked_at}" if key.revoked_at else f"expired at {key.expires_at}"
-            raise Unauthenticated(f"credential_{key.state}", f"{subject} {ending}", _RENEWAL[key.kind])
+            hint = _MEMBERS_RENEWAL if key.user_id else _RENEWAL[key.kind]
+            raise Unauthenticated(f"credential_{key.state}", f"{subject} {ending}", hint)
         if (key.last_used_at or "") < timestamp(time.time() - _USE_NOTED_EVERY):
             with suppress(sqlite3.Error):  # a full disk must not lock everyone out
                 self._db.update("keys", key.id, last_used_at=timestamp())
-        tenant = Tenant(self._members.organizations.find(key.organization_id), role_covering(key.capabilities))
-        return replace(key.caller, tenants=(tenant,))
+        return Caller(
+            key.id,
+            key.full_name,
+            frozenset(key.capabilities),
+            key.is_owners_session,
+            key.devices,
+            key.expires_at,
+            tenants=(self._tenant_of(key),),
+            user_id=key.user_id,
+        )

@@ -1,4 +1,4 @@
-"""`haul keys`, `haul token` and `haul audit`: the owner's commands for access."""
+"""`haul keys`, `haul token` and `haul audit`: the commands for access."""
 
 from __future__ import annotations
 
@@ -11,10 +11,10 @@ import click
 from daemon.access.callers import CAPABILITIES, TEMPLATES
 from daemon.cli.base import Group, HaulCommand, connect
 from daemon.cli.output import local_time, print_line, print_table, say, show
-from daemon.client.http import route
+from daemon.client.http import Client, route
 
 if TYPE_CHECKING:
-    from daemon.client.replies import AuditEntry, CreatedKey, KeyView, SessionToken
+    from daemon.client.replies import AuditEntry, CreatedKey, Identity, KeyView, SessionToken
 
 F = TypeVar("F", bound=Callable[..., Any])
 _KEY_OPTIONS = (
@@ -44,8 +44,25 @@ def key_options(command: F) -> F:
 
 def describe_rights(capabilities: list[str]) -> str:
     """The template's name where there is one."""
-    templates = (name for name, held in TEMPLATES.items() if set(held) == set(capabilities))
-    return next(templates, ", ".join(capabilities))
+    for name, held in TEMPLATES.items():
+        if set(held) == set(capabilities):
+            return name
+        if set(held) - {"local:files"} == set(capabilities):
+            return f"{name}, no local:files"
+    return ", ".join(capabilities)
+
+
+def keys_route(client: Client) -> str:
+    """Where the caller manages keys: an admin all of the organization's, and another member their own."""
+    who: Identity = client.get("/api/whoami")
+    roles = [] if who["is_owner"] else who.get("accessible_tenants", [])
+    is_limited = any(one["slug"] == who["organization"] and one["role"] != "admin" for one in roles)
+    return "/api/account/keys" if is_limited else "/api/admin/keys"
+
+
+def _full_name(key: KeyView) -> str:
+    member = key.get("user_name")
+    return f"{member}/{key['name']}" if member and key["kind"] == "key" else key["name"]
 
 
 def warn_about_key(warnings: list[str]) -> None:
@@ -66,7 +83,8 @@ def keys() -> None:
 @key_options
 def create(name: str, **options: object) -> None:
     """Make an API key and print it, this once."""
-    key: CreatedKey = connect().post("/api/admin/keys", name=name, **options)
+    client = connect()
+    key: CreatedKey = client.post(keys_route(client), name=name, **options)
     show(key, lambda: print_line(key["key"]))
     lasting = f"until {local_time(key['expires_at'])}" if key["expires_at"] else "until it is revoked"
     say(f"Made {key['name']} ({describe_rights(key['capabilities'])}), good {lasting}. It is not shown again.")
@@ -76,11 +94,12 @@ def create(name: str, **options: object) -> None:
 @keys.command("list", example="haul keys list")
 def list_keys() -> None:
     """List the keys and active session tokens, newest first."""
-    items: list[KeyView] = list(connect().items("/api/admin/keys"))
+    client = connect()
+    items: list[KeyView] = list(client.items(keys_route(client)))
     rows = (
         (
             key["id"],
-            key["name"],
+            _full_name(key),
             key["state"],
             "session" if key["kind"] == "session" else describe_rights(key["capabilities"]),
             key["devices"] or "all",
@@ -96,14 +115,15 @@ def list_keys() -> None:
     )
 
 
-@keys.command(example="haul keys revoke ci")
+@keys.command(example="haul keys revoke ci\nhaul keys revoke ada/laptop")
 @click.argument("key")
 def revoke(key: str) -> None:
     """Revoke a key, given by name or id, at once. Jobs that it started go on."""
     if key.startswith("haul_") and len(key) > 63:
         raise click.BadParameter("that is a secret; give the key's name or id, which `haul whoami` shows for it")
-    revoked: KeyView = connect().delete(route("/api/admin/keys/{}", key))
-    show(revoked, lambda: say(f"Revoked {revoked['name']} ({revoked['id']})."))
+    client = connect()
+    revoked: KeyView = client.delete(keys_route(client) + route("/{}", key))
+    show(revoked, lambda: say(f"Revoked {_full_name(revoked)} ({revoked['id']})."))
 
 
 @click.command(
@@ -117,7 +137,7 @@ def token(minutes: float | None) -> None:
 
 
 @click.command(cls=HaulCommand, example="haul audit\nhaul audit --who mcp-claude-code --failed")
-@click.option("--who", metavar="KEY", help="Only the calls of this key, by name or id, or of `owner`.")
+@click.option("--who", metavar="KEY", help="Only the calls of this key, by name or id, of a member, or of `owner`.")
 @click.option("--failed", is_flag=True, help="Only calls that were refused or failed.")
 @click.option("--limit", type=click.IntRange(1), default=50, help="How many entries: 50 by default.")
 def audit(who: str | None, failed: bool, limit: int) -> None:

@@ -87,6 +87,7 @@ class CreatedKey(TypedDict):
 
     id: str
     name: str
+    user_name: str | None
     kind: Literal['key', 'session']
     state: Literal['active', 'expired', 'revoked']
     capabilities: list[str]
@@ -308,6 +309,16 @@ class Install(TypedDict):
     warning: str | None
 
 
+class InvitationLink(TypedDict):
+    """`InvitationLink` in the API description."""
+
+    name: str
+    role: Literal['viewer', 'worker', 'admin']
+    url: str
+    expires_at: str
+    warnings: list[str]
+
+
 class JobOutcome(TypedDict):
     """`JobOutcome` in the API description."""
 
@@ -357,6 +368,7 @@ class KeyView(TypedDict):
 
     id: str
     name: str
+    user_name: str | None
     kind: Literal['key', 'session']
     state: Literal['active', 'expired', 'revoked']
     capabilities: list[str]
@@ -405,6 +417,17 @@ class Member(TypedDict):
     summary: dict[str, int | float] | None
     warnings: list[str]
     error: Error | None
+
+
+class MemberView(TypedDict):
+    """`MemberView` in the API description."""
+
+    name: str
+    role: Literal['viewer', 'worker', 'admin']
+    state: Literal['active', 'invited']
+    grants: list[Literal['files', 'credentials', 'ssh']]
+    joined_at: str | None
+    expires_at: str | None
 
 
 class MemoryView(TypedDict):
@@ -521,6 +544,13 @@ class PageOfKeyView(TypedDict):
     """`Page_KeyView_` in the API description."""
 
     items: list[KeyView]
+    next_cursor: str | None
+
+
+class PageOfMemberView(TypedDict):
+    """`Page_MemberView_` in the API description."""
+
+    items: list[MemberView]
     next_cursor: str | None
 
 

@@ -1,4 +1,4 @@
-"""The owner's operations on keys, session tokens and the audit trail."""
+"""The operations on keys, session tokens and the audit trail."""
 
 from typing import Annotated
 
@@ -23,6 +23,7 @@ class KeyView(BaseModel):
 
     id: str
     name: str
+    user_name: str | None = Field(description="The member whose it is; null for the owner.")
     kind: Kind
     state: State
     capabilities: list[str]
@@ -47,7 +48,9 @@ class NewKey(Request):
     """A request for an API key."""
 
     name: str = Field(pattern=r"^\w[\w.@-]{0,62}$", description="Up to 63 letters, digits, `.`, `@`, `_` and `-`.")
-    template: Template | None = Field(None, description="Default worker, unless `capabilities` is given.")
+    template: Template | None = Field(
+        None, description="Default worker, or your role if less, unless `capabilities` is given."
+    )
     capabilities: list[Capability] = Field([], max_length=64, description="Added to the template's.")
     devices: Selector | None = None
     days: float = Field(DEFAULT_DAYS, ge=0, le=36_500, description=f"Default {DEFAULT_DAYS}; 0 never expires.")
@@ -103,25 +106,51 @@ def _warnings(call: Call, key: Key) -> list[str]:
     ]
 
 
-@operation("POST", "/api/admin/keys", None)
+def _capabilities(call: Call, body: NewKey) -> set[Capability]:
+    """A template holds `local:files` only for a maker who has it, since no role gives that to a member."""
+    usual: Template = "viewer" if call.caller.role == "viewer" else "worker"
+    template = body.template or (None if body.capabilities else usual)
+    held = TEMPLATES[template] if template else ()
+    return {*(one for one in held if one != "local:files" or one in call.caller.capabilities), *body.capabilities}
+
+
+def _page(keys: list[Key], cursor: str | None, limit: int) -> Page[KeyView]:
+    listed, next_cursor = page_of([key for key in keys if key.kind == "key" or key.state == "active"], cursor, limit)
+    return Page(items=[KeyView.of(key) for key in listed], next_cursor=next_cursor)
+
+
+# The routes under /api/account are open to every member. They are unlisted so that no assistant gets them as tools.
+@operation("POST", "/api/account/keys", None, listed=False)
+@operation("POST", "/api/admin/keys", None, admin=True)
 async def create_key(call: Call, body: NewKey) -> CreatedKey:
-    """Make an API key."""
-    template = body.template or (None if body.capabilities else "worker")
-    capabilities = {*(TEMPLATES[template] if template else ()), *body.capabilities}
+    """Make an API key. A member's key never has more than the member has."""
+    capabilities = _capabilities(call, body)
     scope = _scope(call, body.devices, capabilities)
     key, secret = await call.keys.create(body.name, capabilities, scope, body.days * _DAY)
     return CreatedKey(**dict(KeyView.of(key)), key=secret, warnings=_warnings(call, key))
 
 
-@operation("GET", "/api/admin/keys", None)
+@operation("GET", "/api/admin/keys", None, admin=True)
 async def list_keys(call: Call, cursor: Cursor = None, limit: Annotated[int, page_limit(100)] = 100) -> Page[KeyView]:
-    """List the keys, and the session tokens that are still active, newest first."""
-    keys = [key for key in call.keys.all() if key.kind == "key" or key.state == "active"]
-    listed, next_cursor = page_of(keys, cursor, limit)
-    return Page(items=[KeyView.of(key) for key in listed], next_cursor=next_cursor)
+    """List the organization's keys, and the session tokens that are still active, newest first."""
+    return _page(call.keys.all(), cursor, limit)
 
 
-@operation("DELETE", "/api/admin/keys/{id}", None, destructive=True)
+@operation("GET", "/api/account/keys", None, listed=False)
+async def list_own_keys(
+    call: Call, cursor: Cursor = None, limit: Annotated[int, page_limit(100)] = 100
+) -> Page[KeyView]:
+    """List your own keys and active session tokens, newest first."""
+    return _page(call.keys.own(), cursor, limit)
+
+
+@operation("DELETE", "/api/account/keys/{id}", None, destructive=True, listed=False)
+async def revoke_own_key(call: Call, id: Reference) -> KeyView:
+    """Revoke one of your own keys or session tokens at once."""
+    return KeyView.of(await call.keys.revoke(id, own_only=True))
+
+
+@operation("DELETE", "/api/admin/keys/{id}", None, destructive=True, admin=True)
 async def revoke_key(call: Call, id: Reference) -> KeyView:
     """Revoke a key or a session token at once. Jobs that it started go on."""
     return KeyView.of(await call.keys.revoke(id))
@@ -134,15 +163,15 @@ async def create_token(call: Call, body: NewSessionToken) -> SessionToken:
     return SessionToken(id=key.id, token=secret, expires_at=key.expires_at)
 
 
-@operation("GET", "/api/admin/audit", None)
+@operation("GET", "/api/admin/audit", None, admin=True)
 async def read_audit(
     call: Call,
-    who: Annotated[Name | None, Field(description="A key's name or id, or owner.")] = None,
+    who: Annotated[Name | None, Field(description="A member, a key's name or id, or owner.")] = None,
     failed: Annotated[bool, Field(description="Only calls that were refused or failed.")] = False,
     cursor: Cursor = None,
     limit: Annotated[int, page_limit(50)] = 50,
 ) -> Page[AuditEntry]:
-    """Read the audit trail, newest first."""
+    """Read the organization's audit trail, newest first."""
     rows = await call.audit.newest_first(cursor_number(cursor), limit + 1, who, failed)
     return Page(
         items=[AuditEntry(at=row.at, count=row.times, **row.event._asdict()) for row in rows[:limit]],

@@ -1,14 +1,188 @@
 """Who is a member of which organization."""
 
+import asyncio
+import json
+import sqlite3
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, TypeVar
+
+from daemon.access.callers import GRANTS, ROLES, Grant, Role, Tenant
+from daemon.access.members.attempts import SignInAttempts
+from daemon.access.members.invitations import Invitation, Invitations
+from daemon.access.members.passwords import Passwords
+from daemon.access.members.sessions import BrowserSessions
+from daemon.access.members.users import THE_OWNER, Proof, User, Users
 from daemon.access.organizations import Organizations
 from daemon.config.settings import Config
+from transfer.base.errors import Conflict, Denied, NotFound
 from transfer.store.database import Database
+from transfer.store.records import timestamp
+
+if TYPE_CHECKING:
+    from daemon.access.members.provider import IdentityProvider
+
+Result = TypeVar("Result")
+# Takes a user's id and an organization's id.
+Listener = Callable[[str, str], None]
+
+
+@dataclass(frozen=True)
+class Member:
+    """A user in one organization."""
+
+    user: User
+    organization_id: str
+    role: Role
+    grants: frozenset[Grant]
+    joined_at: str
 
 
 class Members:
-    """The users, and their role in each of their organizations."""
+    """The users, their role in each of their organizations, and the means by which they sign in."""
 
     def __init__(self, db: Database, organizations: Organizations, config: Config) -> None:
         self._db = db
         self._config = config
+        self._on_removal: list[Listener] = []
+        self._on_loss_of_rights: list[Listener] = []
         self.organizations = organizations
+        self.users = Users(db)
+        self.invitations = Invitations(db)
+        self.sessions = BrowserSessions(db)
+        self.passwords = Passwords()
+        self.attempts = SignInAttempts()
+
+    @cached_property
+    def provider(self) -> "IdentityProvider":
+        if not self._config.sign_in.oidc:
+            hint = "The daemon's owner can name a provider under [sign_in.oidc] in config.toml."
+            raise NotFound("no_provider", "single sign-on is not set up", hint)
+        from daemon.access.members.provider import IdentityProvider
+
+        return IdentityProvider(self._config.sign_in.oidc)
+
+    def on_removal(self, listener: Listener) -> None:
+        """It is called on the event loop, once a member is out of an organization."""
+        self._on_removal.append(listener)
+
+    def on_loss_of_rights(self, listener: Listener) -> None:
+        """It is called on the event loop, once a member is removed, has a lesser role, or has lost a grant."""
+        self._on_loss_of_rights.append(listener)
+
+    def user(self, user_id: str) -> User | None:
+        """A member or the owner. None for someone who has left their last organization."""
+        return THE_OWNER if user_id == THE_OWNER.id else self.users.with_id(user_id)
+
+    def tenants_of(self, user_id: str) -> tuple[Tenant, ...]:
+        """As they are now. The owner is an admin of every organization."""
+        if user_id == THE_OWNER.id:
+            return tuple(Tenant(one, "admin", frozenset(GRANTS)) for one in self.organizations.all())
+        rows = self._db.rows("SELECT * FROM memberships WHERE user_id = ? ORDER BY rowid", user_id)
+        return tuple(Tenant(self.organizations.find(row["organization_id"]), row["role"], _grants(row)) for row in rows)
+
+    def tenant_of(self, user_id: str, organization_id: str) -> Tenant | None:
+        return next((one for one in self.tenants_of(user_id) if one.organization.id == organization_id), None)
+
+    def of(self, organization_id: str) -> list[Member]:
+        """By name."""
+        rows = self._db.rows("SELECT * FROM memberships WHERE organization_id = ?", organization_id)
+        members = (
+            Member(user, organization_id, row["role"], _grants(row), row["joined_at"])
+            for row in rows
+            if (user := self.users.with_id(row["user_id"]))
+        )
+        return sorted(members, key=lambda member: member.user.name)
+
+    async def commit(self, change: Callable[[], Result], *, takes_away: bool = False) -> Result:
+        """Makes the change whole or not at all, and durable. One that takes access away works on a full disk too."""
+
+        def in_transaction() -> Result:
+            with self._db.transaction():
+                return change()
+
+        def durably() -> Result:
+            result = self._db.even_if_full(in_transaction) if takes_away else in_transaction()
+            self._db.sync()
+            return result
+
+        return await asyncio.to_thread(durably)
+
+    async def invite(
+        self, organization_id: str, name: str, role: Role, invited_by: str, seconds: float
+    ) -> tuple[Invitation, str]:
+        """Goes the same way whether or not a user of that name exists in another organization."""
+
+        def change() -> tuple[Invitation, str]:
+            inviter = self.tenant_of(invited_by, organization_id)
+            if not inviter or inviter.role != "admin":  # they lost the role while their request was on its way
+                raise Denied("admin_required", "inviting takes the role admin", "Ask an admin of the organization.")
+            if (user := self.users.named(name)) and self.tenant_of(user.id, organization_id):
+                hint = f"`haul members set-role {name} ROLE` changes the role."
+                raise Conflict("already_a_member", f"{name} is a member already", hint)
+            return self.invitations.create(organization_id, name, role, invited_by, seconds)
+
+        return await self.commit(change)
+
+    async def reset(self, member: Member, seconds: float) -> tuple[Invitation, str]:
+        """The user cannot sign in until they have opened the link."""
+        user = member.user
+
+        def change() -> tuple[Invitation, str]:
+            self.users.set_proof(user, None)
+            self.sessions.end_all(user.id)
+            return self.invitations.create(
+                member.organization_id, user.name, member.role, THE_OWNER.id, seconds, resets=user.id
+            )
+
+        return await self.commit(change, takes_away=True)
+
+    async def accept(self, secret: str, who: User | Proof) -> User:
+        """Uses up an invitation, for a user who has signed in, or with what a new user will sign in by."""
+
+        def change() -> User:
+            invitation = self.invitations.find(secret)
+            self.invitations.withdraw(invitation.organization_id, invitation.name)
+            if invitation.resets and not isinstance(who, User) and (user := self.users.with_id(invitation.resets)):
+                self.users.set_proof(user, who)
+                return user
+            user = who if isinstance(who, User) else self.users.create(invitation.name, who)
+            if user.name != invitation.name or invitation.resets:
+                message = f"this link is for {invitation.name}, and you are signed in as {user.name}"
+                raise Denied("wrong_user", message, f"Ask for an invitation for {user.name}, or use another account.")
+            self._db.insert(
+                "memberships",
+                user_id=user.id,
+                organization_id=invitation.organization_id,
+                role=invitation.role,
+                joined_at=timestamp(),
+            )
+            return user
+
+        return await self.commit(change)
+
+    async def set_role(self, member: Member, role: Role) -> None:
+        query = "UPDATE memberships SET role = ? WHERE user_id = ? AND organization_id = ?"
+        await self._change(member, query, role, takes_away=ROLES.index(role) < ROLES.index(member.role))
+
+    async def set_grants(self, member: Member, grants: Iterable[Grant]) -> None:
+        kept = sorted(grants)
+        query = "UPDATE memberships SET grants = ? WHERE user_id = ? AND organization_id = ?"
+        await self._change(member, query, json.dumps(kept), takes_away=not member.grants.issubset(kept))
+
+    async def remove(self, member: Member) -> None:
+        """A trigger in the schema ends their keys, sessions and invitations in the same commit."""
+        await self._change(member, "DELETE FROM memberships WHERE user_id = ? AND organization_id = ?", takes_away=True)
+        for listener in self._on_removal:
+            listener(member.user.id, member.organization_id)
+
+    async def _change(self, member: Member, query: str, *values: str, takes_away: bool) -> None:
+        ids = member.user.id, member.organization_id
+        await self.commit(lambda: self._db.run(query, *values, *ids), takes_away=takes_away)
+        for listener in self._on_loss_of_rights if takes_away else ():
+            listener(*ids)
+
+
+def _grants(row: sqlite3.Row) -> frozenset[Grant]:
+    return frozenset(json.loads(row["grants"]))

@@ -5,34 +5,52 @@ from collections.abc import Iterable
 
 from daemon.access.keys import ApiKeys, Key
 from daemon.access.scopes.base import Scope
+from transfer.base.errors import Denied
 
 
 class KeyScope(Scope):
-    """All API keys and session tokens, for the owner. Anyone else is refused."""
+    """A member's own keys, or for an admin all of the organization's. An API key is refused."""
 
     @property
     def _keys(self) -> ApiKeys:
-        self._caller.require_owner("managing keys")
+        self._daemon.keys.require_person(self._caller, "managing keys")
         return self._daemon.keys
+
+    def _manages(self, key: Key) -> bool:
+        caller = self._caller
+        if key.is_owners_session:
+            return caller.is_owner
+        return key.organization_id == self._organization_id and (caller.is_admin or key.user_id == caller.user_id)
 
     def all(self) -> list[Key]:
         """Newest first, with those that have expired or were revoked."""
-        return self._keys.all()
+        return list(filter(self._manages, self._keys.all()))
+
+    def own(self) -> list[Key]:
+        return [key for key in self.all() if key.user_id == self._caller.user_id]
 
     async def create(
         self, name: str, capabilities: Iterable[str], devices: str | None, seconds: float
     ) -> tuple[Key, str]:
-        """A new API key and its secret. With 0 seconds it never expires."""
-        return await asyncio.to_thread(self._keys.create, name, capabilities, devices, seconds)
+        """A new API key of the caller's, and its secret. With 0 seconds it never expires."""
+        keys, wanted = self._keys, set(capabilities)
+        if beyond := sorted(wanted - self._caller.capabilities):
+            message = f"a key cannot have more than you have, and you lack {', '.join(beyond)}"
+            raise Denied("beyond_role", message, f"Ask for less, such as the template {self._caller.role}.")
+        return await asyncio.to_thread(keys.create, self._caller, name, wanted, devices, seconds)
 
     async def create_session(self, seconds: float) -> tuple[Key, str]:
-        """A new session token, which carries the owner's rights, and its secret."""
-        return await asyncio.to_thread(self._keys.create_session, seconds)
+        """A new session token, which carries the caller's rights, and its secret."""
+        caller = self._caller
+        return await asyncio.to_thread(
+            self._keys.create, caller, caller.name, caller.capabilities, None, seconds, "session"
+        )
 
-    async def revoke(self, reference: str) -> Key:
+    async def revoke(self, reference: str, *, own_only: bool = False) -> Key:
         """Also breaks off the key's requests, unless it is the caller's own, who is still owed a reply."""
         keys = self._keys
-        key = await asyncio.to_thread(keys.revoke, keys.find(reference))
+        key = keys.find(reference, self.own() if own_only else self.all(), self._caller.user_id)
+        key = await asyncio.to_thread(keys.revoke, key)
         if key.id != self._caller.id:
-            keys.hang_up(key)
+            keys.hang_up(key.id)
         return key

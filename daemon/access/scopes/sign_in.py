@@ -1,7 +1,147 @@
 """Signing in through a browser."""
 
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from aiohttp import web
+
+from daemon.access.callers import ANONYMOUS, OWNER, Caller, Tenant, in_every_organization, member_caller
+from daemon.access.members.invitations import Invitation
+from daemon.access.members.sessions import SESSION_SECONDS, BrowserSession
+from daemon.access.members.users import ProviderIdentity, User, clean_name
+from daemon.access.organizations import Organization
 from daemon.access.scopes.base import Scope
+from daemon.console.site import Site
+from transfer.base.errors import Conflict, Denied, Unauthenticated
+
+if TYPE_CHECKING:
+    from daemon.access.members.provider import PendingSignIn
+
+CALLBACK_PATH = "/sign-in/callback"
 
 
 class SignInScope(Scope):
     """Invitations, passwords and browser sessions, for callers who have no credential yet."""
+
+    def site(self, request: web.Request) -> Site:
+        return Site(request, self._daemon.door.base_url)
+
+    def user(self, request: web.Request) -> User | None:
+        """Who is signed in, in the browser that sent this request."""
+        members, cookie = self._daemon.members, self.site(request).cookie("session")
+        session = members.sessions.find(cookie) if cookie else None
+        if not session or (session.token_id and not self._daemon.keys.is_active(session.token_id)):
+            return None
+        return members.user(session.user_id)
+
+    def user_named(self, name: str) -> User | None:
+        return self._daemon.members.users.named(name)
+
+    def has_password(self, user: User) -> bool:
+        return self._daemon.config.sign_in.passwords and bool(self._daemon.members.users.password_of(user))
+
+    def tenants_of(self, user: User) -> tuple[Tenant, ...]:
+        return self._daemon.members.tenants_of(user.id)
+
+    def caller_of(self, user: User) -> Caller:
+        """The user as the caller of operations, who has yet to choose an organization with `acting_in`."""
+        if user.is_owner:
+            return in_every_organization(OWNER, self._daemon.organizations.all())
+        return member_caller(user.id, user.id, user.name, self.tenants_of(user))
+
+    def start_session(self, request: web.Request, response: web.Response, session: BrowserSession) -> None:
+        """Always with a new cookie, so that one which was planted earlier is worth nothing."""
+        site, sessions = self.site(request), self._daemon.members.sessions
+        sessions.end(site.cookie("session") or "")
+        site.set_cookie(response, "session", sessions.start(session), SESSION_SECONDS)
+
+    async def end_session(self, request: web.Request, response: web.Response) -> None:
+        site, members = self.site(request), self._daemon.members
+        if cookie := site.cookie("session"):
+            await members.commit(lambda: members.sessions.end(cookie), takes_away=True)
+        site.set_cookie(response, "session", "", 0)
+
+    def _require_passwords(self) -> None:
+        if not self._daemon.config.sign_in.passwords:
+            raise Denied("passwords_off", "this daemon takes no passwords", "Use single sign-on.")
+
+    async def check_password(self, name: str, password: str, peer: str) -> User:
+        self._require_passwords()
+        members = self._daemon.members
+        with members.attempts.counted(peer, clean_name(name)):
+            user = members.users.named(name)
+            stored = members.users.password_of(user) if user else None
+            matches = await members.passwords.matches(stored, password)
+            if not (matches and user and members.users.password_of(user) == stored):  # a reset may have come between
+                hint = "Try again. If you have lost your password, the daemon's owner can reset it."
+                raise Unauthenticated("wrong_password", "the name or the password is wrong", hint)
+        return user
+
+    async def change_password(self, user: User, present: str, new: str, peer: str) -> None:
+        """Signs the user out everywhere."""
+        members = self._daemon.members
+        stored = members.users.password_of(user)
+        await self.check_password(user.name, present, peer)
+        hashed = await members.passwords.hash(new)
+
+        def change() -> None:
+            if members.users.password_of(user) != stored:
+                raise Conflict("password_changed", "the password was changed or reset meanwhile", "Sign in again.")
+            members.users.set_proof(user, hashed)
+            members.sessions.end_all(user.id)
+
+        await members.commit(change)
+
+    def check_owners_token(self, token: str, peer: str) -> str:
+        """The token's id."""
+        with self._daemon.members.attempts.counted(peer):
+            caller = self._daemon.keys.authenticate(token.strip())
+            if not caller.is_owner:
+                hint = "Run `haul token` on the workstation, and paste what it prints."
+                raise Unauthenticated("bad_credential", "that is not one of the owner's session tokens", hint)
+        return caller.id
+
+    def invitation(self, secret: str) -> tuple[Invitation, Organization]:
+        invitation = self._daemon.members.invitations.find(secret)
+        return invitation, self._daemon.organizations.find(invitation.organization_id)
+
+    def invited_caller(self, secret: str) -> Caller:
+        """Whoever holds the link, for the audit trail. They may do nothing."""
+        invitation, organization = self.invitation(secret)
+        tenant = Tenant(organization, invitation.role)
+        return replace(ANONYMOUS, name=invitation.name, tenants=(tenant,), tenant=tenant)
+
+    async def accept_as_signed_in(self, secret: str, request: web.Request) -> None:
+        user = self.user(request)
+        if not user:
+            raise Denied("not_signed_in", "you are not signed in", "Sign in, and then accept the invitation.")
+        await self._daemon.members.accept(secret, user)
+
+    async def accept_with_password(self, secret: str, password: str) -> User:
+        self._require_passwords()
+        members = self._daemon.members
+        return await members.accept(secret, await members.passwords.hash(password))
+
+    async def accept_with_identity(self, secret: str, identity: ProviderIdentity) -> User:
+        members = self._daemon.members
+        known = None if members.invitations.find(secret).resets else members.users.known_as(identity)
+        return await members.accept(secret, known or identity)
+
+    def user_known_as(self, identity: ProviderIdentity) -> User:
+        if user := self._daemon.members.users.known_as(identity):
+            return user
+        hint = "Open your invitation link, or ask an admin for one. If you joined with a password, use that."
+        raise Unauthenticated("not_a_member", "no member signs in with that account", hint)
+
+    async def begin_single_sign_on(self, request: web.Request, peer: str, then: str, invitation: str | None) -> str:
+        """The provider's URL."""
+        site = self.site(request)
+        redirect_uri = f"{site.base_url}{CALLBACK_PATH}"
+        return await self._daemon.members.provider.begin(
+            site.cookie("browser") or "", peer, redirect_uri, then, invitation
+        )
+
+    async def finish_single_sign_on(self, request: web.Request) -> tuple["PendingSignIn", ProviderIdentity]:
+        provider = self._daemon.members.provider
+        pending = provider.take_pending(request.query.get("state", ""), self.site(request).cookie("browser") or "")
+        return pending, await provider.identify(pending, request.query)

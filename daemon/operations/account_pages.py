@@ -1,0 +1,102 @@
+"""The page of whoever is signed in: their organizations, their keys and their password."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from aiohttp import web
+from pydantic import ValidationError
+
+from daemon.access.callers import ROLES, Role, Tenant
+from daemon.access.keys import Key
+from daemon.access.members.users import User
+from daemon.api.call import Call
+from daemon.config.validation import describe_problems
+from daemon.console.forms import new_password, read_form
+from daemon.console.pages import HOME, page, redirect, redirect_to_sign_in, render
+from daemon.operations.keys import NewKey, create_key, revoke_own_key
+from transfer.base.errors import HaulError, Invalid
+
+_TOKEN_SECONDS = 3600
+
+
+class Standing(NamedTuple):
+    """What the account page shows of one organization."""
+
+    tenant: Tenant
+    keys: list[Key]
+    templates: tuple[Role, ...]  # that the user's keys may have
+
+
+class ShownOnce(NamedTuple):
+    """A secret that was just made."""
+
+    secret: str
+    warnings: list[str]
+
+
+def _in_organization(call: Call, user: User, reference: str) -> Call:
+    return call.as_caller(call.sign_in.caller_of(user).acting_in(reference))
+
+
+def _account(call: Call, user: User, made: ShownOnce | None = None, error: HaulError | None = None) -> web.Response:
+    standings = []
+    for tenant in call.sign_in.tenants_of(user):
+        keys = [] if user.is_owner else _in_organization(call, user, tenant.organization.id).keys.own()
+        templates = ROLES[: ROLES.index(tenant.role) + 1]
+        standings.append(Standing(tenant, [key for key in keys if key.state == "active"], templates))
+    return render(
+        call,
+        "account.html",
+        error=error,
+        user=user,
+        standings=standings,
+        made=made,
+        has_password=call.sign_in.has_password(user),
+        base_url=call.service.door.base_url,
+    )
+
+
+async def _change_keys(call: Call, form: Mapping[str, str]) -> ShownOnce | None:
+    if "revoke" in form:
+        with call.audited("delete_account_keys_id", {"id": form["revoke"]}):
+            await revoke_own_key(call, form["revoke"])
+        return None
+    if "session" in form:
+        with call.audited("post_account_tokens", {}):
+            _, secret = await call.keys.create_session(_TOKEN_SECONDS)
+        return ShownOnce(secret, [])
+    with call.audited("post_account_keys", {"name": form.get("name")}):
+        try:
+            wanted = NewKey.model_validate({"name": form.get("name", "").strip(), "template": form.get("template")})
+        except ValidationError as error:
+            hint = "A key's name has up to 63 letters, digits, `.`, `@`, `_` and `-`."
+            raise Invalid("invalid_arguments", describe_problems(error, NewKey), hint) from error
+        key = await create_key(call, wanted)
+    return ShownOnce(key.key, key.warnings)
+
+
+@page("GET", HOME)
+async def account_page(call: Call) -> web.Response:
+    """Shows who is signed in."""
+    user = call.sign_in.user(call.request)
+    return _account(call, user) if user else redirect_to_sign_in(call, HOME)
+
+
+@page("POST", HOME)
+async def change_account(call: Call) -> web.Response:
+    """Makes or revokes a member's key, makes a session token, or changes the password."""
+    form = await read_form(call)
+    user = call.sign_in.user(call.request)
+    if not user:
+        return redirect_to_sign_in(call, HOME)
+    if user.is_owner:  # or a cookie could be turned into the owner's full rights
+        return redirect(call, HOME)
+    try:
+        if "password" in form:
+            with call.as_caller(call.sign_in.caller_of(user)).audited("change_password", {}):
+                await call.sign_in.change_password(user, form.get("present", ""), new_password(form), call.peer)
+            return redirect_to_sign_in(call, HOME)
+        made = await _change_keys(_in_organization(call, user, form.get("organization", "")), form)
+    except HaulError as error:
+        return _account(call, user, error=error)
+    return _account(call, user, made) if made else redirect(call, HOME)
