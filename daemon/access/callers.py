@@ -109,12 +109,16 @@ class Caller:
             return self
         raise self._refusal_of(storable(reference)[:100])
 
+    @property
+    def _slugs(self) -> str:
+        return ", ".join(tenant.organization.slug for tenant in self.tenants) or "it has none"
+
     def _refusal_of(self, reference: str) -> HaulError:
         """Only the owner learns whether the organization exists."""
         if self.is_owner:
             message = f"there is no organization {reference!r}"
             return NotFound("no_such_organization", message, "`haul orgs list` shows them.")
-        hint = "`haul whoami` (get_whoami) lists those in which it may."
+        hint = f"Name one of its own with --org or HAUL_ORG: {self._slugs}."
         if self.must_name_organization:
             hint = "get_whoami lists those that were granted. For another, authorize again and choose it."
         return Denied(
@@ -124,7 +128,7 @@ class Caller:
     def require_organization(self) -> Organization:
         if self.organization:
             return self.organization
-        hint = "`haul whoami` lists yours. Name one with --org, HAUL_ORG or the header Haul-Organization."
+        hint = f"Name one of yours with --org, HAUL_ORG or the header Haul-Organization: {self._slugs}."
         if self.must_name_organization:
             hint = "Call get_whoami, and pass the slug or id of one of its accessible_tenants as `organization`."
         raise Invalid("organization_required", "the call names no organization, and none is assumed", hint)

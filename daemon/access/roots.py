@@ -1,4 +1,4 @@
-"""Which workstation paths an API key may read or write."""
+"""Which workstation paths a member or an API key may read or write."""
 
 import os
 from collections.abc import Iterable
@@ -39,7 +39,7 @@ class FileRoots:
             places.append(Path(os.path.normpath(_real(parent) / name)))
         for place in places:
             if found := self._objection(place):
-                return Denied("path_not_allowed", f"an API key may not use {path}: {found[0]}", found[1])
+                return Denied("path_not_allowed", f"only the owner may use {path}: {found[0]}", found[1])
         return None
 
     def _objection(self, place: Path) -> tuple[str, str] | None:

@@ -8,7 +8,7 @@ from transfer.base.errors import Invalid
 
 
 class FileScope(Scope):
-    """Any path for the owner. For a key with `local:files`, those inside the configured roots."""
+    """Any path for the owner. For anyone else with `local:files`, those inside the configured roots."""
 
     async def allowed_folders(self) -> list[str] | None:
         """None if the caller may use all."""
