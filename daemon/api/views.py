@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from daemon.access.reservations import Reservation
 from daemon.jobs.job import Job, JobProgress, JobState
 from transfer.store.artifacts import Artifact
 
@@ -34,6 +35,20 @@ class ArtifactView(BaseModel):
         return cls.model_validate(artifact, from_attributes=True)
 
 
+class ReservationView(BaseModel):
+    """Who has a device, why, and until when."""
+
+    holder: str
+    mine: bool = Field(description="It is yours, or that of the person whom you act for.")
+    note: str
+    since: str
+    until: str
+
+    @classmethod
+    def of(cls, held: Reservation, mine: bool) -> "ReservationView":
+        return ReservationView(holder=held.holder, mine=mine, note=held.note, since=held.since, until=held.until)
+
+
 class JobView(BaseModel):
     """A job, with its result or error once it has ended."""
 
@@ -43,6 +58,8 @@ class JobView(BaseModel):
     summary: str
     dry_run: bool = Field(description="It only reports what it would do, and changes nothing.")
     devices: list[str]
+    started_by: str
+    cancelled_by: str | None
     progress: JobProgress = Field(description="`done` and `total` bytes, a `note`, and for a fleet `devices`.")
     result: dict[str, Any] | None
     error: Error | None
@@ -55,6 +72,7 @@ class JobView(BaseModel):
             {
                 **vars(job),
                 "dry_run": job.params.get("dry_run", False),
+                "started_by": job.starter_name,
                 "devices": list(job.devices.values()),
                 "progress": job.read_progress(),
                 "result": job.result if job.ended and with_result else None,

@@ -12,6 +12,7 @@ import click
 from daemon.cli.base import Group, absolute, connect, key_values
 from daemon.cli.execute import execute
 from daemon.cli.output import local_time, print_fields, print_line, print_table, say, show
+from daemon.cli.reservations import describe_reservation, release, reserve
 from daemon.cli.transfers import pull, push
 from daemon.client.http import route
 from transfer.base.errors import HaulError
@@ -41,7 +42,9 @@ def _asking_about_host_key(send: Callable[[str | None], DeviceView], host_key: s
         return send(error.details["fingerprint"])
 
 
-@click.group(cls=Group, commands=[push, pull, execute], example="haul devices add orin nvidia@orin.lab")
+@click.group(
+    cls=Group, commands=[push, pull, execute, reserve, release], example="haul devices add orin nvidia@orin.lab"
+)
 def devices() -> None:
     """Add devices, move files to and from them, and run commands there."""
 
@@ -114,10 +117,12 @@ def enroll(name: str, labels: dict[str, str], expires_in: float | None, url: str
 def list_devices(selector: str | None) -> None:
     """List the devices and their status."""
     items: list[DeviceSummary] = list(connect().items("/api/devices", selector=selector))
-    header = ("NAME", "STATUS", "OS", "ARCH", "TARGET", "LABELS", "LAST SEEN")
+    reserved = [describe_reservation(d.get("reservation")) for d in items]
+    columns = None if any(reserved) else -1  # someone who works alone never sees the last
+    header = ("NAME", "STATUS", "OS", "ARCH", "TARGET", "LABELS", "LAST SEEN", "RESERVED BY")[:columns]
     rows = (
-        (d["name"], d["status"], d["os"], d["arch"], d["target"], d["labels"], local_time(d["last_seen"]))
-        for d in items
+        (d["name"], d["status"], d["os"], d["arch"], d["target"], d["labels"], local_time(d["last_seen"]), by)[:columns]
+        for d, by in zip(items, reserved, strict=True)
     )
     show(
         {"items": items, "next_cursor": None},
@@ -131,7 +136,12 @@ def get(device: str) -> None:
     """Show what is known about a device."""
     found: DeviceView = connect().get(route("/api/devices/{}", device))
     problem = found["problem"] and f"{found['problem']['message']}. {found['problem']['hint']}"
-    show(found, lambda: print_fields({**found, "problem": problem}))
+    show(
+        found,
+        lambda: print_fields(
+            {**found, "problem": problem, "reservation": describe_reservation(found.get("reservation"))}
+        ),
+    )
 
 
 @devices.command(example="haul devices remove orin")

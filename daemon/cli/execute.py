@@ -12,6 +12,7 @@ import click
 from daemon.cli.base import HaulCommand, connect, is_fleet, key_values, settings
 from daemon.cli.command_input import has_input, input_blocks, is_redirected, whole_input
 from daemon.cli.job_output import copy_output
+from daemon.cli.job_report import say_who_cancelled
 from daemon.cli.output import print_error, print_json, say
 from daemon.cli.watching import owned_job, report
 from daemon.client.http import Client, Json, route
@@ -90,6 +91,7 @@ def exit_status(job: JobView) -> int:
         return _summarize_fleet(result["devices"])
     if error:
         print_error(error)
+        say_who_cancelled(job)
         return TIMED_OUT if error["code"] == "timeout" else COULD_NOT_RUN
     if result.get("wants_terminal"):
         say(f"haul: {result['hint']}")

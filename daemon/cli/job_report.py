@@ -68,3 +68,8 @@ def say_what_a_cancel_left(client: Client, job: JobView) -> None:
     for outcome in told["outcomes"]:
         if outcome["error"] and outcome["error"]["code"] == "cancel_pending":
             print_error(outcome["error"], "warning")
+
+
+def say_who_cancelled(job: JobView) -> None:
+    if job.get("cancelled_by") not in (None, job.get("started_by")):
+        say(f"  It was cancelled by {job['cancelled_by']}.")

@@ -26,7 +26,7 @@ def list_jobs(state: str | None, limit: int) -> None:
     """List the newest jobs."""
     newest: Iterator[JobView] = connect().items("/api/jobs", state=state, limit=min(limit, 1000))
     items = list(islice(newest, limit))
-    header = ("ID", "KIND", "STATE", "PROGRESS", "DEVICES", "STARTED", "WHAT")
+    header = ("ID", "KIND", "STATE", "PROGRESS", "DEVICES", "STARTED", "BY", "WHAT")
     rows = (
         (
             j["id"],
@@ -35,6 +35,7 @@ def list_jobs(state: str | None, limit: int) -> None:
             progress_of(j),
             j["devices"] if len(j["devices"]) < 4 else len(j["devices"]),
             local_time(j["created_at"]),
+            j.get("started_by"),
             j["summary"],
         )
         for j in items

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 
 from daemon.cli.base import connect, settings
-from daemon.cli.job_report import device_meters, report_of, say_what_a_cancel_left
+from daemon.cli.job_report import device_meters, report_of, say_what_a_cancel_left, say_who_cancelled
 from daemon.cli.output import print_error, print_json, print_line, say, show
 from daemon.cli.progress import Bars
 from daemon.client.http import Client, route
@@ -75,6 +75,7 @@ def report(job: JobView, client: Client | None = None, outcome: JobOutcome | Non
             say(remark)
     if job["error"]:
         print_error({**job["error"], "hint": ""} if is_fleet else job["error"])
+        say_who_cancelled(job)
     return 1 if job["error"] else 0
 
 

@@ -148,6 +148,24 @@ class DeviceProgress(TypedDict):
     state: Literal['queued', 'running', 'succeeded', 'failed', 'cancelled', 'interrupted'] | None
 
 
+class DeviceReservation(TypedDict):
+    """`DeviceReservation` in the API description."""
+
+    holder: str
+    mine: bool
+    note: str
+    since: str
+    until: str
+    device: str
+    still_at_work: list[str]
+
+
+class DeviceReservations(TypedDict):
+    """`DeviceReservations` in the API description."""
+
+    items: list[DeviceReservation]
+
+
 class DeviceSummary(TypedDict):
     """`DeviceSummary` in the API description."""
 
@@ -160,6 +178,7 @@ class DeviceSummary(TypedDict):
     model: str | None
     target: str
     last_seen: str | None
+    reservation: ReservationView | None
 
 
 class DeviceView(TypedDict):
@@ -174,6 +193,7 @@ class DeviceView(TypedDict):
     model: str | None
     target: str
     last_seen: str | None
+    reservation: ReservationView | None
     distribution: str | None
     kernel: str | None
     hostname: str | None
@@ -356,6 +376,8 @@ class JobView(TypedDict):
     summary: str
     dry_run: bool
     devices: list[str]
+    started_by: str
+    cancelled_by: str | None
     progress: JobProgress
     result: dict[str, Any] | None
     error: Error | None
@@ -624,6 +646,16 @@ class Requirements(TypedDict):
     engine_remedy: str
 
 
+class ReservationView(TypedDict):
+    """`ReservationView` in the API description."""
+
+    holder: str
+    mine: bool
+    note: str
+    since: str
+    until: str
+
+
 class Results(TypedDict):
     """`Results` in the API description."""
 
@@ -642,6 +674,7 @@ class Results(TypedDict):
     hardware: dict[str, str | int | None]
     before: Conditions | None
     after: Conditions | None
+    also_ran: list[dict[str, str]]
     sample_count: int
     io_count: int
     bytes_sent: int

@@ -61,6 +61,9 @@ class Job:
     params: Stored
     organization_id: str = DEFAULT_ORGANIZATION
     started_by: str = ""
+    starter_name: str = ""
+    acts_for: str = ""  # the person whose reservations it may use
+    cancelled_by: str | None = None  # a name
     capabilities: list[str] = field(default_factory=list)  # what it took to start it
     devices: dict[str, str] = field(default_factory=dict)  # names by id
     idempotency_key: str | None = None

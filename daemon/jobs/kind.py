@@ -137,6 +137,11 @@ class DeviceJobKind(JobKind[Parameters, Notes, Result], Generic[Parameters, Note
         return False
 
     @property
+    def only_looks(self) -> bool:
+        """Such work may begin on a device that someone else has reserved."""
+        return self.is_dry_run
+
+    @property
     def concurrency(self) -> int:
         return DEFAULT_CONCURRENCY
 

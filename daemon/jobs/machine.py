@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Protocol
 
+from daemon.jobs.activity import Activity
 from daemon.jobs.claims import Claims
 from daemon.jobs.failures import as_haul_error
 from daemon.jobs.job import CANCELLED, Job, state_after
@@ -38,6 +39,7 @@ class Jobs:
 
     def __init__(self, records: JobRecords, folder: Path, runner_for: Callable[[Job], Runnable]) -> None:
         self.records = records
+        self.activity = Activity()
         self.claims = Claims()
         self.slots = Slots()
         self._folder = folder
@@ -62,8 +64,8 @@ class Jobs:
                 job, Interrupted("interrupted", message, "Start it again.") if job.resumes > MAX_RESUMES else None
             )
 
-    def start(self, job: Job) -> Job:
-        """With an idempotency key that was used before, returns the earlier job instead."""
+    def start(self, job: Job, require_allowed: Callable[[], None]) -> Job:
+        """With an idempotency key that was used before, returns the earlier job instead, whatever holds now."""
         if job.idempotency_key:
             secrets = job.work.secrets.model_dump(exclude_unset=True) if job.work.secrets else {}
             request = json.dumps([job.kind, job.devices, job.params, secrets], sort_keys=True)
@@ -77,6 +79,7 @@ class Jobs:
         if self._unfinished[job.started_by] >= MAX_UNFINISHED:
             message = f"{MAX_UNFINISHED:,} of your jobs have not ended yet"
             raise TooLarge("too_many_jobs", message, "Wait for some, or cancel them.")
+        require_allowed()
         self.records.add(job)
         self._launch(job)
         return job
@@ -90,7 +93,9 @@ class Jobs:
         """Each job with its position, from which a later page can go on."""
         return ((position, self._current(job)) for position, job in self.records.newest_first(organization_id, before))
 
-    def cancel(self, job: Job) -> None:
+    def cancel(self, job: Job, by: str) -> None:
+        if not (job.ended or job.cancel.is_set):
+            job.cancelled_by = by
         job.cancel.set()
 
     def pause(self) -> None:
@@ -139,6 +144,7 @@ class Jobs:
 
     def _end(self, job: Job, error: HaulError | None) -> None:
         job.state = CANCELLED if error and job.cancel.is_set else state_after(error)
+        job.cancelled_by = job.cancelled_by if job.state == CANCELLED else None
         job.error = error.describe() if error else None
         for meter in job.meters.values():
             meter.note = ""

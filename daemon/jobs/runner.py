@@ -5,7 +5,7 @@ import logging
 import math
 import sqlite3
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import ExitStack, asynccontextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager
 from functools import partial
 from typing import Any
 
@@ -130,11 +130,8 @@ class Runner:
             self._save(track)
 
     def _undo_on_device(self, step: DeviceStep[Any], track: AnyDeviceTrack) -> None:
-        session = None
-        with suppress(HaulError):  # the device may have been removed
-            session = self._daemon.pool.connected(track.device)
         if step.undo:
-            step.undo(track, session)
+            step.undo(track, track.session_now())
 
     def _save(self, track: AnyTrack, sync: bool = False) -> None:
         """On a full disk the job goes on, since it may be what frees the space."""
@@ -264,6 +261,7 @@ class Runner:
     ) -> HaulError | None:
         error = await self._follow(track, partial(self._run_on_device, work, track, home_error))
         error = work.ended_on(track, error)
+        self._daemon.jobs.activity.end(track.device_id, self._job)
         if ticket := self._tickets.pop(track, None):
             self._claims.give_up(ticket)
         track.meter.note, self._job.device_states[track.name] = "", state_after(error)
@@ -281,8 +279,17 @@ class Runner:
         if work.wait_seconds:
             self._deadlines[track] = self._clock() + work.wait_seconds
         for step in steps:
+            self._require_open(track)
             await self._claim(track)
             await self._persist(track, step)
+
+    def _require_open(self, track: AnyDeviceTrack) -> None:
+        """A device can be reserved while a job waits for it. Work that has begun there is seen through."""
+        assert isinstance(self._work, DeviceJobKind)
+        record = track.record
+        has_begun = record.begun or record.done or self._job in self._daemon.jobs.activity.on(track.device_id)
+        if not (has_begun or self._work.only_looks):
+            self._daemon.reservations.require_open_to(self._job.acts_for, track.device)
 
     async def _persist(self, track: AnyDeviceTrack, step: DeviceStep[Any]) -> None:
         """Does a step, again after each lost link. A device takes its place in the job only once it is connected."""
@@ -298,6 +305,8 @@ class Runner:
                     async with self._slot(track):
                         if not session.alive:  # found out now, the step need not wonder whether it had an effect
                             raise link_lost("it ended while the job was waiting")
+                        self._require_open(track)
+                        self._daemon.jobs.activity.begin(track.device_id, self._job)
                         return await self._do(track, step, partial(step.do, track, session))
                 except Unreachable as error:
                     delay = patience.delay_after(error, was_connected=session is not None)

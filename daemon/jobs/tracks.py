@@ -69,6 +69,12 @@ class DeviceTrack(Track[DeviceNotes]):
         """As it is now. Raises NotFound if it has been removed."""
         return self.holdings.inventory.find(self.device_id)
 
+    def session_now(self) -> Session | None:
+        """None if the device is out of reach, or has been removed."""
+        with suppress(HaulError):
+            return self.daemon.pool.connected(self.device)
+        return None
+
     def discard_command(self, command_id: str, session: Session | None) -> bool:
         """End a durable command if it still runs, and remove its record. False if that waits for the device."""
         with suppress(HaulError):

@@ -65,6 +65,7 @@ class Results(BaseModel):
     hardware: dict[str, str | int | None] = Field({}, description="Its model, arch, cores and memory_bytes.")
     before: Conditions | None = None
     after: Conditions | None = None
+    also_ran: list[dict[str, str]] = Field([], description="Other jobs on the device meanwhile: id, kind, started_by.")
     sample_count: int = 0
     io_count: int = 0
     bytes_sent: int = Field(0, description="To stage the model and engine, with the lists of their files.")

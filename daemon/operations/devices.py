@@ -12,7 +12,7 @@ from daemon.api.call import Call
 from daemon.api.fields import BOTH_TOOLSETS, Cursor, DeviceId, Page, Path, Request, Selector, page_limit
 from daemon.api.paging import page_of
 from daemon.api.table import operation
-from daemon.api.views import Error
+from daemon.api.views import Error, ReservationView
 from devices.inventory.devices import Device
 from devices.inventory.selector import ALL
 from devices.links.registry import link_type
@@ -57,6 +57,7 @@ class DeviceSummary(BaseModel):
     model: str | None = None
     target: str
     last_seen: str | None
+    reservation: ReservationView | None
 
 
 class DeviceView(DeviceSummary):
@@ -80,12 +81,13 @@ View = TypeVar("View", bound=DeviceSummary)
 
 def _view(call: Call, device: Device, shape: type[View]) -> View:
     status, problem = call.devices.status(device), call.devices.problem(device)
-    is_online = status == ONLINE
+    is_online, held = status == ONLINE, call.reservations.of(device)
     return shape.model_validate(
         {
             **device.facts,
             **vars(device),
             "status": status,
+            "reservation": held and ReservationView.of(held, call.reservations.is_mine(held)),
             "last_seen": timestamp() if is_online else device.last_seen,
             "problem": problem.describe() if problem and not is_online else None,
         }
@@ -140,6 +142,8 @@ async def _save(
     )
     stays_agent = earlier and earlier.target == device.target and link.calls_in
     new_link = bool(files or body.host_key or (body.target and not stays_agent))
+    if earlier and new_link:
+        call.reservations.require_open(earlier)
     device = await call.devices.save(device, earlier, new_link=new_link, host_key=body.host_key, check=body.check)
     return _view(call, device, DeviceView)
 
@@ -193,5 +197,6 @@ async def remove_device(call: Call, id: DeviceId) -> DeviceView:
     """Forget a device, and cancel the jobs that run on it alone. Its files stay; an agent's credential is revoked."""
     device = call.devices.find(id)
     removed = _view(call, device, DeviceView)
+    call.reservations.require_open(device)
     await call.devices.remove(device)
     return removed

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from daemon.access.scopes.base import Scope
+from daemon.access.scopes.people import name_to_show
 from daemon.api.fields import MAX_WAIT
 from devices.inventory.devices import Device
 from devices.inventory.selector import ALL, Selection, Term
@@ -109,7 +110,7 @@ class DeviceScope(Scope):
         daemon = self._daemon
         jobs = [job for job in daemon.jobs.live if list(job.devices) == [device.id]]
         for job in jobs:
-            daemon.jobs.cancel(job)
+            daemon.jobs.cancel(job, by=name_to_show(daemon, self._caller))
         await asyncio.gather(*(job.wait(_CANCEL_WAIT) for job in jobs))
         await asyncio.to_thread(daemon.inventory.remove, device)
         daemon.pool.retire(device.id)

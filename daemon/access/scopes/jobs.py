@@ -7,7 +7,9 @@ from contextlib import suppress
 
 from daemon.access.scopes.base import OWNERS_RIGHTS, Rights, Scope
 from daemon.access.scopes.devices import DeviceScope
+from daemon.access.scopes.people import name_to_show, person_behind
 from daemon.jobs.job import Job
+from daemon.jobs.kind import DeviceJobKind
 from daemon.service.state import Daemon
 from devices.inventory.devices import Device
 from transfer.base.errors import Denied, NotFound
@@ -26,10 +28,20 @@ class JobScope(Scope):
     def start(self, job: Job, devices: Sequence[Device] = ()) -> Job:
         """Starts it in the caller's name. With an idempotency key that was used before, returns the earlier job."""
         job.organization_id, job.started_by = self._organization_id, self._rights.actor
+        job.starter_name, job.acts_for = (
+            name_to_show(self._daemon, self._caller),
+            person_behind(self._daemon, self._caller).id,
+        )
         job.capabilities = sorted(self._rights.used)
         job.devices = {device.id: device.name for device in devices}
-        self.started = self.watched = self._daemon.jobs.start(job)
+        self.started = self.watched = self._daemon.jobs.start(job, lambda: self._require_open(job, devices))
         return self.started
+
+    def _require_open(self, job: Job, devices: Sequence[Device]) -> None:
+        """A fleet's job goes on without the devices that others have reserved, and fails on those."""
+        work = job.work
+        if isinstance(work, DeviceJobKind) and not (work.is_fleet or work.only_looks):
+            self._daemon.reservations.require_open_to(job.acts_for, devices[0])
 
     async def start_even_if_full(self, job: Job) -> Job:
         """For a job that frees space: on a full disk, recording it may use up the database's reserve."""
@@ -64,8 +76,12 @@ class JobScope(Scope):
         return [job for job in self._daemon.jobs.live if not job.ended and self._may_see(job)]
 
     def cancel(self, job: Job) -> None:
-        """Asks it to stop, and does not wait for that."""
-        self._daemon.jobs.cancel(job)
+        """Asks it to stop, and does not wait for that. A member may stop only their own, unless they are an admin."""
+        caller = self._caller
+        if caller.user_id and job.started_by != caller.person and not caller.is_admin:
+            message = f"job {job.id} was started by {job.starter_name}, and only they or an admin may cancel it"
+            raise Denied("not_your_job", message, "Ask them.")
+        self._daemon.jobs.cancel(job, by=name_to_show(self._daemon, caller))
 
     def _may_see(self, job: Job) -> bool:
         caller = self._caller

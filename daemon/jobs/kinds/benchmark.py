@@ -1,8 +1,8 @@
-"""The benchmark job, on one device that it has to itself: check and push, measure, collect."""
+"""The benchmark job, on one device: check and push, measure, collect."""
 
 import signal
-from collections.abc import Mapping, Sequence
-from contextlib import closing, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
 from typing import NotRequired, TypedDict
 
 from pydantic import BaseModel
@@ -28,7 +28,7 @@ from devices.sessions.execution import COLLECT_SECONDS, execute
 from devices.sessions.probe import read_health
 from devices.sessions.session import Command, CommandInput, Meter, Session
 from transfer.base.cancel import Cancel
-from transfer.base.errors import Conflict, HaulError, Invalid, NotFound
+from transfer.base.errors import Conflict, HaulError, Invalid, NotFound, some_of
 from transfer.base.units import KIB, format_size
 from transfer.portable.index import ContentIndex
 from transfer.portable.survey import Destination
@@ -61,6 +61,14 @@ class DeviceConditions(TypedDict):
     memory_available_bytes: int | None
 
 
+class OtherJob(TypedDict):
+    """One that was at work on the device during the measurement."""
+
+    id: str
+    kind: str
+    started_by: str
+
+
 class BenchmarkResult(TypedDict):
     """What backs the figures comes once all is staged, and the figures once they are collected."""
 
@@ -72,6 +80,7 @@ class BenchmarkResult(TypedDict):
     warnings: list[str]
     stdout: NotRequired[str]
     stderr: NotRequired[str]
+    also_ran: NotRequired[list[OtherJob]]
     after: NotRequired[DeviceConditions]
     summary: NotRequired[Mapping[str, float]]
     details: NotRequired[Mapping[str, object]]
@@ -109,6 +118,20 @@ def _conditions(session: Session, cancel: Cancel) -> DeviceConditions:
         load=health["load"][0] if health["load"] else None,
         memory_available_bytes=health["memory"]["available_bytes"],
     )
+
+
+@contextmanager
+def _noting_others(track: OnDevice) -> Iterator[None]:
+    """Benchmarks take turns, but a push or a command does not wait for one."""
+    with track.daemon.jobs.activity.watching(track.device_id) as jobs:
+        try:
+            yield
+        finally:
+            noted = _result(track).setdefault("also_ran", [])
+            others = [
+                OtherJob(id=job.id, kind=job.kind, started_by=job.starter_name) for job in jobs if job is not track.job
+            ]
+            noted += [other for other in others if other not in noted]
 
 
 class BenchmarkJob(DeviceJobKind[BenchmarkParameters, Nothing, BenchmarkNotes, BenchmarkResult], name="benchmark"):
@@ -178,7 +201,7 @@ class BenchmarkJob(DeviceJobKind[BenchmarkParameters, Nothing, BenchmarkNotes, B
 
         assert definition.command
         track.meter.total = None
-        with closing(Recorder(track.job, 0, _EXCERPT)) as recorder:
+        with closing(Recorder(track.job, 0, _EXCERPT)) as recorder, _noting_others(track):
             command = Command(
                 track.job.id,
                 definition.command,
@@ -205,6 +228,8 @@ class BenchmarkJob(DeviceJobKind[BenchmarkParameters, Nothing, BenchmarkNotes, B
             result["warnings"] += [
                 f"the device was throttled {when} the run" for when, was in moments if was["throttled"]
             ]
+            if others := [f"{job['kind']} {job['id']} by {job['started_by']}" for job in result.get("also_ran", ())]:
+                result["warnings"].append(f"other jobs ran on the device during the measurement: {some_of(others)}")
         self._require_success(track)
         self._keep(track, self._read_report(track, session))
         self._stop(track, session)

@@ -1,10 +1,9 @@
 """The exec job: one command on one device or many, with its output recorded."""
 
 import re
-import sqlite3
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from typing import NotRequired, TypedDict
 
 from pydantic import BaseModel
@@ -144,15 +143,12 @@ class ExecJob(DeviceJobKind[ExecParameters, Nothing, ExecNotes, ExecResult], nam
                 raise Interrupted("interrupted", f"the daemon stopped, and the command {what}", "It was not run again.")
 
     def _run(self, track: OnDevice, session: Session) -> None:
-        notes = track.notes
-        if not notes.status:
-            with self._recording(track) as recorder, self._input_for(track) as on_start:
-                command = self._command(track, recorder.cursor)
-                notes.status = Ending(**execute(session, command, track.meter, on_start, recorder.record, track.cancel))
-            with suppress(sqlite3.OperationalError):  # on a full disk, the viewer should still learn how it ended
-                track.save()  # before the device forgets it
-        if not self.parameters.attach:  # the answer need not wait for the tidying
-            threading.Thread(target=self._discard, args=[track, session], name="discard", daemon=True).start()
+        if track.notes.status:  # an earlier daemon learnt it, and stopped before the step was recorded
+            return
+        with self._recording(track) as recorder, self._input_for(track) as on_start:
+            command = self._command(track, recorder.cursor)
+            status = execute(session, command, track.meter, on_start, recorder.record, track.cancel)
+            track.notes.status = Ending(**status)
 
     def _stop(self, track: OnDevice, session: Session | None) -> None:
         if not (self.parameters.attach or self._discard(track, session)) and isinstance(track.record.error, Cancelled):
@@ -213,6 +209,10 @@ class ExecJob(DeviceJobKind[ExecParameters, Nothing, ExecNotes, ExecResult], nam
     def ended_on(self, track: OnDevice, error: HaulError | None) -> HaulError | None:
         if isinstance(self.input, SharedInput):
             self.input.drop(track.device_id)  # even if it never connected
+        if not (error or self.parameters.attach):  # the status is recorded, and the answer need not wait for this
+            threading.Thread(
+                target=lambda: self._discard(track, track.session_now()), name="discard", daemon=True
+            ).start()
         if not error and track.notes.status and track.notes.status.timed_out:
             message = f"the command was ended after its timeout of {self.parameters.timeout:g} s"
             return Conflict("timeout", message, "Raise the timeout, or leave it out.")

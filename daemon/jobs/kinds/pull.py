@@ -42,6 +42,10 @@ class PullJob(DeviceJobKind[PullParameters, Nothing, TransferNotes, TransferResu
     def is_dry_run(self) -> bool:
         return self.parameters.dry_run
 
+    @property
+    def only_looks(self) -> bool:
+        return True
+
     def device_steps(self) -> Sequence[DeviceStep[TransferNotes]]:
         return [DeviceStep("collect", self._collect)]
 

@@ -34,7 +34,8 @@ def test_a_restart_does_not_deliver_again_to_a_device_that_had_finished(own_haul
         slow.proxy.rate = 50_000
         both = f"{quick.name},{slow.name}"
         job = haul.post("/api/fleet/push", devices=both, local_path=str(source), path="app", delete=True, wait=0)
-        wait_until(lambda: look(haul, job)["progress"].get("devices", {}).get(quick.name, {}).get("state"))
+        wait_until((quick.home / "app/model").exists)
+        wait_until(lambda: look(haul, job)["progress"]["devices"][quick.name].get("state") is not None)
         result = write(quick.home / "app/result.json", "written since")
 
         haul.kill()

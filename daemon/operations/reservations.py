@@ -1,0 +1,113 @@
+"""Reserving devices, and releasing them."""
+
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
+
+from daemon.access.reservations import Reservation
+from daemon.api.call import Call
+from daemon.api.fields import MAX_WAIT, DeviceId, Request, Selector
+from daemon.api.table import operation
+from daemon.api.views import ReservationView
+from devices.inventory.devices import Device
+from transfer.base.durations import seconds_from_text
+
+DEFAULT_SECONDS = 3600
+MAX_SECONDS = 30 * 24 * 3600
+Force = Annotated[bool, Field(description="Break another's reservation. For admins.")]
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.encode(errors="replace").decode().split())
+
+
+class NewReservation(Request):
+    """For how long, and why."""
+
+    duration: Annotated[
+        float, Field(gt=0, le=MAX_SECONDS), BeforeValidator(seconds_from_text, json_schema_input_type=str | float)
+    ] = Field(DEFAULT_SECONDS, description='From now: seconds, or text such as "2h". Default 1h, at most 30d.')
+    note: Annotated[str, Field(max_length=200), AfterValidator(_one_line)] | None = Field(
+        None, description="Why, for others to read. A renewal without one keeps the last."
+    )
+    wait: float = Field(0, ge=0, le=MAX_WAIT, description=f"Seconds to wait in line: default 0, at most {MAX_WAIT}.")
+
+
+class NewFleetReservation(NewReservation):
+    """The same, for all of the devices or any one."""
+
+    devices: Selector
+    any: bool = Field(False, description="Take one that is free, preferring one that is online.")
+
+
+class FleetRelease(Request):
+    """Which devices to give back."""
+
+    devices: Selector
+    force: Force = False
+    only_waiting: bool = Field(False, description="Only leave the line for them, and keep those that you hold.")
+
+
+class DeviceReservation(ReservationView):
+    """A reservation, with the name of its device."""
+
+    device: str
+    still_at_work: list[str] = Field(description="Others whose jobs had begun there already, and go on.")
+
+
+class DeviceReservations(BaseModel):
+    """The reservations that a call made, renewed or ended."""
+
+    items: list[DeviceReservation]
+
+
+def _listed(call: Call, pairs: list[tuple[Device, Reservation]]) -> DeviceReservations:
+    return DeviceReservations(
+        items=[
+            DeviceReservation(
+                **dict(ReservationView.of(held, call.reservations.is_mine(held))),
+                device=device.name,
+                still_at_work=call.reservations.others_at_work(device),
+            )
+            for device, held in pairs
+        ]
+    )
+
+
+async def _release(call: Call, devices: list[Device], force: bool) -> DeviceReservations:
+    ended = await call.reservations.release(devices, force)
+    for device, held in ended:
+        if not call.reservations.is_mine(held):
+            call.audit.record("break_reservation", f"id={device.name} holder={held.holder}", "ok")
+    return _listed(call, ended)
+
+
+@operation("POST", "/api/devices/{id}/reservation", "devices:exec")
+async def reserve(call: Call, id: DeviceId, body: NewReservation) -> DeviceReservation:
+    """Reserve a device, or renew your reservation. Until it ends, others can look at the device but not push to it or
+    run on it. If it is taken and you gave `wait`, call again to keep your place in the line."""
+    granted = await call.reservations.reserve([call.devices.find(id)], False, body.duration, body.note, body.wait)
+    return _listed(call, granted).items[0]
+
+
+@operation("POST", "/api/fleet/reservation", "devices:exec")
+async def reserve_fleet(call: Call, body: NewFleetReservation) -> DeviceReservations:
+    """As post_devices_id_reservation, for all of these devices or none; with `any`, for one that is free."""
+    devices = call.devices.select(body.devices)
+    return _listed(call, await call.reservations.reserve(devices, body.any, body.duration, body.note, body.wait))
+
+
+@operation("DELETE", "/api/devices/{id}/reservation", "devices:exec", destructive=True)
+async def release(call: Call, id: DeviceId, force: Force = False) -> DeviceReservations:
+    """Give a device back, or stop waiting for it. Jobs that run there go on."""
+    return await _release(call, [call.devices.find(id)], force)
+
+
+@operation("POST", "/api/fleet/release", "devices:exec", destructive=True)
+async def release_fleet(call: Call, body: FleetRelease) -> DeviceReservations:
+    """As delete_devices_id_reservation, for those of these devices that you hold."""
+    devices = call.devices.select(body.devices)
+    if body.only_waiting:
+        call.reservations.stop_waiting(devices)
+        return DeviceReservations(items=[])
+    return await _release(call, devices, body.force)
