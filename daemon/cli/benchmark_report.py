@@ -1,20 +1,39 @@
 """A benchmark group's results as a table for people, and as CSV."""
 
+from __future__ import annotations
+
 import csv
 import json
 import sys
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from daemon.cli.output import print_error, print_line, print_table, printable, say
 from daemon.cli.sweep import run_name, varying
-from daemon.client.http import Client, Json, route
+from daemon.client.http import Client, route
 from transfer.base.units import format_size
 
+if TYPE_CHECKING:
+    from daemon.client.replies import Results
+
 _FIGURES_SHOWN = 4  # a type puts its chief figures first
+Record = Mapping[str, object]  # a row, by the names of its columns
 
 
-def _keys(records: Iterable[Json]) -> list[str]:
+class MeasuredGroup(TypedDict):
+    """A group, with each job's results in full."""
+
+    id: str
+    type: str
+    model: str
+    state: str
+    counts: dict[str, int]
+    created_at: str
+    jobs: list[Results]
+    next_cursor: None
+
+
+def _keys(records: Iterable[Record]) -> list[str]:
     return list(dict.fromkeys(key for record in records for key in record))
 
 
@@ -28,16 +47,16 @@ def _heading(name: str) -> str:
     return printable(name.removesuffix("_bytes").replace("_per_second", "/s").replace("_", " ").upper())
 
 
-def _warming(job: Json) -> str | None:
-    before, after = ((job[when] or {}).get("celsius") for when in ("before", "after"))
+def _warming(job: Results) -> str | None:
+    before, after = (reading["celsius"] if reading else None for reading in (job["before"], job["after"]))
     return None if before is None or after is None else f"{before:.0f} to {after:.0f}"
 
 
-def _provider(job: Json) -> str:
+def _provider(job: Results) -> str:
     return str(job["details"].get("provider") or "").removesuffix("ExecutionProvider")
 
 
-def print_comparison(*groups: Json) -> None:
+def print_comparison(*groups: MeasuredGroup) -> None:
     """Several groups are the same benchmark with other parameters, which then have a column each."""
     group, jobs = groups[0], [job for group in groups for job in group["jobs"]]
     swept = varying([job["parameters"] for job in jobs])
@@ -77,16 +96,18 @@ def _cell(value: Any) -> Any:
     return printable(f"'{value}" if value.startswith(("=", "+", "-", "@")) else value)
 
 
-def _write(columns: list[str], records: Iterable[Json]) -> None:
+def _write(columns: list[str], records: Iterable[Record]) -> None:
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(map(_cell, columns))
     writer.writerows([_cell(record.get(column)) for column in columns] for record in records)
 
 
-def _flat(job: Json) -> Json:
-    record = {name: job[name] for name in ("id", "group", "type", "ended_at")}
+def _flat(job: Results) -> Record:
+    fields: Record = job
+    record = {name: fields[name] for name in ("id", "group", "type", "ended_at")}
     for part in ("parameters", "model", "engine", "hardware", "before", "after"):
-        record |= {f"{part}.{name}": value for name, value in (job[part] or {}).items()}
+        if isinstance(values := fields[part], dict):
+            record |= {f"{part}.{name}": value for name, value in values.items()}
     error = job["error"] and job["error"]["message"]
     own = {"device": job["device"], "state": job["state"]}
     return {
@@ -99,13 +120,13 @@ def _flat(job: Json) -> Json:
     }
 
 
-def write_csv(group: Json) -> None:
+def write_csv(group: MeasuredGroup) -> None:
     records = [_flat(job) for job in group["jobs"]]
     _write(_keys([{"device": "", "state": ""}, *(job["summary"] for job in group["jobs"]), *records]), records)
 
 
-def write_samples(client: Client, group: Json) -> None:
-    def samples() -> Iterator[Json]:
+def write_samples(client: Client, group: MeasuredGroup) -> None:
+    def samples() -> Iterator[Record]:
         for job in group["jobs"]:
             for sample in client.items(route("/api/jobs/{}/benchmark-results/samples", job["id"])):
                 yield {**sample, "device": job["device"]}

@@ -13,12 +13,12 @@ import click
 
 from daemon.cli.artifacts import url_source
 from daemon.cli.base import Group, connect, settings
-from daemon.cli.benchmark_report import print_comparison, write_csv, write_samples
+from daemon.cli.benchmark_report import MeasuredGroup, print_comparison, write_csv, write_samples
 from daemon.cli.output import local_time, print_line, print_table, say, show
 from daemon.cli.progress import Bars
 from daemon.cli.sweep import combinations, run_name, varying
 from daemon.cli.watching import owned_job, wait_for
-from daemon.client.http import Client, Json, route
+from daemon.client.http import Client, route
 from transfer.base.errors import HaulError, Invalid
 from transfer.base.units import format_size
 
@@ -200,8 +200,7 @@ def _follow(client: Client, group: GroupView) -> None:
                 bars.show(job["device"], pushed, progress["total"], progress["note"] or job["state"])
 
 
-def _with_results(client: Client, reference: str) -> Json:
-    """The group, with each job's results in full."""
+def _with_results(client: Client, reference: str) -> MeasuredGroup:
     group: GroupView = client.get(route(_GROUP, reference), limit=1000)
     page = group
     while page["next_cursor"]:
@@ -222,7 +221,7 @@ def _cancelled_if_cut_short(client: Client, groups: list[GroupView], *causes: ty
         raise
 
 
-def _status(group: Json) -> int:
+def _status(group: MeasuredGroup) -> int:
     return 1 if any(job["error"] for job in group["jobs"]) else 0
 
 

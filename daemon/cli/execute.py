@@ -1,11 +1,14 @@
 """`haul devices exec`."""
 
+from __future__ import annotations
+
 import os
 import signal
 import termios
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from typing import TYPE_CHECKING, TypedDict
 
 import click
 
@@ -15,9 +18,11 @@ from daemon.cli.job_output import copy_output
 from daemon.cli.job_report import say_who_cancelled
 from daemon.cli.output import print_error, print_json, say
 from daemon.cli.watching import owned_job, report
-from daemon.client.http import Client, Json, route
-from daemon.client.replies import JobView
+from daemon.client.http import Client, route
 from transfer.base.errors import HaulError
+
+if TYPE_CHECKING:
+    from daemon.client.replies import Error, JobView
 
 TIMED_OUT = 124
 COULD_NOT_RUN = 255
@@ -72,7 +77,15 @@ def _run_attached(client: Client, path: str, body: dict[str, object]) -> JobView
         return copy_output(client, job, prefixed=fleet, silent=settings.json)
 
 
-def _summarize_fleet(outcomes: list[Json]) -> int:
+class _FleetEnding(TypedDict):
+    """What the summary needs of one device's result."""
+
+    device: str
+    error: Error | None
+    exit_code: int
+
+
+def _summarize_fleet(outcomes: list[_FleetEnding]) -> int:
     by_status: dict[int, list[str]] = {}
     for outcome in outcomes:
         if outcome["error"]:

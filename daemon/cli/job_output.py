@@ -1,10 +1,15 @@
 """Copies a job's output to this process's own streams, byte for byte, or for a fleet line by line with a prefix."""
 
+from __future__ import annotations
+
 import os
+from typing import TYPE_CHECKING
 
 from daemon.cli.output import say
 from daemon.client.http import Client, route
-from daemon.client.replies import JobView
+
+if TYPE_CHECKING:
+    from daemon.client.replies import JobView
 
 _DESCRIPTORS = {"stdout": 1, "stderr": 2}
 _MAX_LINE = 1 << 16

@@ -1,11 +1,16 @@
 """A job in words: its row in a list, its details, and how far it had come when it was cancelled."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
 
 from daemon.cli.output import print_error, print_fields, print_table, say
 from daemon.client.http import Client, route
-from daemon.client.replies import DeviceProgress, JobProgress, JobReport, JobView
 from transfer.base.units import format_size
+
+if TYPE_CHECKING:
+    from daemon.client.replies import DeviceProgress, JobProgress, JobReport, JobView
 
 
 def kind_of(job: JobView) -> str:

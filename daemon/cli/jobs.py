@@ -1,7 +1,10 @@
 """`haul jobs`."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from itertools import islice
+from typing import TYPE_CHECKING
 
 import click
 
@@ -11,7 +14,9 @@ from daemon.cli.job_report import kind_of, print_job, progress_of, report_of, sa
 from daemon.cli.output import local_time, print_json, print_line, print_table, show
 from daemon.cli.watching import report, wait_for
 from daemon.client.http import route
-from daemon.client.replies import JobView
+
+if TYPE_CHECKING:
+    from daemon.client.replies import JobView
 
 
 @click.group(cls=Group, example="haul jobs list")

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import click
 
@@ -22,10 +22,10 @@ def combinations(context: click.Context, parameter: click.Parameter, pairs: Sequ
     return [dict(zip(choices, values, strict=True)) for values in itertools.product(*choices.values())]
 
 
-def varying(runs: Sequence[dict[str, str]]) -> list[str]:
+def varying(runs: Sequence[Mapping[str, object]]) -> list[str]:
     """The names of the parameters that tell the runs apart."""
     return [name for name, first in runs[0].items() if any(run[name] != first for run in runs)]
 
 
-def run_name(device: str, parameters: dict[str, str], swept: Sequence[str]) -> str:
+def run_name(device: str, parameters: Mapping[str, object], swept: Sequence[str]) -> str:
     return " ".join([device, *(f"{name}={parameters[name]}" for name in swept)])

@@ -1,9 +1,11 @@
 """`haul devices push` and `haul devices pull`."""
 
+from __future__ import annotations
+
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from datetime import date
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import click
 
@@ -12,12 +14,15 @@ from daemon.cli.base import HaulCommand, absolute, connect, is_fleet
 from daemon.cli.deleting import confirm_deleting, yes_option
 from daemon.cli.watching import report, run_job
 from daemon.client.headers import TEMPORARY
-from daemon.client.http import Client, Json, route
-from daemon.client.replies import JobOutcome, JobView
+from daemon.client.http import Client, route
 from daemon.jobs.wording import TransferResult, describe_transfer
 from transfer.base.errors import Conflict, Invalid
 from transfer.base.units import parse_size
 from transfer.sources.environment import is_url
+
+if TYPE_CHECKING:
+    from daemon.client.replies import JobOutcome, JobView
+    from transfer.portable.listing import Deletions
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -47,13 +52,13 @@ def _transfer_options(command: F) -> F:
     return command
 
 
-def _as_fields(options: Json) -> Json:
+def _as_fields(options: Mapping[str, object]) -> dict[str, object]:
     """`copy_links` is sent only if it is wanted, so that all else works with a daemon that does not know it."""
     return {name: value for name, value in options.items() if value or name != "copy_links"}
 
 
-def _transfer(client: Client, operation: str, body: Json, detach: bool, yes: bool) -> int:
-    def dry_run() -> list[tuple[str, Json]]:
+def _transfer(client: Client, operation: str, body: Mapping[str, object], detach: bool, yes: bool) -> int:
+    def dry_run() -> list[tuple[str, Deletions]]:
         job = run_job(client, operation, {**body, "dry_run": True})
         results = (job["result"] or {}).get("devices") or [{**(job["result"] or {}), "error": job["error"]}]
         if failed := next((result for result in results if result["error"]), None):
@@ -68,7 +73,9 @@ def _transfer(client: Client, operation: str, body: Json, detach: bool, yes: boo
     return report(run_job(client, operation, body, detach), client)
 
 
-def _source(client: Client, source: str, options: Json) -> Json:
+def _source(
+    client: Client, source: str, exclude: Sequence[str], copy_links: bool, delete: bool
+) -> Mapping[str, object]:
     if source.startswith("artifact:"):
         return {"artifact_id": source}
     if is_url(source):
@@ -79,8 +86,7 @@ def _source(client: Client, source: str, options: Json) -> Json:
 
     # It passes through the store, where it must not take an artifact's name. The date keeps a repeat from expiring.
     name = os.path.basename(os.path.abspath(absolute(source)))
-    stored_as, copy_links = f"{TEMPORARY}push-{date.today()}", options["copy_links"]
-    artifact = upload_path(client, source, stored_as, options["exclude"], copy_links, complete=options["delete"])
+    artifact = upload_path(client, source, f"{TEMPORARY}push-{date.today()}", exclude, copy_links, complete=delete)
     return {"artifact_id": artifact["id"], "name": name}
 
 
@@ -103,7 +109,11 @@ def push(devices: str, source: str, dest: str, detach: bool, yes: bool, **option
     A file goes to DEST, or into it if DEST is a folder or ends in /. A folder's content becomes DEST's content.
     """
     client = connect()
-    body = {"path": dest, **_source(client, source, options), **_as_fields(options)}
+    body = {
+        "path": dest,
+        **_source(client, source, options["exclude"], options["copy_links"], options["delete"]),
+        **_as_fields(options),
+    }
     if is_fleet(devices):
         return _transfer(client, "/api/fleet/push", {"devices": devices, **body}, detach, yes)
     return _transfer(client, route("/api/devices/{}/push", devices), body, detach, yes)
@@ -138,12 +148,19 @@ def pull(device: str, path: str, local: str | None, detach: bool, yes: bool, **o
 
 def _report_pulled(job: JobView, result: TransferResult) -> int:
     lines = describe_transfer(result, result["path"])
-    outcome = JobOutcome(device="", state=job["state"], lines=lines, gist="", warnings=result["warnings"], error=None)
+    outcome: JobOutcome = {
+        "device": "",
+        "state": job["state"],
+        "lines": lines,
+        "gist": "",
+        "warnings": result["warnings"],
+        "error": None,
+    }
     return report({**job, "result": dict(result)}, outcome=outcome)
 
 
 def _pull_through_store(
-    client: Client, operation: str, path: str, local: str | None, name: str, yes: bool, options: Json
+    client: Client, operation: str, path: str, local: str | None, name: str, yes: bool, options: Mapping[str, Any]
 ) -> int:
     """The daemon cannot write where this process can, so the files pass through a short-lived artifact.
 

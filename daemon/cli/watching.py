@@ -1,16 +1,21 @@
 """The CLI as a viewer of jobs: start one, follow it, cancel it on Ctrl-C, and say how it ended."""
 
+from __future__ import annotations
+
 import signal
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
 
 from daemon.cli.base import connect, settings
 from daemon.cli.job_report import device_meters, report_of, say_what_a_cancel_left, say_who_cancelled
 from daemon.cli.output import print_error, print_json, print_line, say, show
 from daemon.cli.progress import Bars
 from daemon.client.http import Client, route
-from daemon.client.replies import JobOutcome, JobView
 from transfer.base.errors import HaulError
+
+if TYPE_CHECKING:
+    from daemon.client.replies import JobOutcome, JobView
 
 _ACTIVE = ("queued", "running")
 

@@ -2,10 +2,10 @@
 
 import json
 import sqlite3
+from collections.abc import Mapping
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from devices.inventory.selector import ALL, Selection, Term, no_match
 from transfer.base.errors import Conflict, Denied, Invalid, NotFound
@@ -27,7 +27,7 @@ class Device:
     labels: dict[str, str] = field(default_factory=dict)
     ssh_config: str | None = None
     identity: str | None = None
-    facts: dict[str, Any] = field(default_factory=dict)
+    facts: Mapping[str, object] = field(default_factory=dict)  # as last read; an older haul may have read fewer
     last_seen: str | None = None
     id: str = field(default_factory=new_id)
     created_at: str = field(default_factory=timestamp)
@@ -43,7 +43,8 @@ class Device:
         return {**plain, "labels": json.dumps(self.labels), "facts": json.dumps(self.facts)}
 
     def label(self, key: str) -> str | None:
-        return self.labels.get(key, self.facts.get(key) if key in _SELECTING_FACTS else None)
+        fact = self.facts.get(key) if key in _SELECTING_FACTS else None
+        return self.labels.get(key, fact if isinstance(fact, str) else None)
 
 
 class Inventory:
@@ -165,7 +166,7 @@ class Inventory:
             else:
                 self._db.run("DELETE FROM abandoned_commands WHERE id = ?", command_id)
 
-    def seen(self, device: Device, facts: dict[str, Any] | None = None) -> None:
+    def seen(self, device: Device, facts: Mapping[str, object] | None = None) -> None:
         with suppress(sqlite3.Error):  # a full disk is no reason to drop a connection
             self._db.update(
                 "devices", device.id, last_seen=timestamp(), **({"facts": json.dumps(facts)} if facts else {})

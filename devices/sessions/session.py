@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Protocol
 
 from devices.sessions.results import ExitStatus, FolderPage, TransferSummary
 from transfer.base.cancel import Cancel
@@ -11,8 +11,6 @@ from transfer.portable.catalog import Catalog
 from transfer.portable.index import ContentIndex
 from transfer.portable.listing import Entry
 from transfer.portable.survey import Destination
-
-Json = dict[str, Any]
 
 
 @dataclass

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import re
-from typing import Any, Iterable, NamedTuple, Sequence
+from typing import Any, Iterable, NamedTuple, Sequence, TypedDict
 
 from transfer.base.errors import Invalid, TooLarge
 from transfer.base.units import format_size
@@ -29,6 +29,14 @@ class Entry(NamedTuple):
     mtime_ns: int
     sha256: str = ""  # empty until the file is hashed
     target: str = ""  # where a link points
+
+
+class Deletions(TypedDict):
+    """What a destination loses, and keeps, when it is made to match a listing."""
+
+    deleted: int
+    deleted_paths: list[str]  # the first few
+    kept: int  # of the entries that were there
 
 
 def total_size(entries: Iterable[Entry]) -> int:

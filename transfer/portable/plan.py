@@ -6,11 +6,12 @@ import hashlib
 import os
 import posixpath
 from dataclasses import dataclass, field
-from typing import NamedTuple, Sequence, TypedDict
+from typing import NamedTuple, Sequence
 
 from transfer.base.errors import HaulError, TooLarge
 from transfer.portable.disk import require_space
 from transfer.portable.filesystem import Found, Room, below
+from transfer.portable.listing import Deletions
 from transfer.portable.steps import Change, Step
 
 _MAX_NAMED = 20
@@ -36,14 +37,11 @@ class StagingFacts(NamedTuple):
     holds_links: bool = True
 
 
-class DeliverySummary(TypedDict):
+class DeliverySummary(Deletions):
     """What a delivery did, or in a dry run would do."""
 
     path: str
     files_changed: int
-    deleted: int
-    deleted_paths: list[str]  # the first few
-    kept: int  # of the entries that were there
     warnings: list[str]
     space_needed: int
     space_free: int | None

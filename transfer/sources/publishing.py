@@ -13,7 +13,7 @@ from transfer.base.cancel import Cancel
 from transfer.base.errors import Conflict, HaulError, Invalid
 from transfer.base.units import MIB
 from transfer.portable.exclusions import Exclusions
-from transfer.portable.listing import FILE, Entry, encode_manifest
+from transfer.portable.listing import FILE, Deletions, Entry, encode_manifest
 from transfer.sources.aws import Bucket, explained
 from transfer.sources.remote import matches
 from transfer.sources.s3 import DIGEST_KEY, MANIFEST, MODE_KEY, Objects, list_prefix
@@ -67,8 +67,8 @@ class Publisher:
                 obstore.delete(store, extra)
         return Objects(place.bucket, place.prefix).shown
 
-    def try_deleting(self, entries: list[Entry], spared: Exclusions) -> dict[str, object]:
-        """What `put_folder` would delete and keep, in the fields of a transfer's dry run."""
+    def try_deleting(self, entries: list[Entry], spared: Exclusions) -> Deletions:
+        """What `put_folder` would delete and keep."""
         with explained(f"list {self._place.shown}", self._bucket):
             extra, kept = self._sort_objects(entries, spared)
         return {"deleted": len(extra), "deleted_paths": extra, "kept": kept}
