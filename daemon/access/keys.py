@@ -1,5 +1,6 @@
 """API keys and session tokens. Only a hash of each secret is stored."""
 
+import asyncio
 import json
 import secrets
 import sqlite3
@@ -7,7 +8,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from daemon.access.callers import ROLES, Caller, Tenant, role_covering
 from daemon.access.members.directory import Members
@@ -69,13 +70,20 @@ class Key:
         return f"{self.user_name}/{self.name}" if self.user_name and self.kind == "key" else self.name
 
 
+class _Use(NamedTuple):
+    """A request that is under way: whose it is, and the task that serves it."""
+
+    caller_id: str
+    task: "asyncio.Task[object] | None"
+
+
 class ApiKeys:
     """The table of keys and session tokens, and the requests that are under way with each."""
 
     def __init__(self, db: Database, members: Members) -> None:
         self._db = db
         self._members = members
-        self._hang_ups: dict[Callable[[], None], str] = {}  # of the requests under way, with their callers' ids
+        self._hang_ups: dict[Callable[[], None], _Use] = {}  # of the requests under way
         members.on_loss_of_rights(self._hang_up_member)
 
     def _select(self, condition: str, *values: str | None) -> list[Key]:
@@ -166,16 +174,20 @@ class ApiKeys:
 
     @contextmanager
     def in_use(self, caller_id: str, hang_up: Callable[[], None]) -> Iterator[None]:
-        self._hang_ups[hang_up] = caller_id
+        self._hang_ups[hang_up] = _Use(caller_id, asyncio.current_task())
         try:
             yield
         finally:
             del self._hang_ups[hang_up]
 
     def hang_up(self, caller_id: str) -> None:
-        """Breaks off the requests that are under way with a credential of any kind."""
-        for hang_up in [hang_up for hang_up, its_caller in self._hang_ups.items() if its_caller == caller_id]:
-            hang_up()
+        """Breaks off the requests that are under way with a credential of any kind.
+
+        The request that asks for this is spared: someone who gives up their own access is still owed the reply.
+        """
+        for hang_up, use in list(self._hang_ups.items()):
+            if use.caller_id == caller_id and use.task is not asyncio.current_task():
+                hang_up()
 
     def _hang_up_member(self, user_id: str, organization_id: str) -> None:
         for key in self._made_by(user_id, organization_id):

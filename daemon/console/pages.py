@@ -14,6 +14,7 @@ from daemon.api.rest import STATUSES
 from daemon.api.table import TABLE, Handler, Operation
 from daemon.console.forms import csrf_token
 from transfer.base.errors import HaulError, Unauthenticated
+from transfer.store.records import storable
 
 HOME = "/account"
 _POLICY = "default-src 'none'; style-src 'self'; img-src 'self' data:; base-uri 'none'; frame-ancestors 'none'"
@@ -65,7 +66,7 @@ def _status(error: HaulError) -> int:
 
 
 def reply(text: str, content_type: str = "text/html", status: int = 200) -> web.Response:
-    response = web.Response(text=text, content_type=content_type, status=status, headers=_HEADERS)
+    response = web.Response(text=storable(text), content_type=content_type, status=status, headers=_HEADERS)
     response.force_close()  # the door drops a connection that shows no key, and could do so under its next request
     return response
 

@@ -36,9 +36,9 @@ class MemberView(BaseModel):
     name: str
     role: Role
     state: Literal["active", "invited"]
-    grants: list[Grant] = Field([], description="What the owner has lent them.")
+    grants: list[Grant] = Field(default=[], description="What the owner has lent them.")
     joined_at: str | None = None
-    expires_at: str | None = Field(None, description="Of the invitation.")
+    expires_at: str | None = Field(default=None, description="Of the invitation.")
 
     @classmethod
     def of(cls, one: Member | Invitation) -> "MemberView":

@@ -16,13 +16,14 @@ from daemon.access.members.sessions import BrowserSessions
 from daemon.access.members.users import THE_OWNER, Proof, User, Users
 from daemon.access.organizations import Organizations
 from daemon.config.settings import Config
-from transfer.base.errors import Conflict, Denied, NotFound
+from transfer.base.errors import Conflict, Denied, NotFound, TooLarge
 from transfer.store.database import Database
 from transfer.store.records import timestamp
 
 if TYPE_CHECKING:
     from daemon.access.members.provider import IdentityProvider
 
+MAX_MEMBERS = 1000  # of one organization, with those who are invited
 Result = TypeVar("Result")
 # Takes a user's id and an organization's id.
 Listener = Callable[[str, str], None]
@@ -121,6 +122,10 @@ class Members:
             if (user := self.users.named(name)) and self.tenant_of(user.id, organization_id):
                 hint = f"`haul members set-role {name} ROLE` changes the role."
                 raise Conflict("already_a_member", f"{name} is a member already", hint)
+            invited = [one for one in self.invitations.open_in(organization_id) if not one.resets and one.name != name]
+            if len(self.of(organization_id)) + len(invited) >= MAX_MEMBERS:
+                message = f"the organization has {MAX_MEMBERS:,} members and invitations already"
+                raise TooLarge("too_many_members", message, "Remove some with `haul members remove`.")
             return self.invitations.create(organization_id, name, role, invited_by, seconds)
 
         return await self.commit(change)

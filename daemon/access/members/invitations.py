@@ -6,11 +6,9 @@ from dataclasses import dataclass
 
 from daemon.access.callers import Role
 from daemon.access.secret import secret_digest
-from transfer.base.errors import NotFound, TooLarge
+from transfer.base.errors import NotFound
 from transfer.store.database import Database
 from transfer.store.records import timestamp
-
-MAX_OPEN = 1000  # in one organization
 
 
 @dataclass(frozen=True)
@@ -49,9 +47,6 @@ class Invitations:
         """The invitation, which replaces an earlier one, and its secret. To be called in a transaction."""
         self._db.run("DELETE FROM invitations WHERE expires_at <= ? OR resets = ?", timestamp(), resets)
         self.withdraw(organization_id, name)
-        if len(self.open_in(organization_id)) >= MAX_OPEN:
-            hint = "Withdraw some with `haul members remove`."
-            raise TooLarge("too_many_invitations", f"{MAX_OPEN:,} invitations are open already", hint)
         secret, expires_at = secrets.token_hex(32), timestamp(time.time() + seconds)
         invitation = Invitation(secret_digest(secret), organization_id, name, role, invited_by, expires_at, resets)
         self._db.insert("invitations", **vars(invitation))

@@ -31,7 +31,7 @@ _CHECK_SETTINGS = "Try again. If it stays so, the daemon's owner should check [s
 log = logging.getLogger(__name__)
 
 
-class _Client(AsyncOAuth2Mixin[httpx2.Response], AsyncOpenIDMixin):
+class _Client(AsyncOAuth2Mixin, AsyncOpenIDMixin):
     """Authlib's OpenID Connect client, without a web framework."""
 
     client_cls = AsyncOAuth2Client
@@ -142,7 +142,7 @@ class IdentityProvider:
             raise Unauthenticated("provider_refused", message, "Try again, or ask whoever runs the provider.")
         async with _asking_the_provider():
             client = await self._client()
-            token = await client.fetch_access_token(
+            token = await client.fetch_access_token(  # type: ignore[no-untyped-call]
                 pending.redirect_uri, code=query["code"], code_verifier=pending.code_verifier
             )
             claims = await client.parse_id_token(token, pending.nonce)

@@ -47,10 +47,9 @@ class KeyScope(Scope):
         )
 
     async def revoke(self, reference: str, *, own_only: bool = False) -> Key:
-        """Also breaks off the key's requests, unless it is the caller's own, who is still owed a reply."""
+        """Also breaks off the key's requests."""
         keys = self._keys
         key = keys.find(reference, self.own() if own_only else self.all(), self._caller.user_id)
         key = await asyncio.to_thread(keys.revoke, key)
-        if key.id != self._caller.id:
-            keys.hang_up(key.id)
+        keys.hang_up(key.id)
         return key
