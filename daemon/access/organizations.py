@@ -15,6 +15,7 @@ _CONTENTS = {
     "open uploads": ("uploads", "state = 'open'"),
     "unfinished jobs": ("jobs", "ended_at IS NULL"),
     "job definitions": ("job_definitions", "TRUE"),
+    "members": ("memberships", "TRUE"),
     "active keys": ("keys", f"kind = 'key' AND revoked_at IS NULL AND coalesce(expires_at > {_NOW}, TRUE)"),
 }
 # The tables whose rows go with it. By then they hold only history, and tokens that nobody has used.

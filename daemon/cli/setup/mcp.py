@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import click
 
 from daemon.cli.base import Group, connect, connect_in
-from daemon.cli.keys import describe_rights, key_options, warn_about_key
+from daemon.cli.keys import describe_rights, key_options, keys_route, warn_about_key
 from daemon.cli.output import say, show
 from daemon.cli.setup.assistant_config import CLIENTS, HostConfig
 from daemon.cli.setup.login import endpoint_to_save
@@ -101,26 +101,30 @@ class _AssistantKey(NamedTuple):
 
 
 def _assistants_key(client: Client, name: str, options: dict[str, object]) -> _AssistantKey:
-    """Only the owner can make keys. Anyone else who asks for no limits gives the assistant their own key."""
-    who: Identity = client.get("/api/whoami")
-    if not who["is_owner"] and not options:
-        warning = f"only the daemon's owner can make keys, so the assistant shares yours ({who['name']})"
-        return _AssistantKey(None, who["name"], client.endpoint.credential, who["capabilities"], [warning])
+    """An API key cannot make keys. Someone who has only that, and asks for no limits, shares it with the assistant."""
     if client.endpoint.base_url:
         name = f"{name}@{socket.gethostname()}"[:63]
-    key = _replace_key(client, name, options)
+    try:
+        key = _replace_key(client, name, options)
+    except HaulError as error:
+        if options or error.code != "session_required":
+            raise
+        who: Identity = client.get("/api/whoami")
+        warning = f"an API key cannot make keys, so the assistant shares yours ({who['name']})"
+        return _AssistantKey(None, who["name"], client.endpoint.credential, who["capabilities"], [warning])
     return _AssistantKey(key["id"], key["name"], key["key"], key["capabilities"], key["warnings"])
 
 
 def _replace_key(client: Client, name: str, options: dict[str, object]) -> CreatedKey:
     """Makes a key, first revoking the one that an earlier install left under that name."""
+    keys = keys_route(client)
     try:
-        return client.post("/api/admin/keys", name=name, **options)
+        return client.post(keys, name=name, **options)
     except HaulError as error:
         if error.code != "name_taken":
             raise
-    client.delete(route("/api/admin/keys/{}", name))
-    return client.post("/api/admin/keys", name=name, **options)
+    client.delete(keys + route("/{}", name))
+    return client.post(keys, name=name, **options)
 
 
 @mcp.command(
@@ -153,12 +157,13 @@ def install(client: str, toolset: str, remote: bool, **options: object) -> None:
     config.with_entry(command, env)  # a file that cannot take it is refused before a key is made
     notes = _notes(profile)
     options = _key_options(notes.get("key_options", {}), options)
-    daemon = connect_in(daemon.endpoint.org or notes.get("org"))
+    is_same_daemon = notes.get("base_url") == daemon.endpoint.base_url
+    if is_same_daemon and not daemon.endpoint.org:
+        daemon = connect_in(notes.get("org"))
     key = _assistants_key(daemon, profile.name, options)
     endpoint = endpoint_to_save(daemon.endpoint)._replace(api_key=key.secret, token=None)
     had_table = notes.get("had_table", config.has_table)
     profile.save(endpoint, InstallNotes(key_id=key.id, key_options=options, had_table=had_table))
-    is_same_daemon = notes.get("base_url") == endpoint.base_url
     if is_same_daemon and notes.get("org") != endpoint.org and (earlier_key := notes.get("key_id")):
         _revoke(earlier_key, notes.get("org"))  # it is in another organization, so the new one did not replace it
     config = HostConfig(client)  # a running client may have written it meanwhile
@@ -177,9 +182,10 @@ def install(client: str, toolset: str, remote: bool, **options: object) -> None:
 
 def _revoke(key_id: str, organization: str | None) -> bool:
     try:
-        connect_in(organization).delete(route("/api/admin/keys/{}", key_id))
+        client = connect_in(organization)
+        client.delete(keys_route(client) + route("/{}", key_id))
     except HaulError as error:
-        say(f"warning: its key is still valid ({error.message}); the owner can run `haul keys revoke {key_id}`")
+        say(f"warning: its key is still valid ({error.message}); an admin can run `haul keys revoke {key_id}`")
         return False
     return True
 
