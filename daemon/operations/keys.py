@@ -1,5 +1,6 @@
 """The operations on keys, session tokens and the audit trail."""
 
+from collections.abc import Iterable
 from typing import Annotated
 
 from pydantic import BaseModel, Field
@@ -95,14 +96,23 @@ def _scope(call: Call, selector: str | None, capabilities: set[Capability]) -> s
     return str(Selection(terms)) or None
 
 
-def _warnings(call: Call, key: Key) -> list[str]:
-    if not {"devices:exec", "devices:files", "benchmarks:run"} & set(key.capabilities):
+def workstation_devices(call: Call, capabilities: Iterable[str], devices: str | None = None) -> list[str]:
+    """The names of the devices through which someone with these rights could act as the owner."""
+    if not {"devices:exec", "devices:files", "benchmarks:run"} & set(capabilities):
         return []
     return [
-        f"{device.name} is this workstation, so through it the key can do all that you can;"
-        " limit the key to other devices if that is too much"
-        for device in filter(Selection.parse(key.devices or ALL).includes, call.devices.all())
+        device.name
+        for device in filter(Selection.parse(devices or ALL).includes, call.devices.all())
         if link_type(device.target).workstation_path(device.target, "")
+    ]
+
+
+def _warnings(call: Call, key: Key) -> list[str]:
+    owner = "you" if call.caller.is_owner else "its owner"
+    return [
+        f"{name} is this workstation, so through it the key can do all that {owner} can;"
+        " limit the key to other devices if that is too much"
+        for name in workstation_devices(call, key.capabilities, key.devices)
     ]
 
 

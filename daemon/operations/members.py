@@ -5,14 +5,15 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, Field, model_validator
 
-from daemon.access.callers import ANONYMOUS, OWNER, Grant, Role
-from daemon.access.members.directory import Member
-from daemon.access.members.invitations import Invitation
+from daemon.access.callers import ANONYMOUS, OWNER, TEMPLATES, Grant, Role
+from daemon.access.members.directory import Membership
+from daemon.access.members.invitations import MemberInvitation
 from daemon.access.members.users import clean_name
 from daemon.api.call import Call
 from daemon.api.fields import Cursor, Page, Reference, Request, page_limit
 from daemon.api.paging import page_of
 from daemon.api.table import operation
+from daemon.operations.keys import workstation_devices
 
 _DAY = 24 * 3600
 MemberName = Annotated[Reference, Field(description="The member's name.")]
@@ -41,8 +42,8 @@ class MemberView(BaseModel):
     expires_at: str | None = Field(default=None, description="Of the invitation.")
 
     @classmethod
-    def of(cls, one: Member | Invitation) -> "MemberView":
-        if isinstance(one, Invitation):
+    def of(cls, one: Membership | MemberInvitation) -> "MemberView":
+        if isinstance(one, MemberInvitation):
             return cls(name=one.name, role=one.role, state="invited", expires_at=one.expires_at)
         return cls(
             name=one.user.name, role=one.role, state="active", grants=sorted(one.grants), joined_at=one.joined_at
@@ -91,10 +92,13 @@ class GrantChange(Request):
         return self
 
 
-def _link(call: Call, invitation: Invitation, url: str) -> InvitationLink:
-    is_local = call.service.door.loopback_only and not call.service.config.public_url
-    warning = "the link opens only on the workstation; for other machines, set `listen` or `public_url` in config.toml"
-    warnings = [warning] if is_local else []
+def _link(call: Call, invitation: MemberInvitation, url: str) -> InvitationLink:
+    warnings = [
+        f"{name} is this workstation, so through it {invitation.name} can do all that its owner can, with no grant"
+        for name in workstation_devices(call, TEMPLATES[invitation.role])
+    ]
+    if call.service.door.loopback_only and not call.service.config.public_url:
+        warnings.append("the link opens only on the workstation; for others, set `listen` or `public_url`")
     return InvitationLink(
         name=invitation.name, role=invitation.role, url=url, expires_at=invitation.expires_at, warnings=warnings
     )

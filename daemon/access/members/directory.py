@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from daemon.access.callers import GRANTS, ROLES, Grant, Role, Tenant
 from daemon.access.members.attempts import SignInAttempts
-from daemon.access.members.invitations import Invitation, Invitations
+from daemon.access.members.invitations import Invitations, MemberInvitation
 from daemon.access.members.passwords import Passwords
 from daemon.access.members.sessions import BrowserSessions
 from daemon.access.members.users import THE_OWNER, Proof, User, Users
@@ -30,7 +30,7 @@ Listener = Callable[[str, str], None]
 
 
 @dataclass(frozen=True)
-class Member:
+class Membership:
     """A user in one organization."""
 
     user: User
@@ -86,11 +86,11 @@ class Members:
     def tenant_of(self, user_id: str, organization_id: str) -> Tenant | None:
         return next((one for one in self.tenants_of(user_id) if one.organization.id == organization_id), None)
 
-    def of(self, organization_id: str) -> list[Member]:
+    def of(self, organization_id: str) -> list[Membership]:
         """By name."""
         rows = self._db.rows("SELECT * FROM memberships WHERE organization_id = ?", organization_id)
         members = (
-            Member(user, organization_id, row["role"], _grants(row), row["joined_at"])
+            Membership(user, organization_id, row["role"], _grants(row), row["joined_at"])
             for row in rows
             if (user := self.users.with_id(row["user_id"]))
         )
@@ -112,10 +112,10 @@ class Members:
 
     async def invite(
         self, organization_id: str, name: str, role: Role, invited_by: str, seconds: float
-    ) -> tuple[Invitation, str]:
+    ) -> tuple[MemberInvitation, str]:
         """Goes the same way whether or not a user of that name exists in another organization."""
 
-        def change() -> tuple[Invitation, str]:
+        def change() -> tuple[MemberInvitation, str]:
             inviter = self.tenant_of(invited_by, organization_id)
             if not inviter or inviter.role != "admin":  # they lost the role while their request was on its way
                 raise Denied("admin_required", "inviting takes the role admin", "Ask an admin of the organization.")
@@ -130,11 +130,11 @@ class Members:
 
         return await self.commit(change)
 
-    async def reset(self, member: Member, seconds: float) -> tuple[Invitation, str]:
+    async def reset(self, member: Membership, seconds: float) -> tuple[MemberInvitation, str]:
         """The user cannot sign in until they have opened the link."""
         user = member.user
 
-        def change() -> tuple[Invitation, str]:
+        def change() -> tuple[MemberInvitation, str]:
             self.users.set_proof(user, None)
             self.sessions.end_all(user.id)
             return self.invitations.create(
@@ -167,22 +167,22 @@ class Members:
 
         return await self.commit(change)
 
-    async def set_role(self, member: Member, role: Role) -> None:
+    async def set_role(self, member: Membership, role: Role) -> None:
         query = "UPDATE memberships SET role = ? WHERE user_id = ? AND organization_id = ?"
         await self._change(member, query, role, takes_away=ROLES.index(role) < ROLES.index(member.role))
 
-    async def set_grants(self, member: Member, grants: Iterable[Grant]) -> None:
+    async def set_grants(self, member: Membership, grants: Iterable[Grant]) -> None:
         kept = sorted(grants)
         query = "UPDATE memberships SET grants = ? WHERE user_id = ? AND organization_id = ?"
         await self._change(member, query, json.dumps(kept), takes_away=not member.grants.issubset(kept))
 
-    async def remove(self, member: Member) -> None:
+    async def remove(self, member: Membership) -> None:
         """A trigger in the schema ends their keys, sessions and invitations in the same commit."""
         await self._change(member, "DELETE FROM memberships WHERE user_id = ? AND organization_id = ?", takes_away=True)
         for listener in self._on_removal:
             listener(member.user.id, member.organization_id)
 
-    async def _change(self, member: Member, query: str, *values: str, takes_away: bool) -> None:
+    async def _change(self, member: Membership, query: str, *values: str, takes_away: bool) -> None:
         ids = member.user.id, member.organization_id
         await self.commit(lambda: self._db.run(query, *values, *ids), takes_away=takes_away)
         for listener in self._on_loss_of_rights if takes_away else ():

@@ -12,7 +12,7 @@ from transfer.store.records import timestamp
 
 
 @dataclass(frozen=True)
-class Invitation:
+class MemberInvitation:
     """An invitation as it is stored, without its secret."""
 
     sha256: str
@@ -30,25 +30,27 @@ class Invitations:
     def __init__(self, db: Database) -> None:
         self._db = db
 
-    def open_in(self, organization_id: str) -> list[Invitation]:
+    def open_in(self, organization_id: str) -> list[MemberInvitation]:
         query = "SELECT * FROM invitations WHERE organization_id = ? AND expires_at > ? ORDER BY name"
-        return [Invitation(**row) for row in self._db.rows(query, organization_id, timestamp())]
+        return [MemberInvitation(**row) for row in self._db.rows(query, organization_id, timestamp())]
 
-    def find(self, secret: str) -> Invitation:
+    def find(self, secret: str) -> MemberInvitation:
         query = "SELECT * FROM invitations WHERE sha256 = ? AND expires_at > ?"
         if row := self._db.row(query, secret_digest(secret), timestamp()):
-            return Invitation(**row)
+            return MemberInvitation(**row)
         message = "this link was used already, has expired, was withdrawn, or is not whole"
         raise NotFound("no_such_invitation", message, "If you have joined, sign in. If not, ask for a new link.")
 
     def create(
         self, organization_id: str, name: str, role: Role, invited_by: str, seconds: float, resets: str | None = None
-    ) -> tuple[Invitation, str]:
+    ) -> tuple[MemberInvitation, str]:
         """The invitation, which replaces an earlier one, and its secret. To be called in a transaction."""
         self._db.run("DELETE FROM invitations WHERE expires_at <= ? OR resets = ?", timestamp(), resets)
         self.withdraw(organization_id, name)
         secret, expires_at = secrets.token_hex(32), timestamp(time.time() + seconds)
-        invitation = Invitation(secret_digest(secret), organization_id, name, role, invited_by, expires_at, resets)
+        invitation = MemberInvitation(
+            secret_digest(secret), organization_id, name, role, invited_by, expires_at, resets
+        )
         self._db.insert("invitations", **vars(invitation))
         return invitation, secret
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from aiohttp import web
 
 from daemon.access.callers import ANONYMOUS, OWNER, Caller, Tenant, in_every_organization, member_caller
-from daemon.access.members.invitations import Invitation
+from daemon.access.members.invitations import MemberInvitation
 from daemon.access.members.sessions import SESSION_SECONDS, BrowserSession
 from daemon.access.members.users import ProviderIdentity, User, clean_name
 from daemon.access.organizations import Organization
@@ -101,7 +101,7 @@ class SignInScope(Scope):
                 raise Unauthenticated("bad_credential", "that is not one of the owner's session tokens", hint)
         return caller.id
 
-    def invitation(self, secret: str) -> tuple[Invitation, Organization]:
+    def invitation(self, secret: str) -> tuple[MemberInvitation, Organization]:
         invitation = self._daemon.members.invitations.find(secret)
         return invitation, self._daemon.organizations.find(invitation.organization_id)
 

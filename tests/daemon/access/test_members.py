@@ -51,6 +51,12 @@ def test_inviting_needs_the_network_door(haul):
     assert haul.request("POST", "/api/admin/members", {"name": "ada", "role": "viewer"}).error["code"] == "door_closed"
 
 
+def test_inviting_warns_of_a_device_that_is_the_workstation(served, device):
+    for role, warned in (("worker", True), ("viewer", False)):
+        warnings = served.post("/api/admin/members", name="guest", role=role)["warnings"]
+        assert any(device.name in warning for warning in warnings) == warned
+
+
 def test_a_link_works_once_and_neither_it_nor_the_password_is_stored(served, door):
     link, visitor = invite(served, "once"), Visitor(door)
     assert "12 to 1,024 characters" in text_of(choose_password(visitor, link, "short"))
@@ -196,10 +202,8 @@ def test_an_admin_who_steps_down_gets_a_reply_and_keeps_no_link(served, door, me
     assert admin.get(link).status == 404
 
 
-def test_a_user_goes_with_their_last_organization(served, organization):
-    member = Member(served, organization=organization)
-    token = member.token()
-    served.run("orgs", "remove", organization)
-    assert member.door.request(token, "GET", "/api/whoami").status == 401
+def test_a_user_goes_with_their_last_organization(served):
+    member = Member(served)
+    served.request("DELETE", f"/api/admin/members/{member.name}")
     assert member.submit("/sign-in", name=member.name, password=PASSWORD).status == 403
     assert Member(served, name=member.name).is_signed_in

@@ -1,5 +1,6 @@
 """What holds for the pages: their headers, their forms, and signing in."""
 
+import asyncio
 import re
 import subprocess
 import sys
@@ -9,7 +10,8 @@ from urllib.parse import parse_qs, urlencode, urlsplit
 
 import pytest
 
-from daemon.access.members.attempts import MAX_FOR_ADDRESS, MAX_FOR_NAME, network_of
+from daemon.access.members.attempts import MAX_FOR_ADDRESS, MAX_FOR_NAME, TooManySignIns, network_of
+from daemon.access.members.passwords import MAX_AT_ONCE, MAX_WAITING, Passwords
 from daemon.access.members.provider import MAX_PENDING_FOR_ADDRESS
 from daemon.config.settings import load_config
 from tests.support.access import ANY_PORT, Door, new_key
@@ -136,6 +138,18 @@ def test_failed_sign_ins_are_limited_and_audited(own_served):
     failed = own_served.get("/api/admin/audit", failed=True)["items"]
     assert sum(entry["count"] for entry in failed if entry["who"] == member.name) == MAX_FOR_NAME
     assert "wrong-field" not in str(failed)
+
+
+async def test_a_password_check_past_the_queue_is_refused_at_once():
+    passwords = Passwords()
+    queued = [asyncio.create_task(passwords.matches(None, "x")) for _ in range(MAX_AT_ONCE + MAX_WAITING)]
+    await asyncio.sleep(0)
+    with pytest.raises(TooManySignIns):
+        await passwords.matches(None, "x")
+    for check in queued:
+        check.cancel()
+    await asyncio.wait(queued)
+    assert await passwords.matches(await passwords.hash(PASSWORD), PASSWORD)
 
 
 def test_the_addresses_of_one_machine_count_as_one():
