@@ -46,7 +46,6 @@ class Members:
     def __init__(self, db: Database, organizations: Organizations, config: Config) -> None:
         self._db = db
         self._config = config
-        self._on_removal: list[Listener] = []
         self._on_loss_of_rights: list[Listener] = []
         self.organizations = organizations
         self.users = Users(db)
@@ -63,10 +62,6 @@ class Members:
         from daemon.access.members.provider import IdentityProvider
 
         return IdentityProvider(self._config.sign_in.oidc)
-
-    def on_removal(self, listener: Listener) -> None:
-        """It is called on the event loop, once a member is out of an organization."""
-        self._on_removal.append(listener)
 
     def on_loss_of_rights(self, listener: Listener) -> None:
         """It is called on the event loop, once a member is removed, has a lesser role, or has lost a grant."""
@@ -179,8 +174,6 @@ class Members:
     async def remove(self, member: Membership) -> None:
         """A trigger in the schema ends their keys, sessions and invitations in the same commit."""
         await self._change(member, "DELETE FROM memberships WHERE user_id = ? AND organization_id = ?", takes_away=True)
-        for listener in self._on_removal:
-            listener(member.user.id, member.organization_id)
 
     async def _change(self, member: Membership, query: str, *values: str, takes_away: bool) -> None:
         ids = member.user.id, member.organization_id
