@@ -55,7 +55,8 @@ def state_parts():
     return {
         node.targets[0].attr: node.value.func.id
         for file, node in nodes("daemon/service")
-        if file.endswith("state.py") and isinstance(node, ast.Assign) and isinstance(node.value, ast.Call)
+        if file.endswith(("state.py", "holdings.py"))
+        if isinstance(node, ast.Assign) and isinstance(node.value, ast.Call)
         if isinstance(node.targets[0], ast.Attribute) and isinstance(node.value.func, ast.Name)
         if node.value.func.id[0].isupper()
     }
@@ -71,7 +72,7 @@ def tables_named(node):
 
 
 def test_operations_import_no_state_of_the_daemon():
-    forbidden = {"Daemon", *state_parts().values()}
+    forbidden = {"Daemon", "Holdings", *state_parts().values()}
     assert {"Database", "Store", "Pool", "Inventory"} <= forbidden
     assert not [name for _, name in imports("daemon/operations") if name.startswith(("daemon.service", "sqlite3"))]
     used = {(file, getattr(node, "attr", None)) for file, node in nodes("daemon/operations")}
@@ -91,7 +92,7 @@ def test_operations_touch_nothing_private_and_hold_no_sql():
 
 
 def test_no_call_or_scope_hands_out_the_state():
-    forbidden = {"Daemon", *state_parts().values()}
+    forbidden = {"Daemon", "Holdings", *state_parts().values()}
     boundary = [(file, node) for file, node in nodes() if "/scopes/" in file or file == "daemon/api/call.py"]
     for file, node in boundary:
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and not node.name.startswith("_"):

@@ -1,5 +1,6 @@
 """Organizations: the walls between the teams that share a daemon."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from transfer.base.errors import Conflict, NotFound, TooLarge
@@ -7,19 +8,6 @@ from transfer.store.database import Database
 from transfer.store.records import DEFAULT_ORGANIZATION, new_id, storable, timestamp
 
 MAX_ORGANIZATIONS = 100
-_NOW = "strftime('%Y-%m-%dT%H:%M:%fZ')"
-# What keeps an organization from being removed: for each noun, a table and which of its rows count.
-_CONTENTS = {
-    "devices": ("devices", "TRUE"),
-    "artifacts": ("artifacts", "TRUE"),
-    "open uploads": ("uploads", "state = 'open'"),
-    "unfinished jobs": ("jobs", "ended_at IS NULL"),
-    "job definitions": ("job_definitions", "TRUE"),
-    "members": ("memberships", "TRUE"),
-    "active keys": ("keys", f"kind = 'key' AND revoked_at IS NULL AND coalesce(expires_at > {_NOW}, TRUE)"),
-}
-# The tables whose rows go with it. By then they hold only history, and tokens that nobody has used.
-_HISTORY = ("jobs", "benchmark_groups", "uploads", "fetched", "enrollment_tokens")
 
 
 @dataclass(frozen=True)
@@ -75,27 +63,11 @@ class Organizations:
         self._db.sync()
         return replace(organization, quota=quota)
 
-    def remove(self, organization: Organization) -> list[str]:
-        """Refuses one that is not empty. Returns the ids of its ended jobs, whose records go with it."""
-        id = organization.id
-        if id == DEFAULT_ORGANIZATION:
+    def remove(self, organization: Organization, require_empty: Callable[[], None]) -> None:
+        """Nothing can be added between the check and the removal. A trigger takes its history with it."""
+        if organization.id == DEFAULT_ORGANIZATION:
             raise Conflict("built_in", "the organization default cannot be removed", "It may stay empty.")
         with self._db.transaction():
-            self._require_empty(organization)
-            jobs = [job for (job,) in self._db.rows("SELECT id FROM jobs WHERE organization_id = ?", id)]
-            for table in _HISTORY:
-                self._db.run(f"DELETE FROM {table} WHERE organization_id = ?", id)
-            self._db.run("DELETE FROM keys WHERE organization_id = ? AND kind = 'key'", id)
-            self._db.run("UPDATE audit SET organization_id = NULL WHERE organization_id = ?", id)  # now the owner's
-            self._db.run("DELETE FROM organizations WHERE id = ?", id)
+            require_empty()
+            self._db.run("DELETE FROM organizations WHERE id = ?", organization.id)
         self._db.sync()
-        return jobs
-
-    def _require_empty(self, organization: Organization) -> None:
-        counts = {
-            noun: self._db.value(f"SELECT count(*) FROM {table} WHERE organization_id = ? AND {which}", organization.id)
-            for noun, (table, which) in _CONTENTS.items()
-        }
-        if left := ", ".join(f"{noun} ({count})" for noun, count in counts.items() if count):
-            hint = f"Remove those first, with --org {organization.slug}."
-            raise Conflict("organization_not_empty", f"{organization.slug} still has {left}", hint)

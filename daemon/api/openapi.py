@@ -81,7 +81,7 @@ def _describe(operation: Operation, replies: dict[Any, Schema]) -> Schema:
         else responses,
         "x-haul": {
             "capability": operation.capability,
-            "owner_only": operation.is_administration,
+            "owner_only": operation.is_administration,  # or for admins too; never a tool in either case
             "not_a_tool": operation.not_a_tool,
             "form": operation.form,
             "toolsets": list(operation.toolsets),

@@ -20,8 +20,11 @@ class Definitions:
         self._organization_id = organization_id
 
     def all(self) -> list[Definition]:
+        return [*BUILT_IN.values(), *self.added()]
+
+    def added(self) -> list[Definition]:
         rows = self._db.rows(f"SELECT definition {_OWN} ORDER BY name", self._organization_id)
-        return [*BUILT_IN.values(), *(Definition.model_validate(json.loads(row[0])) for row in rows)]
+        return [Definition.model_validate(json.loads(row[0])) for row in rows]
 
     def types_for(self, format: str) -> list[str]:
         return [definition.name for definition in self.all() if format in definition.formats]

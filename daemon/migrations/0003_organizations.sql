@@ -71,3 +71,14 @@ CREATE TABLE new_fetched (
 INSERT INTO new_fetched SELECT *, 'default' FROM fetched;
 DROP TABLE fetched;
 ALTER TABLE new_fetched RENAME TO fetched;
+
+-- Only an empty organization is removed, so these rows are its history, and tokens that nobody has used.
+CREATE TRIGGER organization_goes AFTER DELETE ON organizations BEGIN
+    DELETE FROM jobs WHERE organization_id = old.id;
+    DELETE FROM benchmark_groups WHERE organization_id = old.id;
+    DELETE FROM uploads WHERE organization_id = old.id;
+    DELETE FROM fetched WHERE organization_id = old.id;
+    DELETE FROM enrollment_tokens WHERE organization_id = old.id;
+    DELETE FROM keys WHERE organization_id = old.id AND kind = 'key';
+    UPDATE audit SET organization_id = NULL WHERE organization_id = old.id;
+END;

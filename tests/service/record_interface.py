@@ -75,7 +75,9 @@ def _routes():
     from daemon.api.openapi import describe_api
     from daemon.operations import OPERATIONS
 
-    api = describe_api([one if getattr(one, "listed", True) else replace(one, listed=True) for one in OPERATIONS])
+    # Pages and OAuth's endpoints are unlisted too, but have no schema to record.
+    unlisted = [one for one in OPERATIONS if not getattr(one, "listed", True) and one.form != "protocol"]
+    api = describe_api([replace(one, listed=True) if one in unlisted else one for one in OPERATIONS])
     return {
         f"{method.upper()} {path}": _route(operation, api["components"]["schemas"])
         for path, methods in api["paths"].items()

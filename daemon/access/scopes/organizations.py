@@ -5,6 +5,7 @@ from pathlib import Path
 
 from daemon.access.organizations import Organization, Organizations
 from daemon.access.scopes.base import Scope
+from transfer.base.errors import Conflict
 from transfer.portable.disk import remove_tree
 
 
@@ -51,11 +52,31 @@ class OrganizationScope(Scope):
         """Refuses `default`, and one that is not empty. Its ended jobs go with it, and their output."""
 
         def remove() -> None:
-            for job_id in self._organizations.remove(organization):
+            organizations, jobs = self._organizations, self._daemon.jobs.records
+            job_ids = [job.id for _, job in jobs.newest_first(organization.id, None)]
+            organizations.remove(organization, lambda: self._require_empty(organization))
+            for job_id in job_ids:
                 remove_tree(Path(self._daemon.home.state("jobs")) / job_id)
             self._discard_holdings(organization)
 
         await asyncio.to_thread(remove)
+
+    def _require_empty(self, organization: Organization) -> None:
+        daemon, id = self._daemon, organization.id
+        holdings = daemon.holdings_of(id)
+        keys = [key for key in daemon.keys.all() if key.organization_id == id and key.kind == "key"]
+        contents = {
+            "devices": holdings.inventory.all(),
+            "artifacts": holdings.artifacts.page("", None, 1)[0],
+            "open uploads": holdings.uploads.all_open(),
+            "unfinished jobs": [job for job in daemon.jobs.records.unfinished() if job.organization_id == id],
+            "job definitions": holdings.definitions.added(),
+            "members": daemon.members.of(id),
+            "active keys": [key for key in keys if key.state == "active"],
+        }
+        if left := ", ".join(noun for noun, things in contents.items() if things):
+            hint = f"Remove those first, with --org {organization.slug}."
+            raise Conflict("organization_not_empty", f"{organization.slug} still has {left}", hint)
 
     def _discard_holdings(self, organization: Organization) -> None:
         if holdings := self._daemon.holdings.pop(organization.id, None):

@@ -53,16 +53,18 @@ def test_only_an_empty_one_is_removed_and_its_history_goes_with_it(served, red, 
     job = red.post("/api/devices/board/exec", command="echo said")
     red.store("file", b"content")
     new_key(red, name="ci")
+    owners_token = bearer(red.post("/api/admin/tokens")["token"])
     for noun, thing in {"devices": "devices/board", "artifacts": "artifacts/file", "keys": "admin/keys/ci"}.items():
-        assert f"{noun} (1)" in served.request("DELETE", route).error["message"]
+        assert noun in served.request("DELETE", route).error["message"]
         assert red.request("DELETE", f"/api/{thing}").status == 200
     member = Member(served, organization=red.slug)
-    assert "members (1)" in served.request("DELETE", route).error["message"]
+    assert served.request("DELETE", route).error["message"].endswith("still has members")
     red.request("DELETE", f"/api/admin/members/{member.name}")
     assert not (folder / served.request("DELETE", route).json["id"]).exists()
     assert not (served.home / "jobs" / job["id"]).exists()
-    served.post(ORGANIZATIONS, slug=red.slug)
-    assert red.get("/api/jobs")["items"] == red.get("/api/admin/keys")["items"] == []
+    assert served.request("POST", ORGANIZATIONS, {"slug": red.slug}, headers=owners_token).status == 200
+    assert red.get("/api/jobs")["items"] == []
+    assert "ci" not in [key["name"] for key in red.get("/api/admin/keys")["items"]]
 
 
 def test_a_key_belongs_to_one_and_cannot_tell_which_others_exist(served, red, blue):

@@ -31,7 +31,7 @@ def test_with_no_key_every_operation_is_refused_alike_over_rest_and_mcp(door):
 def test_a_key_without_the_capability_is_refused_alike_over_rest_and_mcp(served, door):
     lacking = {name: new_key(served, capabilities=list(set(CAPABILITIES) - {name})) for name in CAPABILITIES}
     lacking[None] = new_key(served, "admin")
-    for operation in (operation for operation in GUARDED if operation.capability or operation.owner_only):
+    for operation in (operation for operation in GUARDED if operation.capability or operation.is_administration):
         key = lacking[operation.capability]
         rest, tool = _over_rest(door, key, operation), HttpMcp(door, key).call(operation.name)
         assert rest.status == 403 and tool["is_error"], operation.name
@@ -43,10 +43,14 @@ def test_a_key_without_the_capability_is_refused_alike_over_rest_and_mcp(served,
 
 def test_few_operations_need_no_capability():
     """These show only what the caller may see. Anything new that is open to every key is added here on purpose."""
-    open_to_keys = {operation.name for operation in GUARDED if not (operation.capability or operation.owner_only)}
+    open_to_keys = {
+        operation.name for operation in GUARDED if not (operation.capability or operation.is_administration)
+    }
     assert open_to_keys == {
         *("get_whoami", "get_openapi_json", "get_mcp_toolsets", "post_mcp", "post_mcp_toolset"),
         *("get_jobs", "get_jobs_id", "get_jobs_id_output", "get_jobs_id_events", "post_jobs_id_cancel"),
+        "get_jobs_id_report",
+        *("get_account_keys", "post_account_keys", "delete_account_keys_id"),  # their scope refuses an API key
     }
 
 

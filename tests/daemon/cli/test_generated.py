@@ -20,7 +20,7 @@ def test_every_operation_has_a_command_whose_help_names_it():
         command = api.get_command(context, operation.name)
         text = command.get_help(click.Context(command, context))
         assert f"{operation.method} {operation.path}" in text
-        assert operation.owner_only or f"the tool {operation.name}" in text
+        assert operation.is_administration or f"the tool {operation.name}" in text
         flags = [flag for parameter in command.params for flag in parameter.opts]
         assert len(flags) == len(set(flags)), operation.name
 
