@@ -27,7 +27,12 @@ def _names(argument: str, connect: Callable[[], Client]) -> Iterable[str]:
         return all_tools()
     path, field = _LISTS[argument]
     try:
-        return {item[field] for item in connect().get(path, limit=1000)["items"]}
+        client = connect()
+        if argument == "key":
+            from daemon.cli.keys import keys_route
+
+            path = keys_route(client)
+        return {item[field] for item in client.get(path, limit=1000)["items"]}
     except HaulError:
         return ()
 

@@ -62,6 +62,7 @@ class Job:
     organization_id: str = DEFAULT_ORGANIZATION
     started_by: str = ""
     starter_name: str = ""
+    by_owner: bool = False  # in person: not with a key, nor through an assistant
     acts_for: str = ""  # the person whose reservations it may use
     cancelled_by: str | None = None  # a name
     capabilities: list[str] = field(default_factory=list)  # what it took to start it
@@ -78,6 +79,7 @@ class Job:
     ended_at: str | None = None
 
     # Never stored:
+    credential_id: str = ""  # of the call that started it
     folder: Path = field(default_factory=Path)  # for its output; made by whoever first needs it
     has_scratch: bool = False
     cancel: Cancel = field(default_factory=Cancel)

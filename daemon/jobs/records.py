@@ -11,7 +11,7 @@ from transfer.store.database import Database
 from transfer.store.records import find_by_prefix, storable
 
 WORKSTATION = ""
-_JSON_COLUMNS = ("capabilities", "devices", "params", "progress", "result", "error")
+_JSON_COLUMNS = ("by_owner", "capabilities", "devices", "params", "progress", "result", "error")
 _PLAIN_COLUMNS = (
     "id",
     "kind",

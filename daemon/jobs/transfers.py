@@ -5,7 +5,6 @@ from typing import cast
 
 from pydantic import BaseModel
 
-from daemon.access.callers import OWNER
 from daemon.jobs.kind import Notes, Unchecked
 from daemon.jobs.tracks import Track
 from daemon.jobs.wording import ArtifactFacts, StoredResult, TransferResult
@@ -72,7 +71,7 @@ def transfer_result(
 
 def read_local_source(track: Track[Notes], path: str, exclude: list[str], copy_links: bool, complete: bool) -> Tree:
     """For a key, each link that is followed must lead to a place that the key could have named."""
-    roots = None if track.job.started_by == OWNER.id else track.daemon.file_roots()
+    roots = None if track.job.by_owner else track.daemon.file_roots()
 
     def require_allowed(target: str) -> None:
         if roots and (refusal := roots.refusal(target)):

@@ -134,7 +134,7 @@ async def execute_on_fleet(call: Call, body: FleetExec) -> JobView:
 async def _input_of(call: Call, job: Job, option: Literal["stream_stdin", "tty"]) -> CommandInput | None:
     """None if the command has ended. It must have been started with `option`."""
     # Seeing a job is not enough: what is typed into it runs as its starter, perhaps after their `sudo`.
-    if not (call.caller.is_owner or call.caller.person == job.started_by):
+    if not (call.caller.is_owner or call.caller.id == job.credential_id):
         message = f"this credential did not start job {job.id}, so it may not feed or resize it"
         raise Denied("job_out_of_scope", message, "Start a command of your own.")
     work = job.work

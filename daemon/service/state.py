@@ -59,6 +59,7 @@ class Daemon:
         self.holdings: dict[str, Holdings] = {}  # by the organization's id
         for organization in self.organizations.all():
             self.open_holdings(organization)
+        self.members.on_loss_of_rights(self._end_reservations)
         self.enrollments = Enrollments(self.db, self.inventory)
         self.measurements = Measurements(self.db)
         self.pool = Pool(self.inventory, Connector(config.devices.connect_seconds, config.devices.stall_seconds))
@@ -76,6 +77,13 @@ class Daemon:
         if holdings := self.holdings.get(organization_id):
             return holdings
         raise NotFound("no_such_organization", "the organization has just been removed", "Name another.")
+
+    def _end_reservations(self, user_id: str, organization_id: str) -> None:
+        """Someone who can no longer work on the devices could not release them either."""
+        tenant = self.members.tenant_of(user_id, organization_id)
+        if not tenant or tenant.role == "viewer":
+            devices = [device for device in self.inventory.all() if device.organization_id == organization_id]
+            self.reservations.forget(user_id, devices)
 
     def file_roots(self) -> FileRoots:
         """The workstation paths that API keys may use just now. Blocks on the disk."""

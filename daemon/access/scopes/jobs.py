@@ -32,6 +32,7 @@ class JobScope(Scope):
             name_to_show(self._daemon, self._caller),
             person_behind(self._daemon, self._caller).id,
         )
+        job.by_owner, job.credential_id = self._caller.is_owner, self._caller.id
         job.capabilities = sorted(self._rights.used)
         job.devices = {device.id: device.name for device in devices}
         self.started = self.watched = self._daemon.jobs.start(job, lambda: self._require_open(job, devices))

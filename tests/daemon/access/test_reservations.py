@@ -8,6 +8,7 @@ from tests.support.access import bearer, new_key
 from tests.support.benchmarks import WAITS, define, finish, stand_in_model, start
 from tests.support.boards import local_board, new_name
 from tests.support.files import write
+from tests.support.members import Member
 from tests.support.programs import wait_until
 from transfer.base.durations import seconds_from_text
 
@@ -141,6 +142,32 @@ def test_a_job_shows_who_started_it_and_who_cancelled_it(haul, board, holder, ot
     assert (ended["started_by"], ended["cancelled_by"]) == (holder.name, other.name)
     assert f"cancelled by {other.name}" in haul.run("jobs", "wait", job["id"], status=1).err
     assert holder.name in haul.run("jobs", "list", "--limit", "1").out
+
+
+def test_a_members_keys_count_as_the_member_and_others_cannot_cancel_their_job(served, door, tmp_path):
+    ada, lin, admin = Member(served), Member(served), Member(served, "admin")
+    with local_board(served, tmp_path / "board") as board:
+        assert door.request(ada.token(), "POST", f"{board.route}/reservation", {}).json["holder"] == ada.name
+        refused = door.request(lin.key(), "POST", f"{board.route}/exec", {"command": "true"})
+        assert refused.error["holder"] == ada.name
+
+        sleep = {"command": "sleep 60", "wait": 0}
+        own, another = (door.request(ada.key(), "POST", f"{board.route}/exec", sleep).json for _ in range(2))
+        assert own["started_by"].startswith(ada.name)
+        assert door.request(lin.token(), "POST", f"/api/jobs/{own['id']}/cancel").error["code"] == "not_your_job"
+        for member, job in ((ada, own), (admin, another)):
+            ended = door.request(member.token(), "POST", f"/api/jobs/{job['id']}/cancel").json
+            assert (ended["state"], ended["cancelled_by"]) == ("cancelled", member.name)
+        door.request(ada.token(), "DELETE", f"{board.route}/reservation")
+
+
+@pytest.mark.parametrize("change", [("remove",), ("set-role", "viewer")], ids=["removed", "made a viewer"])
+def test_a_reservation_ends_with_the_right_to_work(served, door, tmp_path, change):
+    member = Member(served)
+    with local_board(served, tmp_path / "board") as board:
+        assert door.request(member.token(), "POST", f"{board.route}/reservation", {}).status == 200
+        served.run("members", change[0], member.name, *change[1:])
+        assert not served.get(board.route)["reservation"]
 
 
 def test_lengths_of_time_as_people_type_them():
