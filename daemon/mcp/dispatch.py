@@ -11,7 +11,7 @@ from daemon.client.description import Tool, all_operations, find_tool
 from daemon.client.tool_call import Outcome
 from daemon.client.toolsets import DEFAULT_TOOLSET, FULL, endpoint_of, holds
 from daemon.jobs.job import Job
-from daemon.mcp.serving import ORGANIZATION_ARGUMENT, Report
+from daemon.mcp.serving import ORGANIZATION_ARGUMENT, WHOAMI, Report
 from transfer.base.errors import HaulError, Invalid
 from transfer.base.units import format_size
 
@@ -50,6 +50,8 @@ def _audit_refusal(call: Call, name: str, error: HaulError) -> None:
 async def _run(call: Call, toolset: str, name: str, arguments: dict[str, Any]) -> Outcome:
     try:
         tool = _admitted_tool(call, toolset, name)
+        if call.caller.must_name_organization and tool.name != WHOAMI:
+            call.caller.require_organization()
         require_shallow(arguments)
     except HaulError as error:
         _audit_refusal(call, name, error)

@@ -24,6 +24,7 @@ INSTRUCTIONS = (
 
 _NAME_ONE = "Call get_whoami first: every other tool takes `organization`, one of its accessible_tenants. "
 ORGANIZATION_ARGUMENT = "organization"
+WHOAMI = "get_whoami"  # the one tool that never takes it
 _ORGANIZATION_SCHEMA = {"type": "string", "description": "A slug or id from get_whoami."}
 
 # Takes the progress so far, the total if it is known, and a message.
@@ -32,7 +33,7 @@ Report = Callable[[float, float | None, str | None], Coroutine[Any, Any, None]]
 
 def _describe(tool: Tool, takes_organization: bool) -> types.Tool:
     schema = tool.input_schema
-    if takes_organization and tool.name != "get_whoami":
+    if takes_organization and tool.name != WHOAMI:
         schema = schema | {
             "properties": {ORGANIZATION_ARGUMENT: _ORGANIZATION_SCHEMA, **schema.get("properties", {})},
             "required": [ORGANIZATION_ARGUMENT, *schema.get("required", ())],
