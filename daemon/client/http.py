@@ -10,14 +10,16 @@ import ssl
 import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlencode, urlsplit
 
 from daemon import __version__
 from daemon.client.headers import ORGANIZATION_HEADER, SSH_AGENT_HEADER, VERSION_HEADER
-from daemon.client.profiles import Endpoint
+from daemon.client.oauth_names import CLIENT_ID
+from daemon.client.profiles import Endpoint, Profile
+from daemon.client.tokens import access_token
 from daemon.config.home import Home
 from transfer.base.errors import HaulError, Unreachable, attempting
 
@@ -31,6 +33,7 @@ if TYPE_CHECKING:
 
 RESTART_HINT = "After an upgrade, run `haul daemon restart`; jobs go on in the next daemon."
 _RESTART_SECONDS = 10
+_TOKEN_ENDED = ("credential_expired", "credential_revoked")
 
 
 class DaemonError(HaulError):
@@ -126,6 +129,13 @@ class Client:
     def post(self, path: str, /, **body: object) -> Shape | Any:
         return self.request("POST", path, body={name: value for name, value in body.items() if value is not None})
 
+    def post_oauth(self, path: str, /, **form: str) -> Json:
+        """Sends a form to one of the OAuth endpoints, which take no credential beside it."""
+        data = urlencode({"client_id": CLIENT_ID, **form}).encode()
+        url = urlsplit(self.endpoint.base_url or "").path + path
+        with self._exchange("POST", url, data, {"Content-Type": "application/x-www-form-urlencoded"}, None) as reply:
+            return _as_json(reply.read())
+
     def delete(self, path: str) -> Shape | Any:
         return self.request("DELETE", path)
 
@@ -170,12 +180,34 @@ class Client:
         headers = self._headers() | (headers or {})
         if body is not None or raw is not None:
             headers.setdefault("Content-Type", "application/json" if raw is None else "application/octet-stream")
+        data = raw if body is None else json.dumps(body).encode()
+        with ExitStack() as stack:
+            token = self._credential()
+            try:
+                reply = stack.enter_context(self._exchange(method, url, data, headers, token))
+            except DaemonError as error:
+                # Expiry is foreseen, unless a clock was changed. Raw bytes cannot be sent twice.
+                if not (self.endpoint.tokens_in and error.code in _TOKEN_ENDED and raw is None):
+                    raise
+                reply = stack.enter_context(self._exchange(method, url, data, headers, self._credential(token)))
+            yield reply
+
+    def _credential(self, refused: str | None = None) -> str | None:
+        if not self.endpoint.tokens_in:
+            return self.endpoint.credential
+        return access_token(Profile(self.home, self.endpoint.tokens_in), self.endpoint, self.post_oauth, refused)
+
+    @contextmanager
+    def _exchange(
+        self, method: str, url: str, data: bytes | Iterable[bytes] | None, headers: dict[str, str], secret: str | None
+    ) -> Iterator[Reply]:
+        headers = ({"Authorization": f"Bearer {secret}"} if secret else {}) | headers
         connection = self._connect()
         try:
             try:
                 # A refusal may come before the body is sent.
                 with suppress(BrokenPipeError, ConnectionResetError, ssl.SSLEOFError):
-                    connection.request(method, url, raw if body is None else json.dumps(body).encode(), headers)
+                    connection.request(method, url, data, headers)
                 response = connection.getresponse()
             except (OSError, http.client.HTTPException) as error:
                 raise self._unanswered(error) from error
@@ -210,8 +242,7 @@ class Client:
         return _lost(error)
 
     def _headers(self) -> dict[str, str]:
-        credential, agent = self.endpoint.credential, os.environ.get("SSH_AUTH_SOCK", "")
-        headers = {"Authorization": f"Bearer {credential}"} if credential else {}
+        agent, headers = os.environ.get("SSH_AUTH_SOCK", ""), {}
         if self.endpoint.org:
             headers[ORGANIZATION_HEADER] = self.endpoint.org
         if self.is_local and agent and agent.isascii() and agent.isprintable():
@@ -265,7 +296,10 @@ class Client:
 
 def _refusal(status: int, body: bytes) -> HaulError:
     try:
-        return DaemonError(**json.loads(body)["error"])
+        refusal = json.loads(body)
+        if isinstance(code := refusal["error"], str):  # the OAuth endpoints answer in that protocol's form
+            return DaemonError(code, refusal.get("error_description", code), "Run `haul login` again.")
+        return DaemonError(**refusal["error"])
     except (ValueError, LookupError, TypeError):
         return DaemonError(
             "http_error",

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections.abc import Mapping
 from typing import NamedTuple, TypedDict, cast
 
 from daemon.client.urls import clean_base_url, clean_fingerprint
@@ -54,6 +55,15 @@ class ConnectionSettings(TypedDict, total=False):
     token: str
     tls_fingerprint: str
     insecure_tls: bool
+    tokens_in: str  # the name of the profile, if it holds the tokens of a browser sign-in
+
+
+class SavedTokens(TypedDict):
+    """The OAuth tokens of a browser sign-in."""
+
+    access_token: str
+    refresh_token: str
+    expires_at: int  # by this machine's clock
 
 
 class InstallNotes(TypedDict, total=False):
@@ -64,8 +74,10 @@ class InstallNotes(TypedDict, total=False):
     had_table: bool  # whether the assistant's config had a table of servers before
 
 
-class SavedProfile(ConnectionSettings, InstallNotes):
+class SavedProfile(ConnectionSettings, InstallNotes, total=False):
     """The content of a profile's file."""
+
+    oauth: SavedTokens
 
 
 class Endpoint(NamedTuple):
@@ -77,10 +89,19 @@ class Endpoint(NamedTuple):
     tls_fingerprint: str | None = None
     insecure_tls: bool = False
     org: str | None = None  # the organization's slug or id; None leaves the choice to the daemon
+    tokens_in: str | None = None  # with no key or token: the profile whose browser sign-in is used
 
     @property
     def credential(self) -> str | None:
         return self.api_key or self.token
+
+    def anonymous(self) -> "Endpoint":
+        return self._replace(api_key=None, token=None, tokens_in=None)
+
+
+def _clean_tokens(saved: SavedTokens) -> SavedTokens:
+    access, refresh = _clean_secret(saved["access_token"]), _clean_secret(saved["refresh_token"])
+    return SavedTokens(access_token=access, refresh_token=refresh, expires_at=int(saved["expires_at"]))
 
 
 class Profile:
@@ -104,17 +125,30 @@ class Profile:
             with attempting(f"read {self.path}"), open(self.path, "rb") as file:
                 saved = json.load(file)
             fields = {name: CLEANERS[name](value) if name in CLEANERS else value for name, value in saved.items()}
-            if ("api_key" in fields) == ("token" in fields):
-                raise ValueError("it must hold either api_key or token")
-        except (ValueError, AttributeError, RecursionError) as error:
+            if sum(name in fields for name in ("api_key", "token", "oauth")) != 1:
+                raise ValueError("it must hold either api_key or token, or a browser sign-in")
+            if "oauth" in fields and "base_url" not in fields:
+                raise ValueError("a browser sign-in needs a base_url")
+            if "oauth" in fields:
+                return cast(SavedProfile, {**fields, "oauth": _clean_tokens(saved["oauth"]), "tokens_in": self.name})
+        except (ValueError, AttributeError, LookupError, TypeError, OverflowError, RecursionError) as error:
             hint = f"Run `haul logout --profile {self.name}`, then sign in again."
             raise Invalid("bad_profile", f"cannot use the profile {self.path}: {error}", hint) from error
         return cast(SavedProfile, fields)
 
-    def save(self, endpoint: Endpoint, notes: InstallNotes | None = None) -> None:
+    def save(self, endpoint: Endpoint, notes: InstallNotes | None = None, tokens: SavedTokens | None = None) -> None:
         fields = {name: value for name, value in endpoint._asdict().items() if value and name in CLEANERS}
+        if tokens:
+            fields["oauth"] = tokens
+        self._write({**fields, **(notes or {})})
+
+    def save_tokens(self, tokens: SavedTokens) -> None:
+        """Keeps the rest of the profile."""
+        self._write({**{name: value for name, value in self.load().items() if name != "tokens_in"}, "oauth": tokens})
+
+    def _write(self, fields: Mapping[str, object]) -> None:
         self._home.create()
-        write_private(self.path, json.dumps({**fields, **(notes or {})}, indent=2).encode() + b"\n")
+        write_private(self.path, json.dumps(fields, indent=2).encode() + b"\n")
 
     def remove(self) -> None:
         with attempting(f"remove {self.path}"):
@@ -139,6 +173,7 @@ def _layered(upper: ConnectionSettings, lower: ConnectionSettings) -> Connection
     if "api_key" in upper or "token" in upper:
         lower.pop("api_key", None)
         lower.pop("token", None)
+        lower.pop("tokens_in", None)
     return lower | upper
 
 
@@ -158,6 +193,7 @@ def as_endpoint(settings: ConnectionSettings) -> Endpoint:
         settings.get("tls_fingerprint"),
         settings.get("insecure_tls", False),
         settings.get("org"),
+        settings.get("tokens_in"),
     )
 
 

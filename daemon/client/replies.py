@@ -271,6 +271,19 @@ class GpuView(TypedDict):
     celsius: float | None
 
 
+class GrantView(TypedDict):
+    """`GrantView` in the API description."""
+
+    id: str
+    client: str
+    client_id: str
+    resource: str
+    role: Literal['viewer', 'worker', 'admin']
+    organizations: list[str]
+    created_at: str
+    refreshed_at: str
+
+
 class GroupSummary(TypedDict):
     """`GroupSummary` in the API description."""
 
@@ -545,6 +558,13 @@ class PageOfFileView(TypedDict):
     """`Page_FileView_` in the API description."""
 
     items: list[FileView]
+    next_cursor: str | None
+
+
+class PageOfGrantView(TypedDict):
+    """`Page_GrantView_` in the API description."""
+
+    items: list[GrantView]
     next_cursor: str | None
 
 

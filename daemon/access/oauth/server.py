@@ -1,13 +1,39 @@
-"""The authorization server, as the rest of the daemon sees it."""
+"""The authorization server, as the rest of the daemon sees it. Authlib is loaded when the first client needs it."""
+
+import asyncio
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, TypeVar
+from urllib.parse import quote
 
 from aiohttp import web
 
-from daemon.access.callers import Caller
+from daemon.access.callers import OWNER, ROLES, Caller, Tenant, member_caller
+from daemon.access.members.attempts import TooManySignIns, network_of
 from daemon.access.members.directory import Members
+from daemon.access.oauth.grants import ACCESS_PREFIX, Consent, OAuthGrants
+from daemon.access.oauth.resources import RESOURCE_METADATA, WHOLE_API, is_for_any_origin, mcp_endpoint_at
 from daemon.access.organizations import Organizations
 from daemon.api.door import Door
 from daemon.config.settings import Config
+from transfer.base.errors import Unauthenticated
 from transfer.store.database import Database
+from transfer.store.records import timestamp
+
+if TYPE_CHECKING:
+    from daemon.access.oauth.protocol import OAuthProtocol
+
+MAX_STARTS_A_MINUTE = 60
+Result = TypeVar("Result")
+_SIGN_IN_AGAIN = "Sign in again: `haul login`, or in an assistant, connect haul anew."
+
+
+class TokenExpired(Unauthenticated):
+    """An access token has had its hour. That is how a client learns to refresh it, so it is no failed sign-in."""
 
 
 class OAuthServer:
@@ -21,11 +47,103 @@ class OAuthServer:
         self._organizations = organizations
         self._config = config
         self._door = door
+        self._thread = ThreadPoolExecutor(1, "oauth")  # one, so that no code or token is redeemed twice at once
+        self._starts: Counter[str] = Counter()
+        self._starts_since = time.monotonic()
+        # By user and organization. A removal deletes grants before their requests can be broken off.
+        self._grants_used: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
+        self.grants = OAuthGrants(db)
 
-    def authenticate(self, secret: str, request_path: str) -> Caller | None:
-        """None if the secret is not one of this server's tokens."""
-        return None
+    def end_requests_through(self, hang_up: Callable[[str], None]) -> None:
+        """From now on, a member who loses rights in an organization also loses their grants' open requests."""
+
+        def on_loss(user_id: str, organization_id: str) -> None:
+            for grant_id in self._grants_used.pop((user_id, organization_id), ()):
+                hang_up(grant_id)
+
+        self._members.on_loss_of_rights(on_loss)
+
+    @property
+    def has_members(self) -> bool:
+        return any(self._members.of(organization.id) for organization in self._organizations.all())
+
+    def issuer(self, request: web.Request) -> str:
+        """The gate has checked the Host. A client insists on the very name by which it came."""
+        return self._config.public_url or f"{request.scheme}://{quote(request.host.lower(), ':[]', errors='replace')}"
+
+    def takes_any_origin(self, path: str) -> bool:
+        """These endpoints read no cookie, so a web page gains nothing by calling them. A lone owner has no need."""
+        return is_for_any_origin(path) and self.has_members
+
+    def cross_origin_headers(self, request: web.Request) -> Mapping[str, str]:
+        """What lets a client that runs in a web page read a reply. An MCP endpoint takes only `allowed_origins`."""
+        origin, path = request.headers.get("Origin", "").lower(), request.path
+        is_listed = origin in self._config.allowed_origins and (is_for_any_origin(path) or mcp_endpoint_at(path))
+        if not (origin and (is_listed or self.takes_any_origin(path))):
+            return {}
+        return {
+            "Access-Control-Allow-Origin": origin if is_listed else "*",
+            "Access-Control-Allow-Headers": "Authorization, *",
+            "Access-Control-Expose-Headers": "WWW-Authenticate",
+            "Vary": "Origin",
+        }
 
     def challenge(self, request: web.Request) -> str:
         """The WWW-Authenticate header of a 401 reply."""
-        return 'Bearer realm="haul"'
+        if not mcp_endpoint_at(request.path):
+            return 'Bearer realm="haul"'
+        metadata = self.issuer(request) + RESOURCE_METADATA + request.path.removesuffix("/")
+        error = ', error="invalid_token"' if "Authorization" in request.headers else ""
+        return f'Bearer realm="haul", resource_metadata="{metadata}", scope="{" ".join(ROLES)}"{error}'
+
+    def tenants_under(self, consent: Consent) -> list[Tenant]:
+        """Where the member is now, of the organizations that they chose, with no more than the role that they chose."""
+        tenants = [
+            replace(tenant, role=min(tenant.role, consent.role, key=ROLES.index))
+            for tenant in self._members.tenants_of(consent.user_id)
+            if consent.organization_ids is None or tenant.organization.id in consent.organization_ids
+        ]
+        if consent.user_id == OWNER.id:  # as with a key, the owner's credentials and SSH identity stay behind
+            return [replace(tenant, grants=tenant.grants & {"files"}) for tenant in tenants]
+        return tenants
+
+    def authenticate(self, secret: str, request_path: str) -> Caller | None:
+        """None if the secret is not one of this server's tokens."""
+        if not secret.startswith(ACCESS_PREFIX):
+            return None
+        grant, expires_at = self.grants.by_access_token(secret) or (None, "")
+        user = self._members.user(grant.consent.user_id) if grant else None
+        if not (grant and user and (tenants := self.tenants_under(grant.consent))):
+            raise Unauthenticated(
+                "credential_revoked", "this token was revoked, or is not this daemon's", _SIGN_IN_AGAIN
+            )
+        if expires_at <= timestamp():
+            raise TokenExpired("credential_expired", f"the access token expired at {expires_at}", "Refresh it.")
+        resource = grant.consent.resource
+        if resource not in (WHOLE_API, mcp_endpoint_at(request_path)):
+            hint = "Use that endpoint, or sign in to this one. For REST, use a key or `haul login`."
+            raise Unauthenticated("wrong_resource", f"this token works only at {resource}", hint)
+        for tenant in tenants:
+            self._grants_used[user.id, tenant.organization.id].add(grant.id)
+        return member_caller(grant.id, user.id, user.name, tenants, must_name_organization=resource != WHOLE_API)
+
+    def count_start(self, peer: str) -> None:
+        """Limits what anyone may begin with no credential: registrations and device codes."""
+        if time.monotonic() - self._starts_since > 60:
+            self._starts, self._starts_since = Counter(), time.monotonic()
+        self._starts[network_of(peer)] += 1
+        if self._starts[network_of(peer)] > MAX_STARTS_A_MINUTE:
+            message = f"more than {MAX_STARTS_A_MINUTE} registrations or device codes in a minute from this address"
+            raise TooManySignIns("too_many_requests", message, "Try again in a minute.")
+
+    @cached_property
+    def _protocol(self) -> "OAuthProtocol":
+        from daemon.access.oauth.clients import OAuthClients
+        from daemon.access.oauth.protocol import OAuthProtocol
+
+        clients = OAuthClients(self._db, self.grants)
+        return OAuthProtocol(self.grants, clients, lambda consent: bool(self.tenants_under(consent)))
+
+    async def run(self, work: Callable[["OAuthProtocol"], Result]) -> Result:
+        """The only way to the protocol, which is also imported in that thread."""
+        return await asyncio.get_running_loop().run_in_executor(self._thread, lambda: work(self._protocol))

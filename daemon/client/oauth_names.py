@@ -1,0 +1,6 @@
+"""The OAuth names that the daemon and its command line share."""
+
+CLIENT_ID = "haul"
+DEVICE_GRANT_TYPE = "urn:ietf:params:oauth:grant-type:device_code"
+SERVER_METADATA = "/.well-known/oauth-authorization-server"
+DEVICE_PATH, TOKEN_PATH, REVOKE_PATH = "/oauth/device", "/oauth/token", "/oauth/revoke"

@@ -1,0 +1,54 @@
+"""The command line as an OAuth client of the daemon: it signs in by a device code, and signs out."""
+
+from typing import TypedDict, cast
+
+from daemon.client.http import Client
+from daemon.client.oauth_names import DEVICE_GRANT_TYPE, DEVICE_PATH, REVOKE_PATH, SERVER_METADATA
+from daemon.client.profiles import Endpoint, SavedTokens
+from daemon.client.tokens import collect
+from daemon.config.home import Home
+from transfer.base.errors import HaulError, Unauthenticated
+
+
+class SignInCode(TypedDict):
+    """What the member confirms in a browser, and the secret with which the command line then collects its tokens."""
+
+    device_code: str
+    user_code: str
+    verification_uri_complete: str
+    expires_in: int
+    interval: int
+
+
+def offers_device_code(home: Home, endpoint: Endpoint) -> bool:
+    """Asked before the certificate is trusted: nothing secret is sent, and the answer only chooses what to ask next."""
+    unchecked = endpoint.anonymous()._replace(insecure_tls=True, tls_fingerprint=None)
+    try:
+        return "device_authorization_endpoint" in Client(home, unchecked).get(SERVER_METADATA)
+    except HaulError:  # an older daemon has no such route, and any other fault shows in the next request
+        return False
+
+
+def start(home: Home, endpoint: Endpoint) -> SignInCode:
+    return cast(SignInCode, Client(home, endpoint).post_oauth(DEVICE_PATH))
+
+
+def poll(home: Home, endpoint: Endpoint, code: SignInCode) -> SavedTokens | None:
+    """None while the member has not answered."""
+    try:
+        return collect(Client(home, endpoint).post_oauth, grant_type=DEVICE_GRANT_TYPE, device_code=code["device_code"])
+    except HaulError as error:
+        if error.code == "authorization_pending":
+            return None
+        endings = {
+            "access_denied": "the sign-in was refused in the browser",
+            "expired_token": f"the code was not confirmed within {code['expires_in'] // 60} minutes",
+            "invalid_grant": "the daemon no longer knows the code",
+        }
+        if error.code in endings:
+            raise Unauthenticated(error.code, endings[error.code], "Run `haul login` again.") from error
+        raise
+
+
+def revoke(home: Home, endpoint: Endpoint, tokens: SavedTokens) -> None:
+    Client(home, endpoint).post_oauth(REVOKE_PATH, token=tokens["refresh_token"])

@@ -1,0 +1,71 @@
+"""Keeps a profile's OAuth tokens fresh, however many threads and processes share it."""
+
+import fcntl
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from daemon.client.oauth_names import TOKEN_PATH
+from daemon.client.profiles import Endpoint, Profile, SavedTokens
+from transfer.base.errors import HaulError, Unauthenticated, attempting
+
+Post = Callable[..., dict[str, Any]]  # a client's `post_oauth`
+_MARGIN_SECONDS = 120
+
+
+def collect(post: Post, **form: str) -> SavedTokens:
+    asked_at = time.time()
+    reply = post(TOKEN_PATH, **form)
+    expires_at = int(asked_at + reply["expires_in"])
+    return SavedTokens(access_token=reply["access_token"], refresh_token=reply["refresh_token"], expires_at=expires_at)
+
+
+@contextmanager
+def locked(profile: Profile) -> Iterator[None]:
+    """Keeps out other threads and processes. The lock is on the folder, since saving replaces the profile's file."""
+    folder = os.path.dirname(profile.path)
+    with attempting(f"lock {folder}"):
+        os.makedirs(folder, 0o700, exist_ok=True)
+        descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _saved_tokens(profile: Profile, endpoint: Endpoint) -> SavedTokens:
+    """Read for each request, since another process may have refreshed them, or signed in anew."""
+    saved = profile.load() if profile.exists else None
+    if not saved or "oauth" not in saved or saved.get("base_url") != endpoint.base_url:
+        message = f"the profile {profile.name} is no longer signed in to {endpoint.base_url}"
+        raise Unauthenticated("signed_out", message, _log_in_again(profile, endpoint))
+    return saved["oauth"]
+
+
+def _log_in_again(profile: Profile, endpoint: Endpoint) -> str:
+    return f"Run `haul login --profile {profile.name} --base-url {endpoint.base_url}`."
+
+
+def access_token(profile: Profile, endpoint: Endpoint, post: Post, refused: str | None) -> str:
+    """One that is good for a while yet, and is not `refused`. Of several processes, only the first refreshes it."""
+
+    def is_good(tokens: SavedTokens) -> bool:
+        return tokens["access_token"] != refused and time.time() < tokens["expires_at"] - _MARGIN_SECONDS
+
+    if is_good(tokens := _saved_tokens(profile, endpoint)):
+        return tokens["access_token"]
+    with locked(profile):
+        if not is_good(tokens := _saved_tokens(profile, endpoint)):
+            profile.save_tokens(tokens)  # a profile that cannot be written must not use up its refresh token
+            try:
+                tokens = collect(post, grant_type="refresh_token", refresh_token=tokens["refresh_token"])
+            except HaulError as error:
+                if error.code != "invalid_grant":
+                    raise
+                message = f"the sign-in to {endpoint.base_url} was revoked, or has expired"
+                raise Unauthenticated("credential_revoked", message, _log_in_again(profile, endpoint)) from error
+            profile.save_tokens(tokens)
+    return tokens["access_token"]

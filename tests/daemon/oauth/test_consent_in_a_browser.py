@@ -1,0 +1,37 @@
+from contextlib import closing
+from urllib.parse import parse_qsl
+
+from tests.support.browser import chromium, new_page, sign_in
+from tests.support.oauth import Application, post_form
+from tests.support.origin import Answer, Origin
+
+NAME = '<img src=x onerror="alert(1)"> & Co'
+
+
+async def test_a_member_signs_in_sees_who_asks_narrows_the_grant_and_confirms_a_device_code(door, member):
+    with closing(Origin(lambda request: Answer(200, b"back"))) as listener:
+        callback = f"{listener.url}/callback?from=<b>"
+        application = Application(door, client_name=NAME, redirect_uris=[callback])
+        async with chromium() as browser:
+            page = await new_page(browser)
+            await page.goto(door.url + application.url(redirect_uri=callback, scope="viewer worker admin"))
+            await sign_in(page, member)
+            assert await page.locator("#client").inner_text() == NAME
+            assert await page.locator("#redirect").inner_text() == callback
+            assert await page.locator("input[value=worker]").is_checked()
+            await page.locator("input[value=viewer]").check()
+            await page.get_by_role("button", name="Allow").click()
+            assert "at least one" in await page.get_by_role("alert").inner_text()
+            await page.get_by_role("checkbox", name="vision").check()
+            await page.get_by_role("button", name="Allow").click()
+            await page.wait_for_url(f"{listener.url}/**")
+
+            device = post_form(door, "/oauth/device", client_id="haul").json
+            await page.goto(device["verification_uri_complete"])
+            await page.get_by_role("button", name="Allow").click()
+            await page.get_by_text("now acts as you").wait_for()
+            assert not page.problems
+    answer = dict(parse_qsl(listener.requests[0].query))
+    assert (answer["from"], answer["state"], answer["iss"]) == ("<b>", "a b&c", door.url)
+    assert application.redeem(answer["code"], redirect_uri=callback).status == 200
+    assert application.roles == {"vision": "viewer"}
