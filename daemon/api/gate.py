@@ -11,6 +11,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from daemon.access.callers import ANONYMOUS, OWNER, in_every_organization
+from daemon.access.oauth.server import TokenExpired
 from daemon.api.call import SOCKET, Call
 from daemon.client.headers import ORGANIZATION_HEADER, SSH_AGENT_HEADER
 from daemon.service.state import Daemon
@@ -54,7 +55,7 @@ class Gate:
         try:
             return await handler(request)
         except Unauthenticated as error:
-            if error.code != _NO_CREDENTIAL:
+            if error.code != _NO_CREDENTIAL and not isinstance(error, TokenExpired):
                 self._count_failure(request, error)
             raise
 
@@ -87,7 +88,8 @@ class Gate:
         return Call(self._daemon, caller, request, peer)
 
     async def add_challenge(self, request: web.Request, response: web.StreamResponse) -> None:
-        """A 401 tells a client where to sign in."""
+        """A 401 tells a client where to sign in, also one that runs in a web page."""
+        response.headers.update(self._daemon.oauth.cross_origin_headers(request))
         if response.status == 401 and "WWW-Authenticate" not in response.headers:
             response.headers["WWW-Authenticate"] = self._daemon.oauth.challenge(request)
 
@@ -120,6 +122,8 @@ class Gate:
         if not self._daemon.door.answers_to(name):
             hint = "If that is its name, the owner can set `public_url` or `allowed_hosts` in config.toml."
             raise Denied("host_not_allowed", f"the daemon does not answer to the host {host[:200]!r}", hint)
+        if origin and self._daemon.oauth.takes_any_origin(request.path):
+            return
         if origin and origin not in (f"http://{host}", f"https://{host}", *self._daemon.config.allowed_origins):
             hint = "The owner can add it to `allowed_origins` in config.toml."
             raise Denied("origin_not_allowed", f"requests from the origin {origin[:200]!r} are refused", hint)

@@ -22,6 +22,7 @@ COMMANDS = {
     "benchmarks": "benchmarks:benchmarks",
     "call": "tools:call",
     "completion": "setup.completion:completion",
+    "connections": "connections:connections",
     "daemon": "setup.process:daemon",
     "demo": "setup.demo:demo",
     "devices": "devices:devices",

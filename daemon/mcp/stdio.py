@@ -28,7 +28,7 @@ def _capabilities(client: Client) -> list[str] | None:
     None is for the owner, and also for a key that cannot be checked: the first call then tells the model why.
     """
     with suppress(HaulError):
-        if client.endpoint.api_key:
+        if client.endpoint.api_key or client.endpoint.tokens_in:
             who: Identity = client.get("/api/whoami")
             return who["capabilities"]
     return None

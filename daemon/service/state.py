@@ -51,6 +51,7 @@ class Daemon:
         self.members = Members(self.db, self.organizations, config)
         self.keys = ApiKeys(self.db, self.members)
         self.oauth = OAuthServer(self.db, self.members, self.organizations, config, self.door)
+        self.oauth.end_requests_through(self.keys.hang_up)
         self.reservations = Reservations(self.db)
         self.audit = Audit(self.db)
         self.stores = StoreGroup(config.store.quota)

@@ -142,7 +142,7 @@ class IdentityProvider:
             raise Unauthenticated("provider_refused", message, "Try again, or ask whoever runs the provider.")
         async with _asking_the_provider():
             client = await self._client()
-            token = await client.fetch_access_token(  # type: ignore[no-untyped-call]
+            token = await client.fetch_access_token(
                 pending.redirect_uri, code=query["code"], code_verifier=pending.code_verifier
             )
             claims = await client.parse_id_token(token, pending.nonce)

@@ -182,7 +182,8 @@ class Arguments:
 def over_rest(haul, headers, operation, arguments):
     """Whether it was refused, and the reply. This is how tus is reached too."""
     query = {name: value for name, value in arguments.items() if name not in ("body", *operation.path_parameters)}
-    path = operation.path.format(**{name: quote(arguments[name], safe="") for name in operation.path_parameters})
+    values = {name: quote(arguments[name], safe="") for name in operation.path_parameters}
+    path = operation.path.removesuffix("{suffix:.*}").format(**values)
     is_raw = operation.form != "json" and "body" not in arguments
     data = b"x" if is_raw and operation.method in ("POST", "PUT", "PATCH") else None
     reply = haul.request(
