@@ -7,14 +7,23 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from tests.support.access import new_key
+from tests.support.access import ANY_PORT, new_key
 from tests.support.files import KIB, make_tree, noise, sha256, snapshot, write
 from tests.support.haul import Haul
+from tests.support.members import Member
 from tests.support.programs import wait_until
 
 HOMES = Path(__file__).with_name("homes")
 FILE, UPLOAD, PUSHED = (noise(size * KIB, seed) for seed, size in enumerate((2, 4, 96)))
 _NOT_STORED = ("daemon.log", "daemon.lock", "start.log", "start.lock", "reserve")
+
+
+def _add_team(haul):
+    """A second organization with an artifact and a member. Returns the member's key."""
+    haul.run("orgs", "create", "vision")
+    haul.run("artifacts", "upload", "-", "--name", "file", "--org", "vision", input=UPLOAD)
+    member = Member(haul, organization="vision", name="ada")
+    return haul.json("keys", "create", "laptop", "--days", "0", env={"HAUL_TOKEN": member.token()})["key"]
 
 
 def _fill(haul, root):
@@ -26,6 +35,7 @@ def _fill(haul, root):
     upload = haul.post("/api/artifacts/uploads", name="open", size=len(UPLOAD), sha256=sha256(UPLOAD))["id"]
     haul.request("PUT", f"/api/artifacts/uploads/{upload}/content", data=UPLOAD[KIB:], offset=KIB)
     haul.run("login", "--profile", "saved", "--api-key", new_key(haul, "viewer", name="viewer", days=0))
+    member_key = _add_team(haul)
     ended = haul.post("/api/devices/board/exec", command="echo out; echo err >&2")
 
     haul.run("artifacts", "upload", "-", "--name", "pushed", input=PUSHED)
@@ -37,7 +47,7 @@ def _fill(haul, root):
     write(device / "go", "")
     wait_until(lambda: list(device.glob(f".cache/haul-helper/runs/{command['id']}-0/status*")))
     jobs = {"ended": ended["id"], "push": push["id"], "command": command["id"]}
-    write(root / "facts.json", json.dumps({"jobs": jobs, "folder": snapshot(root / "folder")}))
+    write(root / "facts.json", json.dumps({"jobs": jobs, "folder": snapshot(root / "folder"), "key": member_key}))
 
 
 def _stored(member):
@@ -46,7 +56,7 @@ def _stored(member):
 
 
 def main():
-    with tempfile.TemporaryDirectory(prefix="haul-") as name, closing(Haul(name)) as haul:
+    with tempfile.TemporaryDirectory(prefix="haul-") as name, closing(Haul(name, **ANY_PORT)) as haul:
         _fill(haul, root := Path(name))
         with closing(sqlite3.connect(haul.home / "haul.db")) as db:
             (version,) = db.execute("PRAGMA user_version").fetchone()

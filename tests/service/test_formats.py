@@ -10,9 +10,10 @@ import pytest
 
 from devices.links.agent import TARGET as AGENT_TARGET
 from tests.service.make_home import FILE, HOMES, PUSHED, UPLOAD
-from tests.support.access import bearer
+from tests.support.access import ANY_PORT, Door, bearer
 from tests.support.files import KIB, sha256, snapshot
 from tests.support.haul import Haul
+from tests.support.members import PASSWORD, Visitor
 from tests.support.organizations import new_organization
 from tests.support.programs import ROOT
 from transfer.store.records import timestamp
@@ -60,6 +61,16 @@ def test_a_stored_home_opens_whole(tmp_path, version):
         assert haul.json("jobs", "wait", facts["jobs"]["push"])["result"]["bytes_reused"] >= 32 * KIB
         assert (tmp_path / "device/pushed").read_bytes() == PUSHED
         haul.run("verify")
+
+
+@pytest.mark.parametrize("version", VERSIONS[1:])
+def test_a_stored_team_keeps_its_members_keys_and_artifacts(tmp_path, version):
+    as_member = {"HAUL_API_KEY": unpack(version, tmp_path)["key"]}
+    with closing(Haul(tmp_path, **ANY_PORT)) as haul:
+        assert haul.run("artifacts", "download", "file", "-", env=as_member).stdout == UPLOAD
+        visitor = Visitor(Door(haul))
+        visitor.submit("/sign-in", name="ada", password=PASSWORD)
+        assert visitor.is_signed_in
 
 
 def test_a_home_from_before_organizations_is_the_default_one_with_its_keys_agents_and_profiles(tmp_path):
