@@ -124,7 +124,9 @@ class Gate:
             raise Denied("host_not_allowed", f"the daemon does not answer to the host {host[:200]!r}", hint)
         if origin and self._daemon.oauth.takes_any_origin(request.path):
             return
-        if origin and origin not in (f"http://{host}", f"https://{host}", *self._daemon.config.allowed_origins):
+        public = urlsplit(self._daemon.door.base_url or "")  # a proxy may have rewritten `Host`
+        own = (f"http://{host}", f"https://{host}", f"{public.scheme}://{public.netloc}".lower())
+        if origin and origin not in (*own, *self._daemon.config.allowed_origins):
             hint = "The owner can add it to `allowed_origins` in config.toml."
             raise Denied("origin_not_allowed", f"requests from the origin {origin[:200]!r} are refused", hint)
 

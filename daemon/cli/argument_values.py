@@ -7,6 +7,7 @@ from click.shell_completion import CompletionItem
 
 from daemon.client.description import all_tools
 from daemon.client.http import Client
+from daemon.client.keys_route import keys_route
 from transfer.base.errors import HaulError
 
 _DEVICES = ("/api/devices", "name")
@@ -29,8 +30,6 @@ def _names(argument: str, connect: Callable[[], Client]) -> Iterable[str]:
     try:
         client = connect()
         if argument == "key":
-            from daemon.cli.keys import keys_route
-
             path = keys_route(client)
         return {item[field] for item in client.get(path, limit=1000)["items"]}
     except HaulError:

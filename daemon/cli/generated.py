@@ -98,7 +98,7 @@ def _run(tool: Tool, /, body: str | None = None, body_file: BinaryIO | None = No
 
 
 def _help(tool: Tool) -> str:
-    as_tool = "owner only, and never a tool" if tool.owner_only else f"the tool {tool.name}"
+    as_tool = "for the owner or an admin, and never a tool" if tool.owner_only else f"the tool {tool.name}"
     fields = [
         f"  {name.removeprefix('body.')} ({kind}{', required' if required else ''}) {meaning}".rstrip()
         for name, kind, required, meaning in argument_rows(tool.input_schema)

@@ -11,10 +11,11 @@ import click
 from daemon.access.callers import CAPABILITIES, TEMPLATES
 from daemon.cli.base import Group, HaulCommand, connect
 from daemon.cli.output import local_time, print_line, print_table, say, show
-from daemon.client.http import Client, route
+from daemon.client.http import route
+from daemon.client.keys_route import keys_route
 
 if TYPE_CHECKING:
-    from daemon.client.replies import AuditEntry, CreatedKey, Identity, KeyView, SessionToken
+    from daemon.client.replies import AuditEntry, CreatedKey, KeyView, SessionToken
 
 F = TypeVar("F", bound=Callable[..., Any])
 _KEY_OPTIONS = (
@@ -50,14 +51,6 @@ def describe_rights(capabilities: list[str]) -> str:
         if set(held) - {"local:files"} == set(capabilities):
             return f"{name}, no local:files"
     return ", ".join(capabilities)
-
-
-def keys_route(client: Client) -> str:
-    """Where the caller manages keys: an admin all of the organization's, and another member their own."""
-    who: Identity = client.get("/api/whoami")
-    roles = [] if who["is_owner"] else who.get("accessible_tenants", [])
-    is_limited = any(one["slug"] == who["organization"] and one["role"] != "admin" for one in roles)
-    return "/api/account/keys" if is_limited else "/api/admin/keys"
 
 
 def _full_name(key: KeyView) -> str:

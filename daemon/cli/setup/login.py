@@ -15,6 +15,7 @@ from daemon.cli.output import local_time, print_fields, say, show
 from daemon.cli.setup.secret_input import MAX_SECRET_LINE, SecretInput, typing_hidden
 from daemon.client import sign_in
 from daemon.client.http import Client, route
+from daemon.client.keys_route import keys_route
 from daemon.client.profiles import (
     CLEANERS,
     DEFAULT_PROFILE,
@@ -155,7 +156,7 @@ def logout() -> None:
         with suppress(HaulError):  # a damaged profile, or one whose daemon is gone, is still removed
             client = Client(Home(), as_endpoint(profile.load()))
             if client.endpoint.token:
-                client.delete(route("/api/admin/keys/{}", client.get("/api/whoami")["id"]))
+                client.delete(keys_route(client) + route("/{}", client.get("/api/whoami")["id"]))
         with locked(profile):  # or a refresh that is under way would bring the file back
             _revoke_sign_in(profile)
             profile.remove()

@@ -12,11 +12,12 @@ from typing import TYPE_CHECKING, NamedTuple
 import click
 
 from daemon.cli.base import Group, connect, connect_in
-from daemon.cli.keys import describe_rights, key_options, keys_route, warn_about_key
+from daemon.cli.keys import describe_rights, key_options, warn_about_key
 from daemon.cli.output import say, show
 from daemon.cli.setup.assistant_config import CLIENTS, HostConfig
 from daemon.cli.setup.login import endpoint_to_save
 from daemon.client.http import Client, route
+from daemon.client.keys_route import keys_route
 from daemon.client.launch import own_command
 from daemon.client.profiles import InstallNotes, Profile, SavedProfile
 from daemon.client.toolsets import DEFAULT_TOOLSET, PURPOSES, require_servable
