@@ -13,6 +13,7 @@ from typing import Literal, NamedTuple
 from daemon.access.callers import ROLES, Caller, Tenant, role_covering
 from daemon.access.members.directory import Members
 from daemon.access.secret import secret_digest
+from daemon.client.headers import SESSION_TOKEN_PREFIX
 from transfer.base.errors import Conflict, Denied, NotFound, TooLarge, Unauthenticated
 from transfer.store.database import Database
 from transfer.store.records import DEFAULT_ORGANIZATION, new_id, only_row, rows_by_prefix, storable, timestamp
@@ -22,7 +23,7 @@ MAX_ACTIVE = 1000
 MAX_ACTIVE_FOR_MEMBER = 100
 Kind = Literal["key", "session"]
 State = Literal["active", "expired", "revoked"]
-_PREFIXES = {"key": "haul_", "session": "haul_session_"}
+_PREFIXES = {"key": "haul_", "session": SESSION_TOKEN_PREFIX}
 _RENEWAL = {
     "key": "Ask the daemon's owner for a new one (`haul keys create`).",
     "session": "Run `haul token` on the workstation for a new one.",

@@ -14,6 +14,7 @@ from daemon.cli.base import HaulCommand, connect, settings
 from daemon.cli.output import local_time, print_fields, say, show
 from daemon.cli.setup.secret_input import MAX_SECRET_LINE, SecretInput, typing_hidden
 from daemon.client import sign_in
+from daemon.client.headers import SESSION_TOKEN_PREFIX
 from daemon.client.http import Client, route
 from daemon.client.keys_route import keys_route
 from daemon.client.profiles import (
@@ -119,7 +120,8 @@ def _check_and_save(profile: Profile, endpoint: Endpoint, credential: SavedToken
     with locked(profile):
         _revoke_sign_in(profile)
         if isinstance(credential, str):
-            profile.save(endpoint._replace(api_key=None, token=secret) if who["is_owner"] else endpoint)
+            is_session = secret.startswith(SESSION_TOKEN_PREFIX)
+            profile.save(endpoint._replace(api_key=None, token=secret) if is_session else endpoint)
         else:
             profile.save(endpoint.anonymous(), tokens=credential)
     return endpoint, who

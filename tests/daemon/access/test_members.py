@@ -47,6 +47,13 @@ def test_a_name_that_could_mislead_is_refused(served, name):
     assert served.request("POST", "/api/admin/members", {"name": name, "role": "viewer"}).status == 400
 
 
+def test_signing_out_revokes_a_members_session_token(served, door):
+    token = Member(served).token()
+    served.run("login", "--profile", "member", "--token", token)
+    served.run("logout", "--profile", "member")
+    assert door.request(token, "GET", "/api/whoami").status == 401
+
+
 def test_inviting_needs_the_network_door(haul):
     assert haul.request("POST", "/api/admin/members", {"name": "ada", "role": "viewer"}).error["code"] == "door_closed"
 

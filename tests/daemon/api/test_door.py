@@ -130,6 +130,14 @@ def test_its_own_names_and_origin_pass(door, worker):
         assert door.request(worker, "GET", "/api/devices", headers=headers).status == 200
 
 
+def test_the_public_origin_passes_a_proxy_that_rewrites_the_host(tmp_path):
+    with closing(Haul(tmp_path, **ANY_PORT)) as haul:
+        haul.configure('public_url = "https://Lab.example/haul/"')
+        door, key = Door(haul), new_key(haul)
+        for origin, status in (("https://lab.example", 200), ("http://lab.example", 403)):
+            assert door.request(key, "GET", "/api/devices", headers={"Origin": origin}).status == status
+
+
 def test_failed_sign_ins_are_limited_without_locking_out_good_keys(tmp_path):
     with closing(Haul(tmp_path, **ANY_PORT)) as haul:
         door, key = Door(haul), new_key(haul)
