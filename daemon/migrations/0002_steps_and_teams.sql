@@ -111,16 +111,17 @@ INSERT INTO new_job_definitions SELECT *, 'default' FROM job_definitions;
 DROP TABLE job_definitions;
 ALTER TABLE new_job_definitions RENAME TO job_definitions;
 
+-- The key's columns come first: otherwise the integrity check of SQLite 3.40 reports NULLs that are not there.
 CREATE TABLE new_fetched (
+    organization_id TEXT NOT NULL,
     key TEXT NOT NULL, -- a hash, since the URL and headers behind it may be secret
     version TEXT NOT NULL,
     sha256 TEXT NOT NULL,
     name TEXT NOT NULL, -- as the server gave it
     fetched_at TEXT NOT NULL,
-    organization_id TEXT NOT NULL,
     PRIMARY KEY (organization_id, key)
 ) WITHOUT ROWID;
-INSERT INTO new_fetched SELECT *, 'default' FROM fetched;
+INSERT INTO new_fetched SELECT 'default', * FROM fetched;
 DROP TABLE fetched;
 ALTER TABLE new_fetched RENAME TO fetched;
 

@@ -38,7 +38,9 @@ class FetchHistory:
         return LastFetch(*row) if row else None
 
     def record(self, identity: str, fetch: LastFetch) -> None:
-        query = "INSERT OR REPLACE INTO fetched VALUES (?, ?, ?, ?, ?, ?)"
+        query = (
+            "REPLACE INTO fetched (key, version, sha256, name, fetched_at, organization_id) VALUES (?, ?, ?, ?, ?, ?)"
+        )
         self._db.run(query, key_of(identity), *fetch, self._organization_id)
 
     def expire(self, before: str, dry_run: bool = False) -> int:

@@ -2,14 +2,16 @@
 
 import json
 import stat
+from contextlib import closing
 
 import pytest
 
 from daemon.client.profiles import Endpoint, Profile, resolve
 from daemon.client.urls import clean_base_url, clean_fingerprint
 from daemon.config.home import Home
-from tests.support.access import new_key
+from tests.support.access import ANY_PORT, Door, new_key
 from tests.support.files import MIB, make_tree, noise, sha256, snapshot, write
+from tests.support.haul import Haul
 from tests.support.programs import free_port
 from tests.support.terminal import Terminal
 from transfer.base.errors import Invalid
@@ -53,8 +55,16 @@ def test_a_self_signed_certificate_is_trusted_only_by_its_fingerprint_or_on_requ
     assert "cannot reach" in whoami(url=f"https://127.0.0.1:{free_port()}", status=1).err
 
 
-def test_login_on_a_terminal_asks_for_the_key_and_about_the_certificate(served, door, laptop):
-    key = new_key(served, name="typed")
+@pytest.fixture
+def memberless(tmp_path_factory):
+    """Other tests give the shared daemon members, and `haul login` then begins with a device code."""
+    with closing(Haul(tmp_path_factory.mktemp("memberless"), **ANY_PORT)) as haul:
+        haul.configure("tls = true")
+        yield haul
+
+
+def test_login_on_a_terminal_asks_for_the_key_and_about_the_certificate(memberless, laptop):
+    door, key = Door(memberless), new_key(memberless, name="typed")
     with Terminal(laptop, "login", "--base-url", door.url) as terminal:
         terminal.expect("token: ")
         terminal.type(f"{key}\n")

@@ -115,8 +115,10 @@ def test_a_member_lists_and_revokes_their_own_grants(team, door, member):
     route = f"/api/oauth/grants/{newest['id']}"
     assert door.request(Member(team, "admin").token(), "DELETE", route).status == 404
     assert door.request(member.key("viewer"), "DELETE", route).status == 403
-    assert [one["client_id"] for one in kept.mcp.call("get_oauth_grants")["items"]] == [kept.id]
-    assert kept.mcp.call("delete_oauth_grants_id", id=newest["id"])["error"]["code"] == "no_such_grant"
+    own = kept.mcp.call("get_oauth_grants", organization="default")["items"]
+    assert [one["client_id"] for one in own] == [kept.id]
+    refused = kept.mcp.call("delete_oauth_grants_id", organization="default", id=newest["id"])
+    assert refused["error"]["code"] == "no_such_grant"
     assert door.request(token, "DELETE", route).status == 200
     assert kept.is_let_in and not ended.is_let_in
 
