@@ -25,7 +25,7 @@ def _section(tool: Tool) -> Iterator[str]:
     yield f"### {tool.name}"
     yield f"`{tool.method} {tool.path}`; {needs}; {effect}; in {toolsets}."
     yield tool.description
-    if rows := argument_rows(tool.input_schema):
+    if rows := argument_rows(tool.listed_schema()):
         yield _table(("Argument", "Type", "Required", "Meaning"), ((f"`{name}`", *rest) for name, *rest in rows))
 
 

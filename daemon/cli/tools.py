@@ -20,12 +20,14 @@ _MAX_BODY = 16 * MIB  # the daemon takes no more
 
 def _as_json(tool: Tool) -> dict[str, object]:
     shown = {name: getattr(tool, name) for name in ("name", "method", "path", "tag", "capability", "description")}
-    return {**shown, "inputSchema": tool.input_schema}
+    return {**shown, "inputSchema": tool.listed_schema()}
 
 
 def _print_tool(tool: Tool) -> None:
     print(f"{tool.name}: {tool.method} {tool.path}\n\n{textwrap.fill(tool.description, 100)}\n")
-    print_table(("ARGUMENT", "TYPE", "REQUIRED", "MEANING"), argument_rows(tool.input_schema), "It takes no arguments.")
+    print_table(
+        ("ARGUMENT", "TYPE", "REQUIRED", "MEANING"), argument_rows(tool.listed_schema()), "It takes no arguments."
+    )
 
 
 @click.command(cls=HaulCommand, example="haul tools --tag devices\nhaul tools post_devices_id_exec")

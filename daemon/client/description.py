@@ -10,6 +10,9 @@ from transfer.base.errors import NotFound
 
 DESCRIPTION_FILE = os.path.join(os.path.dirname(__file__), "openapi.json")
 Schema = dict[str, Any]
+# A parameter's schema may have this keyword, with one of the two marks that keep it out of a tool's listing.
+LISTING = "x-haul-listing"
+CLI_ONLY, RARE = "cli-only", "rare"
 
 
 @dataclass(frozen=True)
@@ -21,7 +24,7 @@ class Tool:
     path: str
     tag: str
     description: str
-    input_schema: Schema
+    input_schema: Schema  # all that it accepts
     capability: str | None
     owner_only: bool
     form: str
@@ -35,9 +38,23 @@ class Tool:
     def summary(self) -> str:
         return self.description.split(". ")[0].rstrip(".")
 
+    def listed_schema(self, curated: bool = False) -> Schema:
+        return _without_marked(self.input_schema, (CLI_ONLY, RARE) if curated else (CLI_ONLY,))
+
     def failed(self, reply: Schema) -> bool:
         """Work that was asked for and failed is an error too. Merely looking at a failed job is not."""
         return self.method == "POST" and not self.read_only and reply.get("state") in ("failed", "interrupted")
+
+
+def _without_marked(schema: Schema, marks: tuple[str, ...]) -> Schema:
+    kept = {key: value for key, value in schema.items() if key != LISTING}
+    if "properties" in kept:
+        fields = kept["properties"].items()
+        kept["properties"] = {
+            name: _without_marked(field, marks) for name, field in fields if field.get(LISTING) not in marks
+        }
+        kept.pop("additionalProperties", None)  # a client that checks arguments must let the unlisted ones through
+    return kept
 
 
 def _tool(method: str, path: str, operation: Schema) -> Tool:

@@ -32,7 +32,7 @@ Report = Callable[[float, float | None, str | None], Coroutine[Any, Any, None]]
 
 
 def _describe(tool: Tool, takes_organization: bool) -> types.Tool:
-    schema = tool.input_schema
+    schema = tool.listed_schema()
     if takes_organization and tool.name != WHOAMI:
         schema = schema | {
             "properties": {ORGANIZATION_ARGUMENT: _ORGANIZATION_SCHEMA, **schema.get("properties", {})},
