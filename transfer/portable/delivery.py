@@ -24,7 +24,6 @@ from transfer.portable.names import doubtful_names
 from transfer.portable.plan import DeliverySummary, out_of_inodes, staged_name
 from transfer.portable.planner import plan_commit
 from transfer.portable.staging import Staging, nearest_folder
-from transfer.portable.steps import Action, refusal_warnings
 from transfer.portable.survey import Destination, Surveyor
 from transfer.portable.turns import commit_turn
 
@@ -323,8 +322,7 @@ class Delivery:
                     yield target, stamp_of(now), entry.sha256
 
     def summary(self) -> DeliverySummary:
-        refused = self._commit.refused | ({Action.MAKE_LINK} if self._plan.skips_links else set())
-        return self._plan.summary(self._room, self._staged_before, refusal_warnings(self.root, refused))
+        return self._plan.summary(self._room, self._staged_before, self._commit.refused)
 
     def _open_writer(self) -> HashingWriter:
         if not self._writer:

@@ -6,15 +6,15 @@ import hashlib
 import os
 import posixpath
 from dataclasses import dataclass, field
-from typing import NamedTuple, Sequence
+from typing import AbstractSet, NamedTuple
 
 from transfer.base.errors import HaulError, TooLarge
 from transfer.portable.disk import require_space
 from transfer.portable.filesystem import Found, Room, below
 from transfer.portable.listing import Deletions
-from transfer.portable.steps import Change, Step
+from transfer.portable.steps import Action, Change, Step, refusal_warnings
 
-_MAX_NAMED = 20
+MAX_NAMED = 100
 
 
 def staged_name(path: str) -> str:
@@ -38,10 +38,19 @@ class StagingFacts(NamedTuple):
 
 
 class DeliverySummary(Deletions):
-    """What a delivery did, or in a dry run would do."""
+    """What a delivery did, or in a dry run would do.
+
+    `new`, `changed` and `deleted` count files, links and folders. Each list has the first `MAX_NAMED`, as absolute
+    paths. An mtime alone is no change.
+    """
 
     path: str
-    files_changed: int
+    existed: bool  # something was at `path` before
+    new: int  # without a root folder
+    new_paths: list[str]
+    changed: int  # in content, kind, target or mode
+    changed_paths: list[str]
+    files_changed: int  # the files whose content was written
     warnings: list[str]
     space_needed: int
     space_free: int | None
@@ -59,6 +68,10 @@ class CommitPlan:
     after_undo: list[Step] = field(default_factory=list)
     to_sync: list[str] = field(default_factory=list)
     disks: list[str] = field(default_factory=list)  # a path on each file system, for when `to_sync` is long
+    existed: bool = False
+    new: list[str] = field(default_factory=list)
+    replaced: list[str] = field(default_factory=list)
+    new_modes: list[str] = field(default_factory=list)  # what differs only in that
     deleted: list[str] = field(default_factory=list)
     kept: int = 0
     files_changed: int = 0
@@ -74,14 +87,22 @@ class CommitPlan:
             needed = f"{self.inodes_needed - staged_files:,} needed, {room.inodes:,.0f} free"
             raise out_of_inodes(f"cannot write {self.root}: not enough inodes: {needed}")
 
-    def summary(self, room: Room, staged_bytes: int, warnings: Sequence[str]) -> DeliverySummary:
+    def summary(self, room: Room, staged_bytes: int, refused: AbstractSet[Action]) -> DeliverySummary:
+        """`refused` are the kinds of step that the executor passed over."""
+        changed = sorted(self.replaced + ([] if Action.SET_MODE in refused else self.new_modes))
+        skipped = {*refused, Action.MAKE_LINK} if self.skips_links else refused
         return {
             "path": self.root,
+            "existed": self.existed,
+            "new": len(self.new),
+            "new_paths": sorted(self.new)[:MAX_NAMED],
+            "changed": len(changed),
+            "changed_paths": changed[:MAX_NAMED],
             "files_changed": self.files_changed,
             "deleted": len(self.deleted),
-            "deleted_paths": self.deleted[:_MAX_NAMED],
+            "deleted_paths": self.deleted[:MAX_NAMED],
             "kept": self.kept,
-            "warnings": [*self.warnings, *warnings],
+            "warnings": [*self.warnings, *refusal_warnings(self.root, skipped)],
             "space_needed": max(self.space_needed - staged_bytes, 0),
             "space_free": None if room.bytes == float("inf") else int(room.bytes),
         }

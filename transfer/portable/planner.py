@@ -84,6 +84,7 @@ class _Planner:
         self._plan.after_undo = [
             Step(Action.SET_TIME, self._at(path), str(self._held[path].mtime_ns)) for path in difference.changing_held
         ]
+        self._name_changes()
         self._account(deleted, difference.changing - gone)
         return self._plan
 
@@ -187,6 +188,8 @@ class _Planner:
             if not old or old.mode & MODE_BITS != entry.mode:
                 inherited = self._set_group_bit(entry.path, gone) if entry.kind == FOLDER else 0
                 modes[entry.path] = entry.mode | inherited
+                if old and entry.path not in self._difference.respelled:
+                    self._plan.new_modes.append(self._at(entry.path))
         for path in sorted(modes, reverse=True):  # a folder after its content, which its mode may shut off
             old = None if path in gone else self._held.get(path)
             before = old.mode | (0o700 if path in self._opened else 0) if old else 0o700
@@ -198,6 +201,13 @@ class _Planner:
             folder = parent_of(folder)
         around = self._held.get(folder, self._staging.status)
         return around.mode & stat.S_ISGID if around else 0
+
+    def _name_changes(self) -> None:
+        plan, difference = self._plan, self._difference
+        plan.existed = "" in self._held
+        written = [*filter(None, difference.new_folders), *(entry.path for entry in difference.arriving)]
+        for path in dict.fromkeys((*written, *difference.respelled)):
+            (plan.replaced if path in self._held else plan.new).append(self._at(path))
 
     def _account(self, deleted: list[str], changing: set[str]) -> None:
         """What was in place already is synced too: whoever wrote it may not have done so."""

@@ -22,7 +22,6 @@ from transfer.portable.listing import FILE, LINK, MODE_BITS, total_size
 from transfer.portable.names import doubtful_names
 from transfer.portable.plan import CommitPlan, StagingFacts, staged_name
 from transfer.portable.planner import plan_commit
-from transfer.portable.steps import Action, refusal_warnings
 from transfer.portable.survey import Destination, Survey, Surveyor
 from transfer.portable.turns import commit_turn
 
@@ -95,9 +94,8 @@ class Push:
             self._staging.try_names(doubtful_names(entries, first))
             self._stage_files(needed, offsets)
             plan = self._put_in_place(needed, first, facts)
-        refused = self._commit.refused | ({Action.MAKE_LINK} if plan.skips_links else set())
-        warnings = refusal_warnings(self.root, refused) + self._catalog.tree.warnings
-        summary = plan.summary(room, sum(sizes.values()), warnings)
+        summary = plan.summary(room, sum(sizes.values()), self._commit.refused)
+        summary["warnings"] += self._catalog.tree.warnings
         return {**summary, "bytes_new": new_bytes, "bytes_reused": size - new_bytes}
 
     def _target(self, number: int) -> str:
