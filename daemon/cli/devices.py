@@ -12,8 +12,9 @@ import click
 from daemon.cli.base import Group, absolute, connect, key_values
 from daemon.cli.execute import execute
 from daemon.cli.output import local_time, print_fields, print_line, print_table, say, show
+from daemon.cli.pull import pull
 from daemon.cli.reservations import describe_reservation, release, reserve
-from daemon.cli.transfers import pull, push
+from daemon.cli.transfers import push
 from daemon.client.http import route
 from transfer.base.errors import HaulError
 from transfer.base.units import format_size
