@@ -1,4 +1,4 @@
-"""Starting pushes and pulls."""
+"""Starting pushes."""
 
 import asyncio
 import os
@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, model_validator
-from pydantic.json_schema import SkipJsonSchema
 
 from daemon.api.call import Call
 from daemon.api.fetch_request import FetchOptions, Url, plan_fetch
@@ -31,7 +30,6 @@ from daemon.api.multipart import store_multipart
 from daemon.api.table import operation
 from daemon.api.views import JobView
 from daemon.jobs.job import Job
-from daemon.jobs.kinds.pull import PullJob, PullParameters
 from daemon.jobs.kinds.push import PushJob, PushParameters, PushSecrets
 from devices.inventory.devices import Device
 from devices.links.registry import link_type
@@ -86,16 +84,6 @@ class FleetPush(NewPush):
     """A request to put a file or folder on many devices."""
 
     devices: Selector
-
-
-class NewPull(Transfer):
-    """A request to bring a file or folder from a device."""
-
-    local_path: LocalPath | None = None
-    overwrite: bool | None = Field(None, description="Replace files at local_path. Default false for an API key.")
-    name: Name | None = Field(None, description="Of the artifact.")
-    # For a client that writes the files itself: a dry run stores the listing, as the artifact `listing`.
-    store_listing: SkipJsonSchema[bool] = False
 
 
 def _require_apart(source: str, destination: str, delete: bool) -> None:
@@ -166,22 +154,3 @@ async def push_multipart(
     return await _start_push(
         call, [device], NewPush.model_validate({"path": form.path, "artifact_id": artifact.id, "wait": form.wait})
     )
-
-
-@operation("POST", "/api/devices/{id}/pull", "devices:files", toolsets=DEVICE_OPS, destructive=True)
-async def pull(call: Call, id: DeviceId, body: NewPull) -> JobView:
-    """Bring a file or folder from a device to `local_path` on the workstation, or without that into an artifact that
-    get_artifacts_id_read can read. To look at a log, get_devices_id_files_read is quicker."""
-    device = call.devices.find(id)
-    local_path = await call.files.checked_path(body.local_path) if body.local_path else None
-    if not local_path:
-        call.require("artifacts:write")
-    elif there := link_type(device.target).workstation_path(device.target, body.path):
-        await asyncio.to_thread(_require_apart, there, local_path, body.delete)
-    overwrite = not local_path or (call.caller.is_owner if body.overwrite is None else body.overwrite)
-    if body.delete and not overwrite:
-        raise Invalid("invalid_arguments", "`delete` removes workstation files", "Pass overwrite=true with it.")
-    given = {**body.options(), "local_path": local_path, "overwrite": overwrite, "name": body.name}
-    given |= {"store_listing": True} if body.store_listing else {}
-    job = Job.of(PullJob(PullParameters.model_validate(given)), body.idempotency_key)
-    return await JobView.after(call.jobs.start(job, [device]), body.wait)
