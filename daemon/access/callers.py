@@ -6,6 +6,7 @@ from typing import Literal, get_args
 
 from daemon.access.organizations import Organization
 from transfer.base.errors import Denied, HaulError, Invalid, NotFound
+from transfer.base.hints import either
 from transfer.store.records import DEFAULT_ORGANIZATION, storable
 
 Capability = Literal[
@@ -31,6 +32,9 @@ TEMPLATES: dict[Role, tuple[Capability, ...]] = {
 # What the owner can lend a member: workstation files, the Hub and AWS credentials, and the SSH identity.
 Grant = Literal["files", "credentials", "ssh"]
 GRANTS: tuple[Grant, ...] = get_args(Grant)
+_HOW_TO_NAME = either(
+    cli=" with --org or HAUL_ORG", tool=" in the header Haul-Organization, or in HAUL_ORG for `haul mcp`"
+)
 _OWNER_ID = "owner"
 
 
@@ -118,7 +122,7 @@ class Caller:
         if self.is_owner:
             message = f"there is no organization {reference!r}"
             return NotFound("no_such_organization", message, "`haul orgs list` shows them.")
-        hint = f"Name one of its own with --org or HAUL_ORG: {self._slugs}."
+        hint = "Name one of its own" + _HOW_TO_NAME + f": {self._slugs}."
         if self.must_name_organization:
             hint = "get_whoami lists those that were granted. For another, authorize again and choose it."
         return Denied(
@@ -128,7 +132,7 @@ class Caller:
     def require_organization(self) -> Organization:
         if self.organization:
             return self.organization
-        hint = f"Name one of yours with --org, HAUL_ORG or the header Haul-Organization: {self._slugs}."
+        hint = "Name one of yours" + _HOW_TO_NAME + f": {self._slugs}."
         if self.must_name_organization:
             hint = "Call get_whoami, and pass the slug or id of one of its accessible_tenants as `organization`."
         raise Invalid("organization_required", "the call names no organization, and none is assumed", hint)
@@ -138,7 +142,7 @@ class Caller:
             message = f"this credential lacks the capability {capability}"
             hint = "Ask the daemon's owner for a key that has it."
             if self.user_id:
-                hint = "`haul whoami` (get_whoami) shows your role here; an admin can change it."
+                hint = either(cli="`haul whoami`", tool="get_whoami") + " shows your role here; an admin can change it."
             if self.user_id and capability == "local:files":
                 hint = "The workstation's files are its owner's, who can grant a member `files`. Or upload the file."
             raise Denied("missing_capability", message, hint)

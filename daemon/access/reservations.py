@@ -9,6 +9,7 @@ from datetime import datetime
 
 from devices.inventory.devices import Device
 from transfer.base.errors import Conflict, HaulError, TooLarge, some_of
+from transfer.base.hints import either, with_flags
 from transfer.store.database import Database
 from transfer.store.records import timestamp
 
@@ -34,7 +35,10 @@ class Reservation:
         return Conflict(
             "device_reserved",
             f"{device.name} is reserved by {self.holder} until {until}" + (f": {self.note}" if self.note else ""),
-            f"Ask them, or queue for it with `haul devices reserve {device.name} --wait`.",
+            "Ask them, or queue for it with "
+            + either(
+                cli=f"`haul devices reserve {device.name} --wait`.", tool="post_devices_id_reservation and `wait`."
+            ),
             holder=self.holder,
             until=self.until,
         )
@@ -112,7 +116,7 @@ class Reservations:
         if not mine:
             if sum(other.person == wish.person for other in line) >= MAX_PLACES:
                 message = f"you are waiting in {MAX_PLACES} lines already"
-                raise TooLarge("too_many_waits", message, "Give some up with `haul devices release`.")
+                raise TooLarge("too_many_waits", message, "Release some of them first.")
             line.append(mine := wish)
         mine.kept_until = time.monotonic() + PLACE_SECONDS
         wanted = {device.id for device in wish.devices}
@@ -151,11 +155,15 @@ class Reservations:
             if free := [device for device in wish.devices if device.id not in held and device.id not in promised]:
                 return free[:1]
             taken = [f"{d.name} ({held[d.id].holder if d.id in held else promised[d.id]})" for d in wish.devices]
-            raise Conflict("device_reserved", f"none of them is free: {some_of(taken)}", "Queue for one with --wait.")
+            raise Conflict(
+                "device_reserved", f"none of them is free: {some_of(taken)}", with_flags("Queue for one with --wait.")
+            )
         for device in wish.devices:
             if device.id in held and held[device.id].person != wish.person:
                 raise held[device.id].refusal(device)
             if device.id in promised:
                 message = f"{promised[device.id]} is next in line for {device.name}"
-                raise Conflict("device_reserved", message, "Queue behind them with --wait.", holder=promised[device.id])
+                raise Conflict(
+                    "device_reserved", message, with_flags("Queue behind them with --wait."), holder=promised[device.id]
+                )
         return wish.devices

@@ -20,6 +20,7 @@ from daemon.cli.output import print_error, print_json, say
 from daemon.cli.watching import owned_job, report
 from daemon.client.http import Client, route
 from transfer.base.errors import HaulError
+from transfer.base.hints import cli_hint_of
 
 if TYPE_CHECKING:
     from daemon.client.replies import Error, JobView
@@ -107,7 +108,7 @@ def exit_status(job: JobView) -> int:
         say_who_cancelled(job)
         return TIMED_OUT if error["code"] == "timeout" else COULD_NOT_RUN
     if result.get("wants_terminal"):
-        say(f"haul: {result['hint']}")
+        say(f"haul: {cli_hint_of(result)}")
     return int(result["exit_code"])
 
 

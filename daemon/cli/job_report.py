@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from daemon.cli.output import print_error, print_fields, print_table, say
 from daemon.client.http import Client, route
+from transfer.base.hints import cli_hint_of
 from transfer.base.units import format_size
 
 if TYPE_CHECKING:
@@ -50,7 +51,7 @@ def _flattened(prefix: str, record: Mapping[str, object]) -> Iterator[tuple[str,
 def print_job(client: Client, job: JobView) -> None:
     result = dict(job["result"] or {})
     outcomes = report_of(client, job)["outcomes"] if job["devices"] and result.pop("devices", None) else []
-    error = job["error"] and f"{job['error']['message']}. {job['error']['hint']}"
+    error = job["error"] and f"{job['error']['message']}. {cli_hint_of(job['error'])}"
     progress = ", ".join(filter(None, (progress_of(job), "" if job["ended_at"] else job["progress"]["note"])))
     fields = {name: value for name, value in job.items() if name not in ("result", "dry_run")}
     fields |= {"kind": kind_of(job), "progress": progress, "error": error}

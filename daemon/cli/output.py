@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from daemon.cli.base import settings
+from transfer.base.hints import cli_hint_of, with_one_wording
 
 
 def printable(value: object) -> str:
@@ -18,7 +19,7 @@ def counted(number: int, noun: str) -> str:
 
 
 def print_json(value: Any) -> None:
-    print(json.dumps(value, indent=2))
+    print(json.dumps(with_one_wording(value, for_cli=True), indent=2))
 
 
 def say(message: str) -> None:
@@ -28,7 +29,7 @@ def say(message: str) -> None:
 def print_error(error: Mapping[str, Any], subject: str = "haul") -> None:
     say(f"{subject}: {error['message']}")
     if error.get("hint"):
-        say(f"  {error['hint']}")
+        say(f"  {cli_hint_of(error)}")
 
 
 def show(value: Any, as_text: Callable[[], object]) -> None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from daemon.jobs.job import QUEUED, RUNNING, Job, Stored
 from transfer.base.errors import HaulError, pack_error, unpack_error
+from transfer.base.hints import either
 from transfer.store.database import Database
 from transfer.store.records import find_by_prefix, storable
 
@@ -70,7 +71,7 @@ class JobRecords:
                 self._db.run("DELETE FROM job_tracks WHERE job_id = ?", job.id)
 
     def find(self, organization_id: str, reference: str) -> Job:
-        hint = "`haul jobs list` (get_jobs) shows the jobs."
+        hint = either(cli="`haul jobs list`", tool="get_jobs") + " shows the jobs."
         return _job(find_by_prefix(self._db, "jobs", reference, hint, organization_id))
 
     def id_with_same_key(self, job: Job) -> str | None:

@@ -8,6 +8,7 @@ from tempfile import SpooledTemporaryFile
 
 from devices.sessions.session import CommandInput
 from transfer.base.errors import Conflict, HaulError, TooLarge, explain
+from transfer.base.hints import with_flags
 from transfer.base.units import KIB, MIB, format_size
 
 MAX_HELD = 1024 * MIB
@@ -70,7 +71,9 @@ class SharedInput:
             self._awaiting_turn.discard(device)
             if device not in self._places:
                 message = f"not run: stdin passed {format_size(self._max_held)} before this device's turn came"
-                raise TooLarge("input_too_large", message, "Raise --concurrency, or push the input as a file.")
+                raise TooLarge(
+                    "input_too_large", message, with_flags("Raise --concurrency, or push the input as a file.")
+                )
 
         def connect(command_input: CommandInput) -> None:
             self._inputs[device] = command_input

@@ -7,6 +7,7 @@ from devices.protocol.messages import ExitStatus
 from devices.sessions.session import Command, CommandInput, Meter, OnOutput, Session
 from transfer.base.cancel import Cancel
 from transfer.base.errors import Conflict, Interrupted, Unreachable
+from transfer.base.hints import either
 
 # How long a durable command's device may stay away before its job is given up.
 COLLECT_SECONDS = 24 * 3600
@@ -38,5 +39,9 @@ def execute(
     except Unreachable as error:
         if command.durable:
             raise
-        hint = "It was not run again. Use --detach for a command that should outlive its connection."
+        hint = (
+            "It was not run again. "
+            + either(cli="Use --detach", tool="Leave out `attach`")
+            + " for a command that should outlive its connection."
+        )
         raise Interrupted(error.code, f"the command was cut off: {error.message}", hint) from error

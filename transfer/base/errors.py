@@ -6,6 +6,8 @@ import errno
 from contextlib import contextmanager
 from typing import Any, Iterator, Mapping, Sequence, TypedDict, cast
 
+from transfer.base.hints import hint_fields, hint_of
+
 
 class HaulError(Exception):
     """A failure that can be explained. The subclass gives the HTTP or exit status; decisions go by `code`."""
@@ -19,7 +21,7 @@ class HaulError(Exception):
 
     def describe(self) -> dict[str, Any]:
         """As JSON. Each code has details of its own."""
-        return {"code": self.code, "message": self.message, "hint": self.hint, **self.details}
+        return {"code": self.code, "message": self.message, **hint_fields(self.hint), **self.details}
 
 
 class Invalid(HaulError):
@@ -59,6 +61,7 @@ class Cancelled(HaulError):
 
 
 _KINDS = {kind.__name__: kind for kind in HaulError.__subclasses__()}
+_NOT_DETAILS = ("kind", "code", "message", "hint", "cli_hint")
 
 
 class PackedError(TypedDict):
@@ -77,8 +80,8 @@ def pack_error(error: HaulError) -> PackedError:
 def unpack_error(packed: Mapping[str, object]) -> HaulError:
     """Makes an error of anything, since a device may send anything."""
     kind = _KINDS.get(str(packed.get("kind")), HaulError)
-    error = kind(str(packed.get("code")), str(packed.get("message")), str(packed.get("hint")))
-    error.details = {key: value for key, value in packed.items() if key not in ("kind", "code", "message", "hint")}
+    error = kind(str(packed.get("code")), str(packed.get("message")), hint_of(packed))
+    error.details = {key: value for key, value in packed.items() if key not in _NOT_DETAILS}
     return error
 
 

@@ -13,6 +13,7 @@ from typing import Protocol, TypeVar
 import aiohttp
 
 from transfer.base.errors import Conflict, Denied, HaulError, NotFound, Unreachable
+from transfer.base.hints import either
 from transfer.base.timing import Backoff
 
 T = TypeVar("T")
@@ -73,7 +74,11 @@ def status_error(label: str, status: int, headers: Mapping[str, str]) -> HaulErr
     if status in _PASSING_STATUSES:
         return Unreachable("source_busy", message, _AGAIN, retry_after=_retry_after(headers))
     if status in (401, 403):
-        hint = "Give a credential with --header (`headers`). If the link is a signed one, get a new link."
+        hint = (
+            "Give a credential with "
+            + either(cli="--header", tool="`headers`")
+            + ". If the link is signed, get a new one."
+        )
         return Denied("source_denied", message, hint)
     if status in (404, 410):
         return NotFound("no_such_source", message, "Check the URL. Some servers answer so when a credential is needed.")

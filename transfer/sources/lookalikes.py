@@ -38,7 +38,7 @@ def _stand_in(name: str, start: bytes, is_alone: bool) -> str:
         if name.endswith(_PAGE_NAMES) or not (is_alone or is_binary):  # a folder may well hold templates
             return ""
         if _PASSWORD_FIELD.search(start):
-            return "a web page that asks you to sign in. Give a credential with --header (`headers`)"
+            return "a web page that asks you to sign in. Give a credential in a header"
         return "a web page (HTML). If you meant a file that the page shows, use its raw or download link"
     if is_binary and _MARKUP_OR_JSON.match(start):
         return "JSON or XML text, which its name does not suggest. It may be the server's error message"

@@ -11,6 +11,7 @@ import obstore
 
 from transfer.base.cancel import Cancel
 from transfer.base.errors import Conflict, HaulError, Invalid
+from transfer.base.hints import with_flags
 from transfer.base.units import MIB
 from transfer.portable.exclusions import Exclusions
 from transfer.portable.listing import FILE, Deletions, Entry, encode_manifest
@@ -59,7 +60,9 @@ class Publisher:
         place, store = self._place, self._bucket.store
         files = {place.prefix + entry.path: entry for entry in entries if entry.kind == FILE}
         if place.prefix + MANIFEST in files:
-            raise Invalid("bad_key", f"the name {MANIFEST} is haul's own in a bucket", "Leave it out with --exclude.")
+            raise Invalid(
+                "bad_key", f"the name {MANIFEST} is haul's own in a bucket", with_flags("Leave it out with --exclude.")
+            )
         self._put_all(files)
         with explained(f"write {place.shown}", self._bucket):
             obstore.put(store, place.prefix + MANIFEST, encode_manifest(entries))
@@ -84,7 +87,7 @@ class Publisher:
     def _put_all(self, files: dict[str, Entry]) -> None:
         for key in files:
             if not key.isprintable():
-                raise Invalid("bad_key", f"S3 cannot hold the name {key!r}", "Rename it, or use --exclude.")
+                raise Invalid("bad_key", f"S3 cannot hold the name {key!r}", with_flags("Rename it, or use --exclude."))
         with ThreadPoolExecutor(_FILES_AT_ONCE) as threads:
             try:
                 list(threads.map(self._put, files, files.values()))

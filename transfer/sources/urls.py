@@ -6,6 +6,7 @@ from urllib.parse import quote, urlsplit
 from yarl import URL
 
 from transfer.base.errors import Invalid
+from transfer.base.hints import either
 from transfer.sources.schemes import BY_NAME, SCHEMES
 
 WEB_SCHEMES = ("http", "https")
@@ -30,7 +31,10 @@ def split_scheme(text: str) -> tuple[str, str]:
     if text.startswith("<") and text.endswith(">"):
         text = text[1:-1]
     if text.lower().startswith(("file:", "/", "~")):
-        raise bad_url("it names a local file", "Use `haul artifacts upload PATH` (post_artifacts_local) for that.")
+        raise bad_url(
+            "it names a local file",
+            "Use " + either(cli="`haul artifacts upload PATH`", tool="post_artifacts_local") + " for that.",
+        )
     scheme, separator, rest = text.partition("://")
     if not separator and any(known.site and re.match(f"{known.site}/", text, re.IGNORECASE) for known in SCHEMES):
         return "https", text

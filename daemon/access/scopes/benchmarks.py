@@ -21,6 +21,7 @@ from devices.inventory.devices import Device
 from devices.sessions.session import Session
 from transfer.base.cancel import Cancel
 from transfer.base.errors import Conflict, Denied, HaulError, NotFound
+from transfer.base.hints import either
 from transfer.store.records import DEFAULT_ORGANIZATION, new_id
 
 
@@ -93,7 +94,7 @@ class BenchmarkScope(Scope):
         record = self._holdings.benchmark_groups.find(reference)
         if record and (group := self._visible(record)).jobs:
             return group
-        hint = "`haul benchmarks list` (get_benchmark_groups) shows the groups."
+        hint = either(cli="`haul benchmarks list`", tool="get_benchmark_groups") + " shows the groups."
         raise NotFound("no_such_group", f"there is no benchmark group {reference!r}", hint)
 
     def newest_first(self, before: int) -> Iterator[tuple[int, BenchmarkGroup]]:

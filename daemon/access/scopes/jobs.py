@@ -13,6 +13,7 @@ from daemon.jobs.kind import DeviceJobKind
 from daemon.service.state import Daemon
 from devices.inventory.devices import Device
 from transfer.base.errors import Denied, NotFound
+from transfer.base.hints import either
 from transfer.store.database import is_out_of_space
 
 
@@ -61,7 +62,11 @@ class JobScope(Scope):
                 if capability != OWNERS_RIGHTS:
                     self._caller.require(capability)
             message = f"this key could not have started job {job.id}, so it may not see or change it"
-            raise Denied("job_out_of_scope", message, "`haul jobs list` (get_jobs) shows the jobs that it may see.")
+            raise Denied(
+                "job_out_of_scope",
+                message,
+                either(cli="`haul jobs list`", tool="get_jobs") + " shows the jobs that it may see.",
+            )
         self.watched = job
         return job
 

@@ -9,6 +9,7 @@ from daemon.jobs.job import SUCCEEDED, Job
 from daemon.jobs.kinds.model import ModelJob
 from daemon.service.state import Daemon
 from transfer.base.errors import Conflict, NotFound
+from transfer.base.hints import either, hint_of
 from transfer.store.artifacts import Artifact
 
 
@@ -42,8 +43,11 @@ class ModelScope(Scope):
         if isinstance(found, Model):
             return found
         if error := found.error:
-            raise Conflict("model_not_ready", f"the model was not fetched: {error['message']}", error["hint"])
-        hint = "Call get_models_id with `wait` until it is ready."
+            raise Conflict("model_not_ready", f"the model was not fetched: {error['message']}", hint_of(error))
+        hint = either(
+            cli="Try again when `haul benchmarks models` shows it ready.",
+            tool="Call get_models_id with `wait` until it is ready.",
+        )
         raise Conflict("model_not_ready", f"the model {found.id} is still being fetched", hint)
 
     def page(self, before: int, limit: int) -> tuple[list[Model], str | None]:

@@ -10,6 +10,7 @@ from daemon.access.scopes.people import Person, person_behind
 from devices.inventory.devices import Device
 from devices.sessions.pool import ONLINE
 from transfer.base.errors import Conflict, Denied
+from transfer.base.hints import with_flags
 
 _LOOK_SECONDS = 0.25
 
@@ -76,7 +77,7 @@ class ReservationScope(Scope):
         ended = held if force else [pair for pair in held if pair not in others]
         if others and not (ended or was_waiting):
             device, found = others[0]
-            hint = "Only they can release it. An admin can break it with --force (`force`)."
+            hint = with_flags("Only they can release it. An admin can break it with --force.")
             raise Denied("device_reserved", found.refusal(device).message, hint, holder=found.holder)
         await asyncio.to_thread(reservations.end, [found for _, found in ended])
         return ended

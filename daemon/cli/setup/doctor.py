@@ -33,6 +33,7 @@ from daemon.service.unit_files import (
     serves,
 )
 from transfer.base.errors import HaulError, attempting
+from transfer.base.hints import cli_hint_of, cli_wording
 from transfer.base.units import GIB, MIB, format_size
 from transfer.portable.disk import free_space
 from transfer.store.records import timestamp
@@ -68,7 +69,7 @@ def _checked(subject: str, check: Callable[[str], Findings]) -> list[Finding]:
         with attempting(f"check the {subject}"):
             findings.extend(check(subject))
     except HaulError as error:
-        findings.append(Finding(subject, PROBLEM, error.message, error.hint))
+        findings.append(Finding(subject, PROBLEM, error.message, cli_wording(error.hint)))
     return findings
 
 
@@ -163,7 +164,7 @@ def _daemon(client: Client, subject: str) -> Findings:
     for job in last_verify["items"]:
         if job["state"] == "failed" and job["error"]:
             message = f"the last `haul verify` failed: {job['error']['message']}"
-            yield Finding("store", PROBLEM, message, f"{job['error']['hint']} Then run `haul verify` again.")
+            yield Finding("store", PROBLEM, message, f"{cli_hint_of(job['error'])} Then run `haul verify` again.")
     used, quota = status["store_bytes"] or 0, status["store_quota"]
     if quota and used > _NEARLY_FULL * quota:
         message = f"{format_size(used)} of {format_size(quota)} is used"

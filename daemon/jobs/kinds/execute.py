@@ -4,7 +4,7 @@ import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from typing import NotRequired, TypedDict
+from typing import NotRequired
 
 from pydantic import BaseModel
 
@@ -16,6 +16,7 @@ from devices.protocol.output import STDERR, STDOUT
 from devices.sessions.execution import COLLECT_SECONDS, execute
 from devices.sessions.session import Command, CommandInput, Session
 from transfer.base.errors import Cancelled, Conflict, HaulError, Interrupted
+from transfer.base.hints import HintFields, cli_wording, either
 from transfer.base.units import KIB
 
 TIMED_OUT = 124
@@ -71,7 +72,7 @@ class ExecNotes(BaseModel):
     truncated: bool = False
 
 
-class ExecResult(TypedDict):
+class ExecResult(HintFields):
     """Of one device. The output is its start and end."""
 
     exit_code: int | None
@@ -81,7 +82,6 @@ class ExecResult(TypedDict):
     stderr: str
     truncated: bool
     wants_terminal: NotRequired[bool]
-    hint: NotRequired[str]
 
 
 OnDevice = DeviceTrack[ExecNotes]
@@ -226,12 +226,14 @@ class ExecJob(DeviceJobKind[ExecParameters, Nothing, ExecNotes, ExecResult], nam
             result["signal"], result["timed_out"] = status.signal, status.timed_out
         if not self.parameters.tty and _WANTS_TERMINAL.search(notes.stderr):
             result["wants_terminal"] = True
-            result["hint"] = (
-                "The command wants a terminal: run it with `haul devices exec --tty`, or give sudo a NOPASSWD rule."
-            )
+            how = either(cli="run it with --tty, or ", tool="")
+            hint = "The command wants a terminal: " + how + "give sudo a NOPASSWD rule."
         elif notes.truncated:
-            logs = f"`haul jobs logs {track.job.id}`"
-            result["hint"] = f"This is the start and the end. Read the rest with get_jobs_id_output ({logs})."
+            logs = either(cli=f"`haul jobs logs {track.job.id}`", tool="get_jobs_id_output")
+            hint = "This is the start and the end. Read the rest with " + logs + "."
+        else:
+            return result
+        result["hint"], result["cli_hint"] = hint, cli_wording(hint)
         return result
 
     def lines(self, device: str, result: ExecResult) -> list[str]:
