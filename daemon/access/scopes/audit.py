@@ -8,11 +8,13 @@ from daemon.access.scopes.base import Rights, Scope
 from daemon.service.state import Daemon
 from transfer.store.records import DEFAULT_ORGANIZATION
 
+DoorName = Literal["rest", "mcp", "console"]
+
 
 class AuditScope(Scope):
     """Any caller adds entries, but only in their own name. An organization's admins read its entries."""
 
-    def __init__(self, daemon: Daemon, rights: Rights, door: Literal["rest", "mcp"], peer: str) -> None:
+    def __init__(self, daemon: Daemon, rights: Rights, door: DoorName, peer: str) -> None:
         super().__init__(daemon, rights)
         self._door = door
         self._peer = peer

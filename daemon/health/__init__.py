@@ -1,0 +1,1 @@
+"""Devices' health over the last day: the samples, and what takes them."""
