@@ -16,6 +16,7 @@ from daemon.cli.watching import report, run_job
 from daemon.client.headers import TEMPORARY
 from daemon.client.http import Client, route
 from transfer.base.errors import Conflict, Invalid
+from transfer.base.hints import cli_hint_of
 from transfer.base.units import parse_size
 from transfer.sources.environment import is_url
 
@@ -62,7 +63,7 @@ def _transfer(client: Client, operation: str, body: Mapping[str, object], detach
         if failed := next((result for result in results if result["error"]), None):
             # Were it to come right in the next moment, it would delete unasked.
             error, hint = failed["error"], "Leave that device out, or pass --yes to go on without being asked."
-            raise Conflict(error["code"], error["message"], f"{error['hint']} {hint * (len(results) > 1)}".strip())
+            raise Conflict(error["code"], error["message"], f"{cli_hint_of(error)} {hint * (len(results) > 1)}".strip())
         names = job["devices"] if job["kind"] == "push" else [""]
         return [(f"{name}:{result['path']}".lstrip(":"), result) for name, result in zip(names, results, strict=True)]
 
