@@ -6,6 +6,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from daemon.console.forms import CSRF_FIELD
+from transfer.base.hints import cli_wording
 
 
 def _sentence(message: str) -> str:
@@ -15,7 +16,7 @@ def _sentence(message: str) -> str:
 
 def _commands(hint: str) -> Markup:
     """A hint has its commands in backticks."""
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(hint))))
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(cli_wording(hint)))))
 
 
 _environment = Environment(
