@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import click
 
@@ -14,11 +14,12 @@ from daemon.cli.output import local_time, print_fields, print_json, print_line, 
 from daemon.cli.watching import report, run_job
 from daemon.client.http import Client, route
 from daemon.jobs.wording import describe_artifact
+from transfer.base.errors import HaulError
 from transfer.base.units import format_size
 from transfer.sources.environment import is_url, relevant
 
 if TYPE_CHECKING:
-    from daemon.client.replies import ArtifactView, Deleted, PageOfArtifactView
+    from daemon.client.replies import ArtifactDetails, ArtifactView, Deleted, PageOfArtifactDetails, Tagged
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -28,6 +29,8 @@ copy_links_option = click.option(
 exclude_option = click.option(
     "--exclude", metavar="GLOB", multiple=True, help="Leave these out of a folder. Repeatable."
 )
+_limit_option = click.option("--limit", type=click.IntRange(1), default=100, show_default=True)
+_note_option = click.option("--note", metavar="TEXT", help="What to remember about the artifact.")
 
 
 def _headers(context: click.Context, parameter: click.Parameter, lines: Sequence[str]) -> dict[str, str]:
@@ -75,6 +78,18 @@ def artifact_route(reference: str) -> str:
     return route("/api/artifacts/{}", "artifact:" + reference.removeprefix("artifact:"))
 
 
+def _tag(client: Client, artifact: str, tag: str, note: str | None) -> Tagged:
+    tagged: Tagged = client.post(f"{artifact_route(artifact)}/tags", tag=tag, note=note)
+    if tagged["moved_from"]:
+        say(f"Moved {tagged['tag']} from {tagged['moved_from']}.")
+    return tagged
+
+
+def _set_note(client: Client, artifact: str, note: str) -> ArtifactDetails:
+    found: ArtifactDetails = client.request("PUT", artifact_route(artifact), body={"note": note})
+    return found
+
+
 @click.group(cls=Group, example="haul artifacts upload model.onnx")
 def artifacts() -> None:
     """Keep files and folders in the workstation's store."""
@@ -85,19 +100,30 @@ def artifacts() -> None:
 )
 @click.argument("path")
 @click.option("--name", help="The artifact's name. An earlier artifact of that name is kept.")
+@click.option("--tag", metavar="NAME:TAG", help="Tag the artifact, as `haul artifacts tag` does.")
+@_note_option
 @exclude_option
 @copy_links_option
-def upload(path: str, name: str | None, exclude: tuple[str, ...], copy_links: bool) -> None:
+def upload(
+    path: str, name: str | None, tag: str | None, note: str | None, exclude: tuple[str, ...], copy_links: bool
+) -> None:
     """Store a file, a folder or stdin (-). An upload that was cut off continues where it stopped."""
     from daemon.cli.upload import upload_path, upload_stdin
 
     if is_url(path):
         raise click.UsageError("PATH is a URL. Use `haul artifacts fetch URL`.")
+    client = connect(restart=True)
     artifact = (
-        upload_stdin(connect(restart=True), name or "stdin")
-        if path == "-"
-        else upload_path(connect(restart=True), path, name, exclude, copy_links)
+        upload_stdin(client, name or "stdin") if path == "-" else upload_path(client, path, name, exclude, copy_links)
     )
+    try:
+        if tag is not None:
+            artifact = _tag(client, artifact["id"], tag, note)
+        elif note is not None:
+            artifact = _set_note(client, artifact["id"], note)
+    except HaulError:
+        say(f"Stored {artifact['name']} as {artifact['id']}, but:")
+        raise
     show(artifact, lambda: print_line(describe_artifact(artifact)))
 
 
@@ -125,38 +151,89 @@ def fetch(url: str, detach: bool, **options: Any) -> int:
     return report(job, client)
 
 
-@artifacts.command("list", example="haul artifacts list onnx")
-@click.argument("search", required=False)
-@click.option("--limit", type=click.IntRange(1), default=100, show_default=True)
-def list_artifacts(search: str | None, limit: int) -> None:
-    """List the artifacts, newest first."""
+def _list(path: str, limit: int, detail: Literal["kind", "source"], **query: object) -> None:
+    """Prints the newest artifacts of a paged route. A column that is empty throughout is left out."""
     client, cursor = connect(), None
-    items: list[ArtifactView] = []
+    items: list[ArtifactDetails] = []
     while len(items) < limit:
-        page: PageOfArtifactView = client.get(
-            "/api/artifacts", q=search, limit=min(limit - len(items), 1000), cursor=cursor
-        )
+        page: PageOfArtifactDetails = client.get(path, **query, limit=min(limit - len(items), 1000), cursor=cursor)
         items, cursor = items + page["items"], page["next_cursor"]
         if not cursor:
             break
-    rows = (
-        (a["id"], a["name"], a["kind"], format_size(a["size"]), a["sha256"][:12], local_time(a["created_at"]))
-        for a in items
-    )
+    columns: dict[str, list[object]] = {
+        "ID": [a["id"] for a in items],
+        "NAME": [a["name"] for a in items],
+        detail.upper(): [a[detail] for a in items],
+        "SIZE": [format_size(a["size"]) for a in items],
+        "SHA-256": [a["sha256"][:12] for a in items],
+        "CREATED": [local_time(a["created_at"]) for a in items],
+        "TAGS": [a.get("tags") for a in items],  # an older daemon has none of these
+        "VARIANT": [a.get("variant") for a in items],
+        "NOTE": [a.get("note") for a in items],
+    }
+    filled = {title: cells for title, cells in columns.items() if any(cells)}
     empty = "No artifacts. Store one with `haul artifacts upload PATH`."
     show(
         {"items": items, "next_cursor": cursor},
-        lambda: print_table(("ID", "NAME", "KIND", "SIZE", "SHA-256", "CREATED"), rows, empty),
+        lambda: print_table(list(filled), zip(*filled.values(), strict=True), empty),
     )
     if cursor:
-        say(f"These are the newest {limit}. For more, give a SEARCH or raise --limit.")
+        say(f"These are the newest {limit}. For more, raise --limit.")
+
+
+@artifacts.command("list", example="haul artifacts list onnx")
+@click.argument("search", required=False)
+@_limit_option
+def list_artifacts(search: str | None, limit: int) -> None:
+    """List the artifacts, newest first. SEARCH is part of a name or tag, or the start of an id or SHA-256."""
+    _list("/api/artifacts", limit, "kind", q=search)
+
+
+@artifacts.command(example="haul artifacts versions detector")
+@click.argument("name")
+@_limit_option
+def versions(name: str, limit: int) -> None:
+    """List the artifacts that have a name, or a tag of that name, newest first."""
+    _list(f"{artifact_route(name)}/versions", limit, "source")
+
+
+@artifacts.command(example="haul artifacts tag model.onnx detector:v3 --note 'Trained on night scenes'")
+@click.argument("artifact")
+@click.argument("tag", metavar="NAME:TAG")
+@_note_option
+def tag(artifact: str, tag: str, note: str | None) -> None:
+    """Tag an artifact, so that artifact:NAME:TAG means it. A tag that another artifact has is moved.
+
+    With TAG alone, NAME is the artifact's own.
+    """
+    tagged = _tag(connect(), artifact, tag, note)
+    show(tagged, lambda: print_line(f"{tagged['tag']} is {tagged['name']} ({tagged['id']})"))
+
+
+@artifacts.command(example="haul artifacts untag detector:v3")
+@click.argument("tag", metavar="NAME:TAG")
+def untag(tag: str) -> None:
+    """Remove a tag. Its artifact stays."""
+    if ":" not in tag:
+        raise click.UsageError("write the tag with its name, as NAME:TAG")
+    found: ArtifactDetails = connect().request("DELETE", f"{artifact_route(tag)}/tags", {"tag": tag})
+    show(found, lambda: say(f"Removed the tag from {found['name']} ({found['id']})."))
+
+
+@artifacts.command(example="haul artifacts note detector:v3 'Misses bicycles'")
+@click.argument("artifact")
+@click.argument("text")
+def note(artifact: str, text: str) -> None:
+    """Set an artifact's note. An empty TEXT removes it."""
+    found = _set_note(connect(), artifact, text)
+    show(found, lambda: say(f"{'Set' if found['note'] else 'Removed'} the note of {found['name']} ({found['id']})."))
 
 
 @artifacts.command(example="haul artifacts get model.onnx")
 @click.argument("artifact")
 def get(artifact: str) -> None:
-    """Show an artifact, given by name, id or SHA-256."""
-    found: ArtifactView = connect().get(artifact_route(artifact))
+    """Show an artifact, given by name, NAME:TAG, id or SHA-256."""
+    found: ArtifactDetails = connect().get(artifact_route(artifact))
     show(found, lambda: print_fields(found))
 
 
@@ -192,9 +269,13 @@ def download(artifact: str, path: str | None, exclude: tuple[str, ...], delete: 
 
 @artifacts.command(example="haul artifacts delete model.onnx")
 @click.argument("artifact")
-def delete(artifact: str) -> None:
-    """Delete an artifact. A name means its newest artifact, and then the one before."""
-    deleted: Deleted = connect().delete(artifact_route(artifact))
+@click.option("--force", is_flag=True, help="Even if it has tags, which go with it.")
+def delete(artifact: str, force: bool) -> None:
+    """Delete an artifact. A name means its newest artifact, and then the one before.
+
+    One that has tags is kept, unless you name it by its only tag.
+    """
+    deleted: Deleted = connect().request("DELETE", artifact_route(artifact), {"force": force or None})
     show(
         deleted,
         lambda: say(f"Deleted {deleted['name']} ({deleted['id']}), freeing {format_size(deleted['bytes_freed'])}."),

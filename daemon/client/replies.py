@@ -18,6 +18,22 @@ class AccessibleTenant(TypedDict):
 ApiDescription = dict[str, Any]
 
 
+class ArtifactDetails(TypedDict):
+    """`ArtifactDetails` in the API description."""
+
+    id: str
+    name: str
+    kind: Literal['file', 'folder']
+    size: int
+    sha256: str
+    files: int
+    source: str
+    created_at: str
+    tags: list[str]
+    note: str
+    variant: str
+
+
 class ArtifactView(TypedDict):
     """`ArtifactView` in the API description."""
 
@@ -519,10 +535,10 @@ class OutputPage(TypedDict):
     state: Literal['queued', 'running', 'succeeded', 'failed', 'cancelled', 'interrupted']
 
 
-class PageOfArtifactView(TypedDict):
-    """`Page_ArtifactView_` in the API description."""
+class PageOfArtifactDetails(TypedDict):
+    """`Page_ArtifactDetails_` in the API description."""
 
-    items: list[ArtifactView]
+    items: list[ArtifactDetails]
     next_cursor: str | None
 
 
@@ -739,6 +755,24 @@ class Status(TypedDict):
     jobs_running: int
     store_quota: int | None
     store_bytes: int | None
+
+
+class Tagged(TypedDict):
+    """`Tagged` in the API description."""
+
+    id: str
+    name: str
+    kind: Literal['file', 'folder']
+    size: int
+    sha256: str
+    files: int
+    source: str
+    created_at: str
+    tags: list[str]
+    note: str
+    variant: str
+    tag: str
+    moved_from: str | None
 
 
 class TemperatureView(TypedDict):

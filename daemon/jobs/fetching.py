@@ -12,7 +12,7 @@ from daemon.jobs.transfers import artifact_facts
 from daemon.jobs.wording import ArtifactFacts
 from transfer.base.errors import Interrupted, NotFound
 from transfer.sources.environment import overlaid, relevant
-from transfer.sources.fetching import Chooser, Fetch, FetchRequest
+from transfer.sources.fetching import Fetch, FetchRequest, ModelChoice
 from transfer.store.artifacts import Artifact
 
 
@@ -62,7 +62,7 @@ def fetch_artifact(
     track: Track[AnyFetchNotes],
     parameters: FetchParameters,
     secrets: FetchSecrets | None,
-    choose: Chooser | None = None,
+    model: ModelChoice | None = None,
 ) -> Artifact:
     holdings, notes = track.holdings, track.notes
     if notes.fetched:
@@ -82,7 +82,7 @@ def fetch_artifact(
 
     secrets = secrets or FetchSecrets(url=notes.fetch_url or parameters.url, headers={}, environment={})
     request = FetchRequest(
-        secrets.url, secrets.headers, parameters.name, parameters.sha256, parameters.include, parameters.exclude, choose
+        secrets.url, secrets.headers, parameters.name, parameters.sha256, parameters.include, parameters.exclude, model
     )
     environment = overlaid(relevant(os.environ), {**parameters.environment, **secrets.environment})
     settings = track.daemon.config.fetch

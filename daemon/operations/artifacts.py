@@ -7,6 +7,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from daemon.api.artifact_details import ArtifactDetails, details_page
 from daemon.api.call import Call
 from daemon.api.fields import (
     BOTH_TOOLSETS,
@@ -60,32 +61,34 @@ class Deleted(ArtifactView):
 @operation("GET", "/api/artifacts", "artifacts:read", toolsets=BOTH_TOOLSETS)
 async def list_artifacts(
     call: Call,
-    q: Annotated[str, Field(max_length=300, description="Part of a name, or the start of an id or SHA-256.")] = "",
+    q: Annotated[
+        str, Field(max_length=300, description="Part of a name or tag, or the start of an id or SHA-256.")
+    ] = "",
     cursor: Cursor = None,
     limit: Annotated[int, page_limit(25)] = 25,
-) -> Page[ArtifactView]:
+) -> Page[ArtifactDetails]:
     """List the stored files and folders, newest first. A name means the newest artifact that has it."""
-    found, position = call.artifacts.page(q, cursor_number(cursor), limit)
-    return Page(
-        items=[ArtifactView.of(artifact) for artifact in found], next_cursor=str(position) if position else None
-    )
+    return details_page(call, *call.artifacts.page(q, cursor_number(cursor), limit))
 
 
 @operation("GET", "/api/artifacts/{id}", "artifacts:read", toolsets=DEVICE_OPS)
-async def get_artifact(call: Call, id: ArtifactId) -> ArtifactView:
-    """Show one artifact's size, SHA-256 and source. get_artifacts_id_read gives its content."""
-    return ArtifactView.of(call.artifacts.find(id))
+async def get_artifact(call: Call, id: ArtifactId) -> ArtifactDetails:
+    """Show one artifact's size, SHA-256, source and tags. get_artifacts_id_read gives its content."""
+    return ArtifactDetails.seen_by(call, call.artifacts.find(id))
 
 
 @operation("DELETE", "/api/artifacts/{id}", "artifacts:write", toolsets=DEVICE_OPS, destructive=True)
-async def delete_artifact(call: Call, id: ArtifactId) -> Deleted:
+async def delete_artifact(
+    call: Call, id: ArtifactId, force: Annotated[bool, Field(description="Even if it has tags.")] = False
+) -> Deleted:
     """Delete one artifact from the workstation's store. Copies on devices stay."""
     artifact = call.artifacts.find(id)
     twins = call.artifacts.with_digest(artifact.sha256)
     if len(twins) > 1 and id.strip().lower().endswith(artifact.sha256):
         matches = ", ".join(f"{twin.id} ({twin.name})" for twin in twins[:10])
         raise Conflict("ambiguous", f"several artifacts have that SHA-256: {matches}", "Give the id of one.")
-    freed = await asyncio.to_thread(call.artifacts.delete, artifact)
+    with_tags = call.artifacts.tags_of(artifact) if force else [id.removeprefix("artifact:")]
+    freed = await asyncio.to_thread(call.artifacts.delete, artifact, with_tags)
     return Deleted(**dict(ArtifactView.of(artifact)), bytes_freed=freed)
 
 

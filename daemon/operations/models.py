@@ -99,11 +99,13 @@ def _start_fetch(call: Call, url: str, body: NewModel) -> Job:
     if not isinstance(repository, Repository):
         hint = "Fetch it with `haul artifacts fetch` (post_artifacts_external), and register that artifact."
         raise Invalid("invalid_url", f"{repository.shown} is not on Hugging Face", hint)
+    artifact_name = repository.name
     if find_variants({repository.path: 0}):  # the file's shards or external data must come with it
         repository, file = replace(repository, path=""), repository.path
     options = FetchOptions.model_validate(body.model_dump(include={"headers", "environment"}))
     fetch, secrets = plan_fetch(call, repository.shown, options, f"{repository.id}/{repository.path}".rstrip("/"))
-    work = ModelJob(ModelParameters(fetch=fetch, file=file, name=body.name), SecretFetch(fetch=secrets))
+    parameters = ModelParameters(fetch=fetch, file=file, name=body.name, artifact_name=artifact_name)
+    work = ModelJob(parameters, SecretFetch(fetch=secrets))
     return call.jobs.start(Job.of(work))
 
 

@@ -1,14 +1,14 @@
 """A fetch from start to end: read the URL, ask the source what it holds, get the files, record the artifact."""
 
 import asyncio
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field, replace
 
 from aiofiles.os import wrap
 
 from transfer.base.cancel import Cancel, cancelled
-from transfer.base.errors import Conflict, Invalid, attempting
+from transfer.base.errors import Conflict, Invalid, attempting, some_of
 from transfer.portable.listing import FILE, Entry, listing_digest
 from transfer.sources.environment import Environment
 from transfer.sources.failures import Progress
@@ -22,8 +22,14 @@ from transfer.sources.web import Policy, Web
 from transfer.store.artifacts import Artifact, Artifacts
 from transfer.store.blobs import Store
 
-# Is given the size of each file that the URL holds, by path, and returns the paths to fetch.
-Chooser = Callable[[dict[str, int]], Collection[str]]
+
+@dataclass(frozen=True)
+class ModelChoice:
+    """How to fetch only the files of one of a repository's models."""
+
+    source: str  # OWNER/REPO
+    # Is given the size of each file that the URL holds, by path. Returns the model's file, and all the paths to fetch.
+    choose: Callable[[dict[str, int]], tuple[str, set[str]]]
 
 
 def parse_source(text: str, environment: Environment) -> Source:
@@ -47,7 +53,7 @@ class FetchRequest:
     sha256: str | None = None
     include: Sequence[str] = ()
     exclude: Sequence[str] = ()
-    choose: Chooser | None = None
+    model: ModelChoice | None = None
 
 
 @dataclass(frozen=True)
@@ -61,6 +67,7 @@ class Fetch:
     progress: Progress
     resolved: Callable[[str], None]  # is told the URL of the very version that is being fetched
     warnings: list[str] = field(default_factory=list)
+    variant: list[str] = field(default_factory=list)  # what tells this from other fetches of the same source
 
     def run(self, artifacts: Artifacts, cancel: Cancel) -> Artifact:
         """Blocks, with an event loop of its own."""
@@ -81,7 +88,11 @@ class Fetch:
                 message = f"{remote.source} has SHA-256 {sha256}, not {self.request.sha256}: no artifact was made"
                 hint = "Check the digest. A folder's is that of its manifest, as `haul artifacts get` shows it."
                 raise Conflict("digest_mismatch", message, hint)
-            return artifacts.add(self.request.name or remote.name, entries, remote.source)
+            name, model_source = (
+                self.request.name or remote.name,
+                self.request.model.source if self.request.model else "",
+            )
+            return artifacts.add(name, entries, remote.source, ", ".join(self.variant), model_source)
 
     async def _gather(self, web: Web, pin: Callable[[str], None]) -> tuple[RemoteListing, list[Entry]]:
         request = self.request
@@ -89,14 +100,20 @@ class Fetch:
             web, request.headers, self.progress
         )
         await wrap(self.resolved)(remote.source)
+        if remote.revision:
+            self.variant.append(f"@{remote.revision}")
         if single := remote.files.get(""):
             if request.include:
                 message = f"{remote.source} is one file, and `include` chooses among a folder's"
                 raise Invalid("not_a_folder", message, "Leave out the globs, or name a repository or prefix.")
             remote.files[""] = replace(single, sha256=single.sha256 or request.sha256 or "")
-        elif request.choose:
-            paths = set(request.choose({path: file.size or 0 for path, file in remote.files.items()}))
+        elif request.model:
+            chosen, paths = request.model.choose({path: file.size or 0 for path, file in remote.files.items()})
             remote.entries = [entry for entry in remote.entries if entry.path in paths]
+            self.variant.append(f"model {chosen}")
+        else:
+            globs = {"only": request.include, "without": request.exclude}
+            self.variant.extend(f"{word} {some_of(given)}" for word, given in globs.items() if given)
         entries = remote.select(request.include, request.exclude)
         wanted = {entry.path: remote.files[entry.path] for entry in entries if entry.kind == FILE}
         stored = await self._get_all(

@@ -136,6 +136,11 @@ class Repository(Source):
         return cls(match["kind"] or "models", match["id"], revision, path)
 
     @property
+    def name(self) -> str:
+        """Of the artifact that is made of it."""
+        return (self.path or self.id).rpartition("/")[2]
+
+    @property
     def prefixed(self) -> str:
         return self.id if self.kind == "models" else f"{self.kind}/{self.id}"
 
@@ -150,7 +155,8 @@ class Repository(Source):
         revision = await hub.revision()
         pinned = replace(self, revision=revision.sha)
         mtime_ns = int(revision.modified.timestamp()) * 10**9 if revision.modified else 0
-        remote = RemoteListing((self.path or self.id).rpartition("/")[2], pinned.shown, mtime_ns)
+        remote = RemoteListing(self.name, pinned.shown, mtime_ns)
+        remote.revision = "" if self.revision == "main" else self.revision
         for item in await hub.items(revision.sha):
             if item.type == "file" and (not self.path or f"{item.path}/".startswith(f"{self.path}/")):
                 location = f"{self.prefixed}/resolve/{revision.sha}/{quote(item.path)}"

@@ -43,6 +43,7 @@ class RemoteListing:
     mtime_ns: int = 0
     entries: list[Entry] = field(default_factory=list)
     files: dict[str, RemoteFile] = field(default_factory=dict)  # by path
+    revision: str = ""  # the branch or tag that was asked for, unless it is the usual one
 
     def add(self, path: str, file: RemoteFile, mtime_ns: int, mode: int = 0o644) -> None:
         self.entries.append(Entry(path, FILE, file.size or 0, mode, mtime_ns))

@@ -1,16 +1,19 @@
 """Artifacts: names for stored files and folders.
 
 A name means the newest artifact that carries it. Storing other content under a
-name adds an artifact; the earlier ones stay, and are reached by id or SHA-256.
+name adds an artifact; the earlier ones stay as its versions, and are reached by tag, id or SHA-256.
 A reference in the form of a SHA-256 always means that content, never an artifact of that name.
 """
 
+import json
 import sqlite3
 import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, fields, replace
 
+from transfer.base.errors import Conflict, NotFound, TooLarge, some_of
+from transfer.base.hints import with_flags
 from transfer.portable.listing import (
     FILE,
     FOLDER,
@@ -26,8 +29,10 @@ from transfer.store.blobs import Store
 from transfer.store.database import BATCH_ROWS, Database
 from transfer.store.integrity import blob_is_intact, checked_blocks, damaged
 from transfer.store.records import DEFAULT_ORGANIZATION, find_by_prefix, new_id, storable, timestamp
+from transfer.store.tags import MAX_TAGS, Tag, Tags
 
 DEFAULT_MODE = 0o644
+_FOR_MODEL = "model_source = ?1 AND model_source != ''"  # the second part lets SQLite use the partial index
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,11 @@ class Artifact:
     mode: int
     mtime_ns: int
     created_at: str
+    note: str = ""
+    variant: str = ""  # which part or revision of its source it is
+    # OWNER/REPO, if it holds the files that haul chose for a model. That finds it too, and its name does only if
+    # nothing else has the name: a benchmark must not change what a push of that name delivers.
+    model_source: str = ""
 
     @classmethod
     def from_row(cls, row: sqlite3.Row) -> "Artifact":
@@ -68,10 +78,11 @@ class Artifacts:
         self.organization_id = organization_id
         self._db = db
         self._store = store
+        self._tags = Tags(db, organization_id)
         for (id,) in db.rows("SELECT id FROM unlisted_artifacts WHERE organization_id = ?", organization_id):
             self._discard_rows(id)  # left by a crash
 
-    def add(self, name: str, entries: list[Entry], source: str) -> Artifact:
+    def add(self, name: str, entries: list[Entry], source: str, variant: str = "", model_source: str = "") -> Artifact:
         """Record a file or folder whose contents the caller has stored and pinned. Blocks on the disk."""
         root = entries[0]
         digests = {entry.sha256 for entry in entries if entry.kind == FILE}
@@ -92,8 +103,14 @@ class Artifacts:
                 root.mode,
                 root.mtime_ns,
                 timestamp(),
+                variant=storable(variant),
+                model_source=storable(model_source),
             )
             artifact = self._renew(artifact) or self._record(artifact, digests | {sha256})
+        with self._db.transaction():
+            # A tag of the same spelling would hide what was just stored under this name.
+            if self._tags.holder(tag := Tag.of(artifact.name)) and self.exists(artifact):
+                self._tags.put(tag, artifact.id)
         self._db.sync()
         return artifact
 
@@ -103,13 +120,13 @@ class Artifacts:
     def _renew(self, artifact: Artifact) -> Artifact | None:
         """If the same content is stored under the same name, makes that artifact the newest and returns it."""
         query = (
-            "UPDATE artifacts SET position = (SELECT max(position) + 1 FROM artifacts), mode = ?, source = ?"
-            " WHERE id = ?"
+            "UPDATE artifacts SET position = (SELECT max(position) + 1 FROM artifacts), mode = ?, source = ?,"
+            " variant = ? WHERE id = ?"
         )
-        same = "SELECT * FROM artifacts WHERE sha256 = ? AND name = ? AND kind = ? AND organization_id = ?"
-        row = self._db.row(same, artifact.sha256, artifact.name, artifact.kind, self.organization_id)
-        if row and self._db.run(query, artifact.mode, artifact.source, row["id"]):
-            return replace(Artifact.from_row(row), mode=artifact.mode, source=artifact.source)
+        same = "sha256 = ? AND name = ? AND kind = ? AND model_source = ?"
+        row = self._newest(same, artifact.sha256, artifact.name, artifact.kind, artifact.model_source)
+        if row and self._db.run(query, artifact.mode, artifact.source, artifact.variant, row["id"]):
+            return replace(Artifact.from_row(row), mode=artifact.mode, source=artifact.source, variant=artifact.variant)
         return None
 
     def _record(self, artifact: Artifact, digests: set[str]) -> Artifact:
@@ -150,46 +167,114 @@ class Artifacts:
         return bool(self._db.value(query, size, self.organization_id))
 
     def made_before(self, moment: str, name_prefix: str) -> list[Artifact]:
+        """Without those that have a tag, which somebody means to keep."""
         query = "SELECT * FROM artifacts WHERE name GLOB ? AND created_at < ? AND organization_id = ?"
-        return [Artifact.from_row(row) for row in self._db.rows(query, f"{name_prefix}*", moment, self.organization_id)]
+        rows = self._db.rows(query, f"{name_prefix}*", moment, self.organization_id)
+        return [artifact for artifact in map(Artifact.from_row, rows) if not self.tags_of(artifact)]
 
     def find(self, reference: str) -> Artifact:
-        """By SHA-256 if it has that form. Otherwise by id, name or id prefix, in that order."""
+        """By SHA-256 if it has that form. Otherwise by id, tag, name or id prefix, in that order."""
         reference = storable(reference).removeprefix("artifact:")
         sha256 = reference.strip().lower().removeprefix("sha256:")
         if SHA256.fullmatch(sha256):
-            row = self._newest("sha256", sha256)
+            row = self._newest("sha256 = ?", sha256)
         else:
-            row = self._newest("id", reference) or self._newest("name", reference)
+            row = self._newest("id = ?", reference) or self._named(reference)
         hint = "`haul artifacts list` (get_artifacts) shows what is stored."
+        if not row and (tags := self._tags.of_name(Tag.of(reference).name)):
+            raise NotFound("no_such_artifact", f"there is no tag {reference!r}, only {some_of(tags, 10)}", hint)
         return Artifact.from_row(row or find_by_prefix(self._db, "artifacts", reference, hint, self.organization_id))
 
-    def _newest(self, column: str, value: str) -> sqlite3.Row | None:
-        query = f"SELECT * FROM artifacts WHERE {column} = ? AND organization_id = ? ORDER BY position DESC LIMIT 1"
-        return self._db.row(query, value, self.organization_id)
+    def _named(self, name: str) -> sqlite3.Row | None:
+        return (
+            self._newest("id = ?", self._tags.holder(Tag.of(name)) or "")
+            or self._newest(f"(name = ?1 AND model_source = '' OR {_FOR_MODEL})", name)
+            or self._newest("name = ?", name)
+            or self._newest("id IN (SELECT value FROM json_each(?))", json.dumps(self._tags.holders(name)))
+        )
+
+    def _newest(self, condition: str, *values: str) -> sqlite3.Row | None:
+        query = f"SELECT * FROM artifacts WHERE {condition} AND organization_id = ? ORDER BY position DESC LIMIT 1"
+        return self._db.row(query, *values, self.organization_id)
 
     def page(self, search: str, before: int | None, limit: int) -> tuple[list[Artifact], int | None]:
         """Newest first, and the position at which the next page starts."""
+        search = storable(search)
+        matches = (
+            "?1 = '' OR instr(lower(name), lower(?1)) OR instr(lower(model_source), lower(?1))"
+            " OR 1 IN (instr(sha256, lower(?1)), instr(id, lower(?1)))"
+        )
+        return self._page(matches, search, self._tags.holders_matching(search) if search else [], before, limit)
+
+    def versions(self, reference: str, before: int | None, limit: int) -> tuple[list[Artifact], int | None]:
+        """As `page`, of all that have a name or a tag of it. Any other reference stands for its artifact's name."""
+        found, name = self.find(reference), storable(reference).removeprefix("artifact:")
+        if self._tags.holder(tag := Tag.of(name)):
+            name = tag.name
+        elif not self._named(name):
+            name = found.name
+        return self._page(f"name = ?1 OR {_FOR_MODEL}", name, self._tags.holders(name), before, limit)
+
+    def _page(
+        self, condition: str, value: str, other_ids: list[str], before: int | None, limit: int
+    ) -> tuple[list[Artifact], int | None]:
         rows = self._db.rows(
-            "SELECT * FROM artifacts WHERE position < ?1 AND organization_id = ?4"
-            " AND (?2 = '' OR instr(lower(name), lower(?2)) OR 1 IN (instr(sha256, lower(?2)), instr(id, lower(?2))))"
-            " ORDER BY position DESC LIMIT ?3",
+            f"SELECT * FROM artifacts WHERE ({condition} OR id IN (SELECT value FROM json_each(?2)))"
+            " AND position < ?3 AND organization_id = ?4 ORDER BY position DESC LIMIT ?5",
+            value,
+            json.dumps(other_ids),
             before or 1 << 62,
-            storable(search),
-            limit + 1,
             self.organization_id,
+            limit + 1,
         )
         next_position = rows[limit - 1]["position"] if len(rows) > limit else None
         return [Artifact.from_row(row) for row in rows[:limit]], next_position
 
-    def delete(self, artifact: Artifact) -> int:
-        """Returns the bytes freed; content that something else uses stays."""
+    def tags_of(self, artifact: Artifact) -> list[str]:
+        return self._tags.of_artifact(artifact.id)
+
+    def tag(self, artifact: Artifact, tag: Tag) -> str | None:
+        """Returns the id of another artifact that had the tag until now. Blocks on the disk."""
+        with self._db.transaction():
+            self.find(artifact.id)  # it may have been deleted meanwhile
+            holder = self._tags.holder(tag)
+            if not holder and self._newest("name = ?", str(tag)):
+                raise Conflict("name_taken", f"{tag} is already an artifact's whole name", "Choose another tag.")
+            if holder != artifact.id and len(self.tags_of(artifact)) >= MAX_TAGS:
+                raise TooLarge("too_many_tags", f"{artifact.name} has {MAX_TAGS} tags already", "Remove some first.")
+            self._tags.put(tag, artifact.id)
+        self._db.sync()
+        return None if holder == artifact.id else holder
+
+    def untag(self, artifact: Artifact, tag: Tag) -> None:
+        """Blocks on the disk."""
+        if not self._db.even_if_full(lambda: self._tags.remove(tag, artifact.id)):
+            hint = f"It has {some_of(self.tags_of(artifact), 10) or 'no tags'}."
+            raise NotFound("no_such_tag", f"{artifact.name} ({artifact.id}) does not have the tag {tag}", hint)
+        self._db.sync()
+
+    def set_note(self, artifact: Artifact, note: str) -> Artifact:
+        """Blocks on the disk."""
+        self._db.update("artifacts", artifact.id, note=storable(note))
+        self._db.sync()
+        return self.find(artifact.id)
+
+    def _require_deletable(self, artifact: Artifact, with_tags: Collection[str]) -> None:
+        if others := [tag for tag in self.tags_of(artifact) if tag not in with_tags]:
+            message = f"{artifact.name} ({artifact.id}) is kept, since it has the tag {some_of(others)}"
+            hint = with_flags("Remove the tags first, or delete it with --force.")
+            raise Conflict("artifact_tagged", message, hint, tags=others)
+
+    def delete(self, artifact: Artifact, with_tags: Collection[str] = ()) -> int:
+        """Returns the bytes freed; content that something else uses stays. Refused if it has any other tag."""
 
         def unlist() -> None:
             with self._db.transaction():
+                self._require_deletable(artifact, with_tags)
                 if self._db.run("DELETE FROM artifacts WHERE id = ?", artifact.id):
                     self._db.insert("unlisted_artifacts", id=artifact.id, organization_id=self.organization_id)
 
+        self._require_deletable(artifact, with_tags)  # also here, since on a full disk the content goes before the row
         blobs, freed = self._blobs_of(artifact.id), 0
         try:
             unlist()

@@ -1,6 +1,6 @@
 """The caller's artifacts, and their content."""
 
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Collection, Generator, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import IO
 
@@ -11,21 +11,41 @@ from transfer.store.artifacts import Artifact
 from transfer.store.blobs import Batch
 from transfer.store.folder_upload import store_folder
 from transfer.store.integrity import checked_blocks, require_intact
+from transfer.store.tags import Tag
 
 
 class ArtifactScope(Scope):
     """The organization's files and folders. Content is read only through an artifact that has it.
 
-    `find`, `page`, `with_digest` and `is_deleted` are quick. The others block on the disk, so call them in a thread.
+    `find`, `page`, `versions`, `tags_of`, `with_digest` and `is_deleted` are quick. The others block on the disk, so
+    call them in a thread.
     """
 
     def find(self, reference: str) -> Artifact:
-        """By SHA-256, id, name or id prefix. A name means the newest artifact that has it."""
+        """By SHA-256, id, tag, name or id prefix. A name means the newest artifact that has it."""
         return self._holdings.artifacts.find(reference)
 
     def page(self, search: str, before: int, limit: int) -> tuple[list[Artifact], int | None]:
         """Newest first, and the position at which the next page starts."""
         return self._holdings.artifacts.page(search, before, limit)
+
+    def versions(self, reference: str, before: int, limit: int) -> tuple[list[Artifact], int | None]:
+        """As `page`, of those that have one name, or a tag of that name."""
+        return self._holdings.artifacts.versions(reference, before, limit)
+
+    def tags_of(self, artifact: Artifact) -> list[str]:
+        """Each as NAME:TAG."""
+        return self._holdings.artifacts.tags_of(artifact)
+
+    def tag(self, artifact: Artifact, tag: Tag) -> str | None:
+        """Returns the id of the artifact that the tag was moved from, if any."""
+        return self._holdings.artifacts.tag(artifact, tag)
+
+    def untag(self, artifact: Artifact, tag: Tag) -> None:
+        self._holdings.artifacts.untag(artifact, tag)
+
+    def set_note(self, artifact: Artifact, note: str) -> Artifact:
+        return self._holdings.artifacts.set_note(artifact, note)
 
     def with_digest(self, sha256: str) -> list[Artifact]:
         """Those whose own SHA-256 this is, and not the folders that merely hold such a file."""
@@ -34,9 +54,9 @@ class ArtifactScope(Scope):
     def is_deleted(self, artifact: Artifact) -> bool:
         return not self._holdings.artifacts.exists(artifact)
 
-    def delete(self, artifact: Artifact) -> int:
-        """Returns the bytes freed."""
-        return self._holdings.artifacts.delete(artifact)
+    def delete(self, artifact: Artifact, with_tags: Collection[str] = ()) -> int:
+        """Returns the bytes freed. Refused if it has any other tag than these."""
+        return self._holdings.artifacts.delete(artifact, with_tags)
 
     def entries(self, artifact: Artifact) -> list[Entry]:
         """Its listing, which starts with the file or folder itself."""

@@ -12,14 +12,16 @@ from daemon.jobs.fetching import FetchNotes, FetchParameters, SecretFetch, fetch
 from daemon.jobs.kind import JobKind, JobStep
 from daemon.jobs.tracks import Track
 from daemon.jobs.wording import ArtifactFacts, describe_artifact
+from transfer.sources.fetching import ModelChoice
 
 
 class ModelParameters(BaseModel):
     """`file` describes the variant that is wanted. Without it, the usual one is taken."""
 
-    fetch: FetchParameters
+    fetch: FetchParameters  # its `name` is OWNER/REPO
     file: str | None
     name: str | None
+    artifact_name: str | None = None  # what any other fetch of the same URL gives
 
 
 class ModelNotes(FetchNotes):
@@ -56,18 +58,21 @@ class ModelJob(JobKind[ModelParameters, ModelNotes, ModelResult], name="model"):
 
     def _fetch(self, track: Track[ModelNotes]) -> None:
         secrets = self._secrets.fetch if self._secrets else None
-        fetch_artifact(track, self.parameters.fetch, secrets, partial(self._choose, track.notes))
+        given = self.parameters
+        choice = ModelChoice(given.fetch.name or "", partial(self._choose, track.notes))
+        fetch_artifact(track, given.fetch.model_copy(update={"name": given.artifact_name}), secrets, choice)
 
-    def _choose(self, notes: ModelNotes, sizes: dict[str, int]) -> list[str]:
+    def _choose(self, notes: ModelNotes, sizes: dict[str, int]) -> tuple[str, set[str]]:
         given, variants = self.parameters, find_variants(sizes)
         chosen = choose_variant(variants, given.file, given.fetch.url)
         notes.file, notes.offered = chosen.file, variants
         notes.name = given.name or variant_name(given.fetch.name or "", variants, chosen)
-        return worth_fetching(sizes, variants, chosen)
+        return chosen.file, set(worth_fetching(sizes, variants, chosen))
 
     def _register(self, track: Track[ModelNotes]) -> None:
         holdings, notes = track.holdings, track.notes
-        artifact, name = holdings.artifacts.find(notes.fetched or ""), notes.name or self.parameters.name
+        artifact = holdings.artifacts.find(notes.fetched or "")
+        name = notes.name or self.parameters.name or artifact.model_source
         notes.model_id = holdings.models.register(artifact, notes.file, name, notes.offered, track.job.id).id
 
     def result(self, track: Track[ModelNotes]) -> ModelResult | None:

@@ -1,0 +1,25 @@
+"""An artifact as it is listed and shown: with what tells it from the other versions of its name."""
+
+from pydantic import Field
+
+from daemon.api.call import Call
+from daemon.api.fields import Page
+from daemon.api.views import ArtifactView
+from transfer.store.artifacts import Artifact
+
+
+class ArtifactDetails(ArtifactView):
+    """A stored file or folder, with its tags and note."""
+
+    tags: list[str] = Field(description="Each as NAME:TAG.")
+    note: str
+    variant: str = Field(description="Which revision or part of its source was fetched.")
+
+    @classmethod
+    def seen_by(cls, call: Call, artifact: Artifact) -> "ArtifactDetails":
+        return cls.model_validate({**vars(artifact), "tags": call.artifacts.tags_of(artifact)})
+
+
+def details_page(call: Call, artifacts: list[Artifact], next_position: int | None) -> Page[ArtifactDetails]:
+    items = [ArtifactDetails.seen_by(call, artifact) for artifact in artifacts]
+    return Page(items=items, next_cursor=str(next_position) if next_position else None)
