@@ -6,6 +6,7 @@ from daemon.access.callers import Caller
 from daemon.benchmarks.built_in import BUILT_IN
 from daemon.benchmarks.definition import Definition
 from transfer.base.errors import Conflict, Denied, NotFound, TooLarge
+from transfer.base.hints import either
 from transfer.store.database import Database
 
 MAX_DEFINITIONS = 200
@@ -33,7 +34,9 @@ class Definitions:
         known = {definition.name: definition for definition in self.all()}
         if name.strip().lower() not in known:
             hint = (
-                f"The types are {', '.join(list(known)[:20])}; `haul benchmarks types` (get_benchmark_types) has more."
+                f"The types are {', '.join(list(known)[:20])}; "
+                + either(cli="`haul benchmarks types`", tool="get_benchmark_types")
+                + " has more."
             )
             raise NotFound("no_such_type", f"there is no benchmark type {name!r}", hint)
         return known[name.strip().lower()]

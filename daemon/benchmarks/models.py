@@ -13,6 +13,7 @@ from daemon.benchmarks.formats import HEAD_SIZE, Format, detect_format
 from daemon.benchmarks.parts import missing_part, parts_of
 from daemon.benchmarks.variants import Variant, choose_variant, find_variants, other_parts
 from transfer.base.errors import Invalid
+from transfer.base.hints import either
 from transfer.portable.listing import FILE, LINK
 from transfer.portable.tree import Tree
 from transfer.store.artifacts import Artifact, Artifacts
@@ -124,7 +125,12 @@ class Models:
             " ORDER BY id = ?1 DESC, position DESC LIMIT 1"
         )
         row = self._db.row(query, storable(reference).strip(), self._organization_id)
-        hint = "`haul benchmarks models` (get_models) lists them. A path or hf:// URL (post_models) adds one."
+        hint = (
+            either(cli="`haul benchmarks models`", tool="get_models")
+            + " lists them. A path or hf:// URL"
+            + either(cli="", tool=" in post_models")
+            + " adds one."
+        )
         return Model.from_row(row or find_by_prefix(self._db, "models", reference, hint, self._organization_id))
 
     def page(self, before: int, limit: int) -> tuple[list[Model], str | None]:

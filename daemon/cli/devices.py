@@ -17,6 +17,7 @@ from daemon.cli.reservations import describe_reservation, release, reserve
 from daemon.cli.transfers import push
 from daemon.client.http import route
 from transfer.base.errors import HaulError
+from transfer.base.hints import cli_hint_of
 from transfer.base.units import format_size
 
 if TYPE_CHECKING:
@@ -136,7 +137,7 @@ def list_devices(selector: str | None) -> None:
 def get(device: str) -> None:
     """Show what is known about a device."""
     found: DeviceView = connect().get(route("/api/devices/{}", device))
-    problem = found["problem"] and f"{found['problem']['message']}. {found['problem']['hint']}"
+    problem = found["problem"] and f"{found['problem']['message']}. {cli_hint_of(found['problem'])}"
     show(
         found,
         lambda: print_fields(

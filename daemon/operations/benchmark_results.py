@@ -13,6 +13,7 @@ from daemon.benchmarks.definition import Value
 from daemon.jobs.job import SUCCEEDED, Job, JobState
 from daemon.jobs.kinds.benchmark import BenchmarkJob, BenchmarkParameters
 from transfer.base.errors import Invalid
+from transfer.base.hints import either
 
 BenchmarkJobId = Annotated[Reference, Field(description="The id of one of a benchmark group's jobs.")]
 
@@ -96,7 +97,9 @@ class ExchangeView(BaseModel):
 def _benchmark_job(call: Call, id: str) -> Job:
     job = call.jobs.find(id)
     if job.kind != BenchmarkJob.name:
-        hint = "get_benchmark_groups_id (`haul benchmarks results GROUP`) lists a benchmark's jobs."
+        hint = (
+            either(cli="`haul benchmarks results GROUP`", tool="get_benchmark_groups_id") + " lists a benchmark's jobs."
+        )
         raise Invalid("not_a_benchmark", f"job {job.id} is of the kind {job.kind}, not a benchmark", hint)
     return job
 

@@ -35,6 +35,7 @@ from daemon.jobs.kinds.benchmark import BenchmarkParameters
 from daemon.operations.definitions import TypeName, pinned
 from daemon.operations.models import ModelId
 from transfer.base.errors import Invalid
+from transfer.base.hints import either
 
 GroupId = Annotated[Reference, Field(description="Benchmark group id.")]
 _DEVICES_A_PAGE = 12
@@ -159,7 +160,9 @@ def _default_type(call: Call, format: str) -> str:
     """Never a user's type: nobody's script should run unless it was named."""
     suited = call.definitions.types_for(format)
     if not (suited and suited[0] in BUILT_IN):
-        hint = "Register an ONNX or GGUF export of the model, or add a type with post_job_definitions."
+        hint = "Register an ONNX or GGUF export of the model, or add a type with " + either(
+            cli="`haul benchmarks define`.", tool="post_job_definitions."
+        )
         hint = f"Give `type`: {', '.join(suited[:10])}." if suited else hint
         raise Invalid("no_such_type", f"no built-in benchmark type runs {format}", hint)
     return suited[0]

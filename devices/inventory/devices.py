@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 
 from devices.inventory.selector import ALL, Selection, Term, no_match
 from transfer.base.errors import Conflict, Denied, Invalid, NotFound
+from transfer.base.hints import either
 from transfer.store.database import Database
 from transfer.store.records import DEFAULT_ORGANIZATION, new_id, only_row, rows_by_prefix, storable, timestamp
 
@@ -81,9 +82,12 @@ class Inventory:
         )
         own = [row for row in rows if scope.includes(Device.from_row(row))]
         if rows and not own:
-            hint = "`haul devices list` (get_devices) shows those that it has."
+            hint = either(cli="`haul devices list`", tool="get_devices") + " shows those that it has."
             raise Denied("device_out_of_scope", "the request names a device that this key does not have", hint)
-        hint = "`haul devices list` (get_devices) shows the devices; `haul devices add NAME TARGET` adds one."
+        hint = either(
+            cli="`haul devices list` shows the devices; `haul devices add NAME TARGET` adds one.",
+            tool="get_devices shows the devices.",
+        )
         return Device.from_row(only_row(own, "devices", reference, hint))
 
     def get(self, id: str) -> Device | None:
@@ -127,7 +131,9 @@ class Inventory:
         if self._db.value(f"SELECT count(*) {others}", *values) >= MAX_DEVICES:
             raise Invalid("too_many_devices", f"there are {MAX_DEVICES} devices already", "Remove some first.")
         if self._db.value(f"SELECT 1 {others} AND name = ?", *values, device.name):
-            hint = f"Choose another name, or run `haul devices remove {device.name}` first."
+            hint = "Choose another name, or remove that device first" + either(
+                cli=f": `haul devices remove {device.name}`.", tool="."
+            )
             raise Conflict("name_taken", f"there is already a device named {device.name!r}", hint)
 
     def save(self, device: Device, since: Device | None = None) -> Device:

@@ -9,10 +9,11 @@ from functools import cached_property
 from typing import Protocol, TypeVar
 
 from transfer.base.errors import Invalid, NotFound
+from transfer.base.hints import either
 
 ALL = "all"
 _NOT = "!"
-_HINT = "`haul devices list` (get_devices) shows the devices and their labels."
+_HINT = either(cli="`haul devices list`", tool="get_devices") + " shows the devices and their labels."
 
 
 class Selectable(Protocol):

@@ -16,6 +16,7 @@ from devices.sessions.retry import Patience
 from devices.sessions.session import Meter, Session
 from transfer.base.cancel import Cancel
 from transfer.base.errors import Conflict, Denied, HaulError, Unreachable
+from transfer.base.hints import either
 
 Answer = TypeVar("Answer")
 _CANCEL_WAIT = 5
@@ -87,7 +88,9 @@ class DeviceScope(Scope):
         inventory, pool, is_known = self._holdings.inventory, self._daemon.pool, earlier is not None
         if new_link and not (link_type(device.target).calls_in or self._caller.may_borrow("ssh")):
             message = "adding or re-targeting a device signs in with the SSH identity of the daemon's owner"
-            hint = "Enrol it with `haul devices enroll NAME` (post_enrollment_tokens), or ask the owner to grant `ssh`."
+            hint = "Ask the owner to grant `ssh`, or enrol it with " + either(
+                cli="`haul devices enroll NAME`.", tool="post_enrollment_tokens."
+            )
             raise Denied("grant_required", message, hint)
         device = replace(device, organization_id=self._organization_id)
         inventory.require_room(device)

@@ -29,6 +29,7 @@ from devices.sessions.probe import read_health
 from devices.sessions.session import Command, CommandInput, Meter, Session
 from transfer.base.cancel import Cancel
 from transfer.base.errors import Conflict, HaulError, Invalid, NotFound, some_of
+from transfer.base.hints import either
 from transfer.base.units import KIB, format_size
 from transfer.portable.index import ContentIndex
 from transfer.portable.survey import Destination
@@ -238,16 +239,16 @@ class BenchmarkJob(DeviceJobKind[BenchmarkParameters, Nothing, BenchmarkNotes, B
     def _require_success(self, track: OnDevice) -> None:
         status, result = track.notes.status, _result(track)
         assert status
-        logs = f"Its whole output is in `haul jobs logs {track.job.id}` (get_jobs_id_output)."
+        logs = either(cli=f"`haul jobs logs {track.job.id}`", tool="get_jobs_id_output") + " has its whole output."
         if status["timed_out"]:
             message = f"the benchmark was ended after its timeout of {self.parameters.plan.definition.timeout:g} s"
-            raise Conflict("timeout", message, f"Raise `timeout`, or ask for fewer runs. {logs}")
+            raise Conflict("timeout", message, "Raise the type's `timeout`, or ask for fewer runs. " + logs)
         if not status["exit_code"]:
             return
         how, hint = f"exited with status {status['exit_code']}", logs
         with suppress(ValueError):  # a signal is reported as 128 and its number
             number = signal.Signals(status["exit_code"] - 128)
-            how, hint = f"was killed by {number.name}", f"{_SIGNAL_HINTS.get(number, '')} {logs}".strip()
+            how, hint = f"was killed by {number.name}", f"{_SIGNAL_HINTS.get(number, '')} ".lstrip() + logs
         said = " ".join((result["stderr"].strip() or result["stdout"]).split())[-_MAX_LAST_WORDS:]
         raise Conflict("engine_failed", f"the benchmark {how}" + (f": {said}" if said else ""), hint)
 
