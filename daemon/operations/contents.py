@@ -14,6 +14,7 @@ from daemon.api.paging import DEFAULT_WINDOW, Length, Offset, Window, page_of
 from daemon.api.replies import SMALLEST_BLOCK, ContentReply
 from daemon.api.table import operation
 from transfer.base.errors import Invalid, NotFound
+from transfer.base.hints import either
 from transfer.portable.listing import FILE, FOLDER, LINK, MAX_ENTRIES, Entry, encode_manifest
 from transfer.store.artifacts import Artifact
 
@@ -46,7 +47,11 @@ async def _one_file(call: Call, artifact: Artifact, path: str | None) -> Entry:
     entry = next((entry for entry in entries if entry.kind == FILE and entry.path == (path or "").strip("/")), None)
     if not entry:
         problem = f"has no file {path!r}" if path else "is a folder"
-        raise NotFound("no_such_path", f"{artifact.name} {problem}", "Pass a `path` that get_artifacts_id_files lists.")
+        raise NotFound(
+            "no_such_path",
+            f"{artifact.name} {problem}",
+            either(cli="Name one of its files.", tool="Pass a `path` that get_artifacts_id_files lists."),
+        )
     return entry
 
 

@@ -34,6 +34,7 @@ from daemon.jobs.fetching import SecretFetch
 from daemon.jobs.job import Job, JobProgress
 from daemon.jobs.kinds.model import ModelJob, ModelParameters
 from transfer.base.errors import Invalid
+from transfer.base.hints import either
 from transfer.sources.environment import overlaid, relevant
 from transfer.sources.fetching import parse_source
 from transfer.sources.hub import Repository
@@ -97,7 +98,11 @@ def _start_fetch(call: Call, url: str, body: NewModel) -> Job:
     environment = overlaid(relevant(os.environ), relevant(body.environment) if call.caller.is_owner else {})
     repository, file = parse_source(f"hf://{url.strip()}" if is_bare_id else url, environment), body.file
     if not isinstance(repository, Repository):
-        hint = "Fetch it with `haul artifacts fetch` (post_artifacts_external), and register that artifact."
+        hint = (
+            "Fetch it with "
+            + either(cli="`haul artifacts fetch`", tool="post_artifacts_external")
+            + ", and register that artifact."
+        )
         raise Invalid("invalid_url", f"{repository.shown} is not on Hugging Face", hint)
     artifact_name = repository.name
     if find_variants({repository.path: 0}):  # the file's shards or external data must come with it

@@ -14,6 +14,7 @@ from daemon.api.streams import body_of
 from daemon.api.table import operation
 from daemon.api.views import ArtifactView
 from transfer.base.errors import Conflict, Invalid
+from transfer.base.hints import either
 from transfer.base.units import MIB
 from transfer.portable.listing import MAX_SIZE
 from transfer.store.ranges import covered
@@ -107,12 +108,10 @@ def decode_chunk(chunk: NewChunk) -> bytes:
     try:
         data = pybase64.b64decode(text, validate=True)
     except ValueError as error:
-        hint = f"Encode the bytes as standard base64, with padding. The upload is unchanged. {RETYPING_HINT}"
+        hint = "Encode the bytes as standard base64, with padding. The upload is unchanged." + RETYPING_HINT
         raise Invalid("invalid_base64", "`data` is not base64", hint) from error
     if chunk.xxh3 and xxh3_64_hexdigest(data) != chunk.xxh3.lower():
-        raise Invalid(
-            "chunk_damaged", "the decoded bytes do not match `xxh3`", f"Send the chunk again. {RETYPING_HINT}"
-        )
+        raise Invalid("chunk_damaged", "the decoded bytes do not match `xxh3`", "Send the chunk again." + RETYPING_HINT)
     return data
 
 
@@ -131,7 +130,11 @@ async def create_unhashed_upload(call: Call, body: NewUnhashedUpload) -> UploadV
     the way. Refused with `hash_first` if the content may be stored already."""
     uploads = call.uploads
     if uploads.may_be_known(body.size):
-        raise Conflict("hash_first", "content of this size is stored or on its way", "Use post_artifacts_uploads.")
+        raise Conflict(
+            "hash_first",
+            "content of this size is stored or on its way",
+            either(cli="Upload it again.", tool="Use post_artifacts_uploads."),
+        )
     upload = await asyncio.to_thread(lambda: uploads.create(sha256="", **dict(body)))
     return UploadView.of(call, upload)
 

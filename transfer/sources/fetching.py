@@ -9,6 +9,7 @@ from aiofiles.os import wrap
 
 from transfer.base.cancel import Cancel, cancelled
 from transfer.base.errors import Conflict, Invalid, attempting, some_of
+from transfer.base.hints import either
 from transfer.portable.listing import FILE, Entry, listing_digest
 from transfer.sources.environment import Environment
 from transfer.sources.failures import Progress
@@ -86,12 +87,14 @@ class Fetch:
                 raise cancelled() from None
             if self.request.sha256 not in (None, sha256 := listing_digest(entries)):
                 message = f"{remote.source} has SHA-256 {sha256}, not {self.request.sha256}: no artifact was made"
-                hint = "Check the digest. A folder's is that of its manifest, as `haul artifacts get` shows it."
+                hint = (
+                    "Check the digest. A folder's is that of its manifest, as "
+                    + either(cli="`haul artifacts get`", tool="get_artifacts_id")
+                    + " shows it."
+                )
                 raise Conflict("digest_mismatch", message, hint)
-            name, model_source = (
-                self.request.name or remote.name,
-                self.request.model.source if self.request.model else "",
-            )
+            model_source = self.request.model.source if self.request.model else ""
+            name = self.request.name or remote.name
             return artifacts.add(name, entries, remote.source, ", ".join(self.variant), model_source)
 
     async def _gather(self, web: Web, pin: Callable[[str], None]) -> tuple[RemoteListing, list[Entry]]:

@@ -16,6 +16,7 @@ from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 from yarl import URL
 
 from transfer.base.errors import Conflict, Denied, HaulError, Invalid, NotFound, Unreachable
+from transfer.base.hints import either
 from transfer.base.units import MIB
 from transfer.portable.listing import SHA256, require_entry_count
 from transfer.sources.environment import Environment, is_on
@@ -101,7 +102,9 @@ class Repository(Source):
     @classmethod
     def from_url(cls, scheme: str, rest: str) -> Self:
         if rest.partition("/")[0] == "buckets":
-            hint = "Get its files with the `hf` command, then use `haul artifacts upload`."
+            hint = "Get its files with the `hf` command, then use " + either(
+                cli="`haul artifacts upload`.", tool="post_artifacts_local."
+            )
             raise bad_url("it names a Hugging Face bucket, and haul fetches only models, data sets and spaces", hint)
         match = _ADDRESS.fullmatch(rest)
         if not match:

@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, fields, replace
 
 from transfer.base.errors import Conflict, NotFound, TooLarge, some_of
-from transfer.base.hints import with_flags
+from transfer.base.hints import either, with_flags
 from transfer.portable.listing import (
     FILE,
     FOLDER,
@@ -180,7 +180,7 @@ class Artifacts:
             row = self._newest("sha256 = ?", sha256)
         else:
             row = self._newest("id = ?", reference) or self._named(reference)
-        hint = "`haul artifacts list` (get_artifacts) shows what is stored."
+        hint = either(cli="`haul artifacts list`", tool="get_artifacts") + " shows what is stored."
         if not row and (tags := self._tags.of_name(Tag.of(reference).name)):
             raise NotFound("no_such_artifact", f"there is no tag {reference!r}, only {some_of(tags, 10)}", hint)
         return Artifact.from_row(row or find_by_prefix(self._db, "artifacts", reference, hint, self.organization_id))

@@ -12,6 +12,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 from transfer.base.errors import Conflict, Denied, TooLarge, attempting
+from transfer.base.hints import either
 from transfer.portable.disk import sync_path
 from transfer.store.artifacts import Artifacts, file_entry
 from transfer.store.blobs import Store
@@ -211,7 +212,7 @@ class Uploads:
 
     def find(self, reference: str, uploader: Uploader | None = None) -> Upload:
         """By id, or by the name of the uploader's one open session. With no uploader, anyone's is given."""
-        hint = "Create it again (post_artifacts_uploads), or list the open ones (get_artifacts_uploads)."
+        hint = either(cli="Upload it again.", tool="Create it again with post_artifacts_uploads.")
         query = (
             "SELECT * FROM uploads WHERE organization_id = ?3 AND (id = ?1"
             " OR (state = 'open' AND name = ?1 AND (started_by = ?2 OR started_by IS NULL))) LIMIT 2"
@@ -277,7 +278,7 @@ class Uploads:
                 raise Conflict(
                     "upload_incomplete",
                     f"cannot complete {upload.name}: {covered(file.missing)} of {upload.size} bytes have not arrived",
-                    f"{describe_missing(file.missing)} {RETYPING_HINT}",
+                    describe_missing(file.missing) + RETYPING_HINT,
                 )
             sha256 = file.sha256()
             if upload.sha256 and sha256 != upload.sha256:
@@ -285,7 +286,7 @@ class Uploads:
                 raise Conflict(
                     "digest_mismatch",
                     f"the bytes of {upload.name} have SHA-256 {sha256}, not {upload.sha256}: no artifact was made",
-                    f"The upload was discarded. Check the digest and send it again. {RETYPING_HINT}",
+                    "The upload was discarded. Check the digest and send it again." + RETYPING_HINT,
                 )
             with self._store.pinned([sha256]):
                 self._db.update("uploads", upload.id, sha256=sha256)
@@ -318,7 +319,8 @@ class Uploads:
         (self._folder / id).unlink(missing_ok=True)
 
 
-RETYPING_HINT = (
-    "Long base64 easily loses characters: where the file has a path or URL,"
-    " use post_artifacts_local or post_artifacts_external instead."
+RETYPING_HINT = either(
+    cli="",
+    tool=" Long base64 easily loses characters: where the file has a path or URL,"
+    " use post_artifacts_local or post_artifacts_external instead.",
 )
