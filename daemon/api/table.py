@@ -18,6 +18,7 @@ from daemon.api.json_body import read_json
 from daemon.config.validation import describe_problems
 from daemon.jobs.failures import as_haul_error
 from transfer.base.errors import Invalid
+from transfer.base.hints import either
 
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[BaseModel | web.StreamResponse]])
 # Only an operation in JSON form can be called as a tool.
@@ -132,7 +133,7 @@ class Operation:
         try:
             parsed = self.arguments.model_validate(arguments)
         except ValidationError as error:
-            hint = f"Correct it and call again; `haul tools {self.name}` shows the arguments."
+            hint = either(cli=f"`haul tools {self.name}` shows the arguments.", tool="Correct it and call again.")
             raise Invalid(
                 "invalid_arguments", describe_problems(error, self.arguments), hint, operation=self.name
             ) from error

@@ -22,6 +22,7 @@ from daemon.client.profiles import Endpoint, Profile
 from daemon.client.tokens import access_token
 from daemon.config.home import Home
 from transfer.base.errors import HaulError, Unreachable, attempting
+from transfer.base.hints import hint_of
 
 Json = dict[str, Any]
 if TYPE_CHECKING:
@@ -299,7 +300,8 @@ def _refusal(status: int, body: bytes) -> HaulError:
         refusal = json.loads(body)
         if isinstance(code := refusal["error"], str):  # the OAuth endpoints answer in that protocol's form
             return DaemonError(code, refusal.get("error_description", code), "Run `haul login` again.")
-        return DaemonError(**refusal["error"])
+        fields = {key: value for key, value in refusal["error"].items() if key != "cli_hint"}
+        return DaemonError(**{**fields, "hint": hint_of(refusal["error"])})
     except (ValueError, LookupError, TypeError):
         return DaemonError(
             "http_error",

@@ -10,6 +10,7 @@ from daemon.client.headers import MCP_VERSION_HEADER
 from daemon.client.http import Client, DaemonError, Json
 from daemon.client.toolsets import FULL, endpoint_of
 from transfer.base.errors import HaulError, Invalid
+from transfer.base.hints import with_one_wording
 
 _PROTOCOL = "2026-07-28"  # the first revision that needs no handshake
 _VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
@@ -27,8 +28,9 @@ class Outcome(NamedTuple):
 
     def as_result(self) -> Json:
         """Some hosts show the model only the structured content, and others only the text, so both hold everything."""
+        value = with_one_wording(self.value, for_cli=False)
         # A file name need not be Unicode, and the SDK sends nothing else.
-        text = re.sub("[\ud800-\udfff]", "\ufffd", json.dumps(self.value, ensure_ascii=False, separators=(",", ":")))
+        text = re.sub("[\ud800-\udfff]", "\ufffd", json.dumps(value, ensure_ascii=False, separators=(",", ":")))
         content = [{"type": "text", "text": text}]
         return {"content": content, "structuredContent": json.loads(text), "isError": self.is_error}
 
