@@ -8,13 +8,14 @@ from pydantic import TypeAdapter, ValidationError
 
 from daemon.access.callers import OWNER, Caller, Capability
 from daemon.access.scopes.artifacts import ArtifactScope
-from daemon.access.scopes.audit import AuditScope
+from daemon.access.scopes.audit import AuditScope, DoorName
 from daemon.access.scopes.base import Rights
 from daemon.access.scopes.benchmarks import BenchmarkScope
 from daemon.access.scopes.definitions import DefinitionScope
 from daemon.access.scopes.devices import DeviceScope
 from daemon.access.scopes.enrollments import EnrollmentScope
 from daemon.access.scopes.files import FileScope
+from daemon.access.scopes.health import HealthScope
 from daemon.access.scopes.jobs import JobScope
 from daemon.access.scopes.keys import KeyScope
 from daemon.access.scopes.members import MemberScope
@@ -47,7 +48,9 @@ class Call:
     A handler reaches the state only through these scopes, so what a caller may see is decided in them, once.
     """
 
-    def __init__(self, daemon: Daemon, caller: Caller, http: web.Request | None, peer: str) -> None:
+    def __init__(
+        self, daemon: Daemon, caller: Caller, http: web.Request | None, peer: str, door: DoorName = "rest"
+    ) -> None:
         self._daemon = daemon
         self._rights = rights = Rights(caller)
         self.caller = caller
@@ -55,11 +58,12 @@ class Call:
         self.peer = peer  # SOCKET, or the address that the call came from
         self.refusal: str | None = None  # of an operation that answers errors in its protocol's own way
         self.artifacts = ArtifactScope(daemon, rights)
-        self.audit = AuditScope(daemon, rights, "rest" if http else "mcp", peer)
+        self.audit = AuditScope(daemon, rights, door if http else "mcp", peer)
         self.definitions = DefinitionScope(daemon, rights)
         self.devices = DeviceScope(daemon, rights)
         self.enrollments = EnrollmentScope(daemon, rights)
         self.files = FileScope(daemon, rights)
+        self.health = HealthScope(daemon, rights)
         self.jobs = JobScope(daemon, rights, self.devices)
         self.keys = KeyScope(daemon, rights)
         self.members = MemberScope(daemon, rights)
@@ -82,9 +86,9 @@ class Call:
         caller = self.caller if organization is None else self.caller.acting_in(organization)
         return Call(self._daemon, caller, None, self.peer)
 
-    def as_caller(self, caller: Caller) -> "Call":
+    def as_caller(self, caller: Caller, door: DoorName = "rest") -> "Call":
         """A new call on the same request, for a public operation that has found out for itself who is calling."""
-        return Call(self._daemon, caller, self.http, self.peer)
+        return Call(self._daemon, caller, self.http, self.peer, door)
 
     def require(self, capability: Capability) -> None:
         """Refuses a caller who lacks it. A job that this call starts then shows only to keys that have it too."""

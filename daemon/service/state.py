@@ -17,6 +17,8 @@ from daemon.api.door import Door
 from daemon.benchmarks.results import Measurements
 from daemon.config.home import Home
 from daemon.config.settings import Config
+from daemon.health.sampler import HealthSampler
+from daemon.health.samples import HealthSamples
 from daemon.jobs.job import Job
 from daemon.jobs.machine import Jobs, Runnable
 from daemon.jobs.records import JobRecords
@@ -65,6 +67,8 @@ class Daemon:
         self.measurements = Measurements(self.db)
         self.pool = Pool(self.inventory, Connector(config.devices.connect_seconds, config.devices.stall_seconds))
         self.jobs = Jobs(JobRecords(self.db), folder / "jobs", lambda job: runner_for(self, job))
+        self.health_samples = HealthSamples(self.db)
+        self.health_sampler = HealthSampler(self.health_samples, self.inventory, self.pool, self.jobs.claims)
         self._monitor = threading.Thread(target=self.pool.monitor, name="monitor", daemon=True)
 
     def open_holdings(self, organization: Organization) -> None:
@@ -96,8 +100,10 @@ class Daemon:
     def start(self) -> None:
         self._monitor.start()
         self.jobs.resume()
+        self.health_sampler.start()
 
     async def close(self) -> None:
+        self.health_sampler.stop()
         self.jobs.pause()
         await self.jobs.drain(_DRAIN_SECONDS)
         await asyncio.to_thread(self.pool.close)
