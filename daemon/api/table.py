@@ -122,7 +122,8 @@ class Operation:
             self.authorize(call)
             if self.form != "json" and not call.http:
                 raise Invalid("not_a_tool", f"{self.name} cannot be called with JSON", self.not_a_tool)
-            if call.http and "body" in self.arguments.model_fields:
+            has_body = isinstance(arguments.get("body"), dict)  # a page of the console made it from a form
+            if call.http and "body" in self.arguments.model_fields and not has_body:
                 arguments["body"] = await read_json(call.http)
             reply = await self._run(call, arguments)
             if isinstance(reply, web.StreamResponse) and reply.status >= 400:
