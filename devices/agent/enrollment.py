@@ -11,14 +11,16 @@ from devices.agent.device.settings import REVOKED
 from devices.inventory.devices import Device, Inventory
 from devices.links.agent import TARGET
 from transfer.base.errors import TooLarge, Unauthenticated
+from transfer.base.hints import either
 from transfer.store.database import Database
 from transfer.store.records import storable, timestamp
 
 MAX_TOKENS = 1000
+_ENROL = either(cli="`haul devices enroll NAME`", tool="post_enrollment_tokens")
 BAD_TOKEN = (
     "bad_token",
     "the enrolment token is unknown, used or expired",
-    "Get a new one with `haul devices enroll NAME` (post_enrollment_tokens).",
+    "Get a new one with " + _ENROL + ".",
 )
 
 
@@ -80,7 +82,7 @@ class Enrollments:
         device = self._inventory.get(id) if id else None
         if not (device and device.target == TARGET):
             message = "this agent's device was removed, or enrolled again"
-            raise Unauthenticated(REVOKED, message, "`haul devices enroll NAME` gives a new line to run.")
+            raise Unauthenticated(REVOKED, message, _ENROL + " gives a new line to run.")
         return device
 
     def _device_for(self, invitation: Invitation) -> Device:

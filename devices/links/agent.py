@@ -3,6 +3,7 @@
 from devices.links.link import Link
 from devices.links.pipe import Pipe
 from transfer.base.errors import Invalid
+from transfer.base.hints import either
 
 TARGET = "agent:"
 
@@ -13,7 +14,9 @@ class AgentLink(Link):
     calls_in = True
 
     async def check_target(self) -> None:
-        hint = f"Run `haul devices enroll {self.device.name}` (post_enrollment_tokens)."
+        hint = either(
+            cli=f"Run `haul devices enroll {self.device.name}`.", tool="Enrol it with post_enrollment_tokens."
+        )
         raise Invalid("invalid_target", "a device with an agent is enrolled, and has no link settings", hint)
 
     async def open_shell(self) -> Pipe:

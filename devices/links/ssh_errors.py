@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 
 from transfer.base.errors import Denied, HaulError, Unreachable
+from transfer.base.hints import either, with_flags
 
 _LAST_LINES = 3
 _URL = re.compile(r"https://\S+")
@@ -40,12 +41,12 @@ def refusal(target: str, said: str, printed: str, env: Mapping[str, str]) -> Hau
             f"If it was reinstalled, run `{remove[0] if remove else 'ssh-keygen -R HOST'}` and add it again.",
         )
     if "Host key verification failed" in said:
-        hint = "Confirm it with `haul devices trust NAME` (put_devices_id)."
+        hint = "Confirm it with " + either(cli="`haul devices trust NAME`", tool="put_devices_id") + "."
         return Denied("unknown_host_key", f"the host key of {target} is not known", hint)
     if "Permission denied" in said or "Too many authentication failures" in said:
         hint = (
             f"haul signs in with keys only, on jump hosts too: run `ssh-copy-id {target}`, or the same for the jump"
-            " host that refused, or name a key with --identity."
+            " host that refused, or name a key with" + with_flags(" --identity.")
         )
         if not os.path.exists(env.get("SSH_AUTH_SOCK", "")):
             hint += (

@@ -7,6 +7,7 @@ from devices.links.pipe import Pipe
 from devices.links.ssh import Ssh, SshPipe
 from devices.links.ssh_master import SshMaster
 from transfer.base.errors import Denied
+from transfer.base.hints import either, with_flags
 
 
 class SshLink(Link):
@@ -43,11 +44,15 @@ class SshLink(Link):
             message = f"the host key of {target}, or of a jump host before it, is not known"
             raise Denied(refusal.code, message, f"Confirm it once with `ssh {target}`.")
         if not confirmed:
-            again = f"run `haul devices trust {self.device.name}`" if is_known else "add it again"
+            again = (
+                either(cli=f"run `haul devices trust {self.device.name}`", tool="call put_devices_id")
+                if is_known
+                else "add it again"
+            )
             raise Denied(
                 "unknown_host_key",
                 f"{target} is not a known host; its key's fingerprint is {key.fingerprint}",
-                f"If that is the device's key, {again} with --host-key {key.fingerprint} (`host_key`).",
+                "If that is the device's key, " + again + with_flags(" with --host-key ") + f"{key.fingerprint}.",
                 fingerprint=key.fingerprint,
             )
         if confirmed.strip().removeprefix("SHA256:") != key.fingerprint.removeprefix("SHA256:"):
