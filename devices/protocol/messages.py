@@ -14,6 +14,7 @@ from functools import lru_cache
 from typing import Any, Dict, List, Literal, Optional, Sequence, TypedDict, TypeVar, Union, cast, get_type_hints
 
 from devices.protocol.wire import protocol_error
+from transfer.portable.exclusions import IgnoreList
 from transfer.portable.plan import DeliverySummary
 
 # Requests, from the daemon.
@@ -31,6 +32,9 @@ class DestinationFields(TypedDict):
     keep_mode: bool
     copy_links: bool
     stall_seconds: float
+    ignored: Sequence[IgnoreList]
+    delete_only: Optional[Sequence[str]]
+    compares: bool
 
 
 class PushRequest(TypedDict):

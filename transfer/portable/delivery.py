@@ -88,7 +88,8 @@ class Delivery:
         keep_partial = True
         try:
             with attempting(f"write {self.root}"), self._telling_inodes_from_space():
-                self._staging.require_writable()
+                if not self._destination.compares:
+                    self._staging.require_writable()
                 if not self._destination.dry_run:
                     self._staging.acquire(self._cancel, self._destination.stall_seconds, self._on_note)
                 yield

@@ -81,7 +81,8 @@ class Difference:
             path for path, there in self._held.items() if path in self.changing and there.kind == FOLDER
         ]
         self.elsewhere = self._folders_elsewhere()
-        self._require_possible()
+        if not destination.compares:
+            self._require_possible()
 
     def _at(self, path: str) -> str:
         return below(self._found.root, path)

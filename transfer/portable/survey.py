@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Sequence
 
 from transfer.base.errors import Denied, Invalid
-from transfer.portable.exclusions import Exclusions
+from transfer.portable.exclusions import Exclusions, IgnoreList
 from transfer.portable.filesystem import FileSystem, Found, below, mount_points
 from transfer.portable.listing import FOLDER, Entry, require_entry_count
 
@@ -30,6 +30,9 @@ class Destination:
     keep_mode: bool = False  # a file that is replaced keeps its own mode
     copy_links: bool = False  # for a pull: take what the source's links lead to
     stall_seconds: float = 30  # how long to wait for another transfer there that shows no sign of life
+    ignored: Sequence[IgnoreList] = ()  # like `exclude`, what they match is never deleted
+    delete_only: Sequence[str] | None = None  # `delete` removes no more than these: see `only` of `Exclusions`
+    compares: bool = False  # a dry run that only asks what differs, so the destination need not be writable
 
     def takes_name(self, name: str, kind: str, is_folder: bool) -> bool:
         """A file goes into the path, under its `name`, if that is a folder or ends in `/`. A folder never does."""
@@ -84,7 +87,7 @@ class Surveyor:
         self._files = files
         self._root = root
         self._delete = destination.delete
-        self._exclusions = Exclusions(destination.exclude)
+        self._exclusions = Exclusions(destination.exclude, destination.ignored, destination.delete_only)
         self._homes = (home, "/root")
         self._count = len(entries)
         self._listed: dict[str, set[str]] = defaultdict(set)  # the names in each folder of the listing

@@ -73,12 +73,17 @@ def source_changed(path: str) -> Conflict:
     return Conflict("source_changed", f"{path} changed while it was being read", hint)
 
 
+# Given a folder's path in the listing, its place on the file system and some names in it, returns those to take.
+NameFilter = Callable[[str, str, "list[str]"], "list[str]"]
+
+
 class SourceChoice(NamedTuple):
     """What to take from a source folder."""
 
     exclude: Sequence[str] = ()
     copy_links: bool = False  # take what each link leads to, in place of the link
     complete: bool = False  # something will be deleted on the strength of the listing, so it must have no gap
+    name_filter: NameFilter | None = None
 
 
 def read_tree(
@@ -87,6 +92,7 @@ def read_tree(
     copy_links: bool = False,
     complete: bool = False,
     require_allowed: Callable[[str], object] = lambda path: None,
+    name_filter: NameFilter | None = None,
 ) -> Tree:
     """The listing of a path of this machine. A link at `root` is always followed.
 
@@ -99,7 +105,7 @@ def read_tree(
 
     with attempting(f"read {root}"):
         status = os.stat(root)
-        selection = SourceChoice(exclude, copy_links, complete)
+        selection = SourceChoice(exclude, copy_links, complete, name_filter=name_filter)
         tree = TreeReader(LocalFileSystem(), os.path.realpath(root), selection, resolve).read()
         if tree.entries[0].kind == FILE and not status.st_blocks:
             _require_true_size(tree.paths[0], status.st_size)
@@ -191,6 +197,8 @@ class TreeReader:
 
     def _included(self, folder: _Folder, names: list[str]) -> list[str]:
         """Without the names that are excluded whatever their kind."""
+        if self._selection.name_filter:
+            names = self._selection.name_filter(folder.path, folder.location, names)
         if not self._selection.exclude:
             return names
         return [name for name in names if not self._exclusions.match(below(folder.path, name), name, is_folder=False)]
@@ -242,7 +250,7 @@ class TreeReader:
             if later is None:
                 self._unsteady.append(folder.location)
             elif later != names:
-                for name in set(names).symmetric_difference(later):
+                for name in self._included(folder, list(set(names).symmetric_difference(later))):
                     if not self._exclusions.match(below(folder.path, name), name, is_folder=True):
                         self._unsteady.append(below(folder.location, name))
         if self._unsteady and self._selection.complete:

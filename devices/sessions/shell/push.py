@@ -64,6 +64,8 @@ class Push:
         self._untimed: set[int] = set()  # staged files that did not get their mtime from tar
 
     def run(self) -> TransferSummary:
+        if not self._destination.compares:
+            self._staging.require_writable()
         if self._destination.dry_run:
             return self._deliver()
         self._staging.acquire(self._catalog.cancel, self._destination.stall_seconds, self._meter.say)

@@ -44,8 +44,10 @@ class ShellStaging:
             f"note=$state/staging/{staged_name(self.path)}"
         )
         files.shell.prepare(self.prelude)
+
+    def require_writable(self) -> None:
         if not self._is_writable(self._nearest):
-            files.ask(f"true 2>&1 >{shlex.quote(self.path)} | grep Read-only >&2 && exit 1 || true")
+            self._files.ask(f"true 2>&1 >{shlex.quote(self.path)} | grep Read-only >&2 && exit 1 || true")
             raise closed_folder_error(self._nearest)
 
     def _is_writable(self, folder: str) -> bool:
