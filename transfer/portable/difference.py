@@ -6,6 +6,7 @@ import os
 from typing import AbstractSet, Sequence
 
 from transfer.base.errors import Conflict, Denied, HaulError, Invalid
+from transfer.base.hints import with_flags
 from transfer.portable.filesystem import Found, below
 from transfer.portable.listing import FILE, FOLDER, LINK, MAX_PATH, Entry
 from transfer.portable.survey import Destination, Survey
@@ -26,7 +27,7 @@ def destination_changed(path: str) -> HaulError:
 
 
 def exists_error(target: str) -> HaulError:
-    return Conflict("exists", f"{target} exists already", "Pass overwrite=true to replace it, or choose another path.")
+    return Conflict("exists", f"{target} exists already", "Set `overwrite` to replace it, or choose another path.")
 
 
 def changed_since(first: Survey, now: Survey, entries: Sequence[Entry], incoming: AbstractSet[int]) -> list[int]:
@@ -119,7 +120,7 @@ class Difference:
         if not entry.path or entry.path in self._found.sheltered:
             raise Conflict("in_the_way", message, "Move it away, or choose another path.")
         if not self._destination.delete:
-            raise Conflict("in_the_way", message, "Pass --delete to replace it, or move it away.")
+            raise Conflict("in_the_way", message, with_flags("Pass --delete to replace it, or move it away."))
         if entry.path in self._found.excluded_obstacles:
             raise Conflict(
                 "in_the_way", f"{message}, and it is excluded", "Exclude its name with no final /, or move it."
@@ -187,11 +188,13 @@ class Difference:
                 raise Conflict(
                     "other_file_system",
                     f"cannot replace files in {self._at(path)} atomically: it is on another file system",
-                    "Send that folder by itself, and leave it out here with --exclude.",
+                    with_flags("Send that folder by itself, and leave it out here with --exclude."),
                 )
         for path in self.moved if self._found.mounts else ():
             if self._at(path) in self._found.mounts:
                 message = f"cannot replace or delete {self._at(path)}: it is a mount point"
                 raise Conflict(
-                    "mount_point", message, "Unmount it, or leave it out with --exclude. Nothing was changed."
+                    "mount_point",
+                    message,
+                    with_flags("Unmount it, or leave it out with --exclude. Nothing was changed."),
                 )

@@ -8,6 +8,7 @@ import re
 from typing import Any, Iterable, NamedTuple, Sequence, TypedDict
 
 from transfer.base.errors import Invalid, TooLarge
+from transfer.base.hints import with_flags
 from transfer.base.units import format_size
 
 FILE, FOLDER, LINK = "file", "folder", "link"
@@ -54,14 +55,14 @@ def require_entry_count(count: int) -> None:
         raise TooLarge(
             "too_many_files",
             f"the folder holds more than {MAX_ENTRIES:,} entries",
-            "Send it in parts, or leave some out with --exclude.",
+            with_flags("Send it in parts, or leave some out with --exclude."),
         )
 
 
 def require_file_size(size: int, name: str) -> None:
     if size > MAX_SIZE:
         message = f"{name} has {format_size(size)}, and a file may have at most {format_size(MAX_SIZE)}"
-        raise TooLarge("file_too_large", message, "Split it, or leave it out with --exclude.")
+        raise TooLarge("file_too_large", message, with_flags("Split it, or leave it out with --exclude."))
 
 
 def check_listing(rows: Iterable[Any]) -> list[Entry]:

@@ -11,6 +11,7 @@ from collections import defaultdict
 from typing import Sequence
 
 from transfer.base.errors import Conflict, HaulError, Invalid
+from transfer.base.hints import with_flags
 from transfer.portable.filesystem import below
 from transfer.portable.listing import Entry
 from transfer.portable.survey import Survey, loosely
@@ -39,9 +40,11 @@ def doubtful_names(entries: Sequence[Entry], found: Survey) -> list[list[str]]:
 
 def twins_error(paths: Sequence[str]) -> HaulError:
     message = f"the destination's file system cannot tell these names apart: {' and '.join(paths[:5])}"
-    return Conflict("same_name", message, "Rename one, or leave it out with --exclude. Nothing was changed.")
+    return Conflict(
+        "same_name", message, with_flags("Rename one, or leave it out with --exclude. Nothing was changed.")
+    )
 
 
 def refused_name_error(path: str, why: str) -> HaulError:
     message = f"the destination's file system cannot hold the name of {path}: {why}"
-    return Invalid("bad_name", message, "Rename it, or leave it out with --exclude. Nothing was changed.")
+    return Invalid("bad_name", message, with_flags("Rename it, or leave it out with --exclude. Nothing was changed."))

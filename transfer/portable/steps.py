@@ -74,7 +74,7 @@ def after_undoing(cause: HaulError, stuck: Sequence[Change]) -> HaulError:
         elif change.place:
             changed.setdefault(change.place, change.place)
     if not changed:
-        return type(cause)(cause.code, cause.message, f"{cause.hint} The destination is as it was.")
+        return type(cause)(cause.code, cause.message, cause.hint + " The destination is as it was.")
     return Conflict(
         "partly_changed",
         f"{cause.message}; undoing failed too, so these are changed: {some_of(list(changed.values()), _MAX_NAMED)}",

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Sequence
 
 from transfer.base.errors import Denied, Invalid
+from transfer.base.hints import with_flags
 from transfer.portable.exclusions import Exclusions, IgnoreList
 from transfer.portable.filesystem import FileSystem, Found, below, mount_points
 from transfer.portable.listing import FOLDER, Entry, require_entry_count
@@ -83,7 +84,7 @@ class Surveyor:
     ) -> None:
         if destination.delete and root == "/":
             message = "--delete at / would remove the whole system"
-            raise Invalid("deletes_root", message, "Name a folder below it, or leave out --delete.")
+            raise Invalid("deletes_root", message, with_flags("Name a folder below it, or leave out --delete."))
         self._files = files
         self._root = root
         self._delete = destination.delete
@@ -123,7 +124,7 @@ class Surveyor:
                 (found.read_only if there.own else found.closed).add(folder)
             if there.names is None and self._delete:
                 message = f"cannot list {below(self._root, folder)} to delete in it: Permission denied"
-                raise Denied("permission_denied", message, "Check its owner and mode, or --exclude it.")
+                raise Denied("permission_denied", message, with_flags("Check its owner and mode, or --exclude it."))
             names = listed if there.names is None else set(there.names)
             others, missing = names - listed, listed - names
             prefix = f"{folder}/" if folder else ""

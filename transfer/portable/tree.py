@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Callable, Iterator, NamedTuple, Sequence
 
 from transfer.base.errors import Conflict, Denied, Invalid, NotFound, attempting, some_of
+from transfer.base.hints import with_flags
 from transfer.portable.exclusions import Exclusions
 from transfer.portable.filesystem import SPECIAL, FileSystem, Found, LocalFileSystem, below, lies_in, stamp_of
 from transfer.portable.listing import FILE, FOLDER, LINK, MODE_BITS, Entry, require_entry_count, require_file_size
@@ -69,7 +70,7 @@ class Tree:
 
 
 def source_changed(path: str) -> Conflict:
-    hint = "Nothing was replaced. Wait until it is complete, --exclude it, or send a copy of it."
+    hint = with_flags("Nothing was replaced. Wait until it is complete, --exclude it, or send a copy of it.")
     return Conflict("source_changed", f"{path} changed while it was being read", hint)
 
 
@@ -122,7 +123,7 @@ def _require_true_size(path: str, size: int) -> None:
 
 def made_up_size(path: str) -> Invalid:
     message = f"cannot read {path}: it is made on demand, and has no true size"
-    return Invalid("special_file", message, "Read it with `haul devices exec D -- cat PATH`.")
+    return Invalid("special_file", message, "Read it with a command on the device, such as `cat`.")
 
 
 def _is_hub_cache_link(link: str, target: str) -> bool:
@@ -180,7 +181,11 @@ class TreeReader:
             names = contents[folder.location].names
             if names is None:
                 message = f"cannot read {folder.location}: Permission denied"
-                raise Denied("permission_denied", message, "Check its owner and mode, or leave it out with --exclude.")
+                raise Denied(
+                    "permission_denied",
+                    message,
+                    with_flags("Check its owner and mode, or leave it out with --exclude."),
+                )
             self._seen.append((folder, names))
             children += [(folder, name, below(folder.location, name)) for name in self._included(folder, names)]
             require_entry_count(len(self._tree.entries) + len(children))
@@ -218,7 +223,7 @@ class TreeReader:
         for link, target in targets.items():
             if target not in behind:
                 message = f"cannot follow the link {link}: there is nothing at {found[link].target}"
-                raise NotFound("no_such_path", message, "Mend the link, or leave it out with --exclude.")
+                raise NotFound("no_such_path", message, with_flags("Mend the link, or leave it out with --exclude."))
             found[link] = behind[target]
         self._tree.followed += targets.values()
         return targets
@@ -237,7 +242,7 @@ class TreeReader:
             return [_Folder(path, location, ())]
         if (there.disk, there.inode) in lineage:
             message = f"cannot follow the links in {self._root}: {path} leads back to a folder around it"
-            raise Invalid("link_loop", message, "Leave that link out with --exclude.")
+            raise Invalid("link_loop", message, with_flags("Leave that link out with --exclude."))
         return [_Folder(path, location, (*lineage, (there.disk, there.inode)))]
 
     def _look_again(self) -> None:
@@ -263,7 +268,7 @@ class TreeReader:
         if self._leaving:
             warnings.append(
                 f"these links lead out of the folder, and were copied as links: {some_of(self._leaving)}."
-                " To copy what they lead to, use --copy-links"
+                " The option to copy links sends what they lead to instead"
             )
         if self._unsteady:
             changed = some_of(sorted(set(self._unsteady)))
