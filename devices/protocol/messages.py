@@ -31,6 +31,7 @@ class DestinationFields(TypedDict):
     metadata: bool
     keep_mode: bool
     copy_links: bool
+    shares_files: bool
     stall_seconds: float
     ignored: Sequence[IgnoreList]
     delete_only: Optional[Sequence[str]]

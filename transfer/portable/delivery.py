@@ -152,7 +152,7 @@ class Delivery:
     def _old_digest(self, number: int, known: dict[str, tuple[str, str]]) -> str:
         """Empty unless it is remembered, or worth computing."""
         old, target = self._old(number), self._target(number)
-        if not old:
+        if not old or self._destination.must_replace(old, self.entries[number]):
             return ""
         stamp, sha256 = known.get(target, ("", ""))
         if stamp != old.stamp:

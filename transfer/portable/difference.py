@@ -131,6 +131,8 @@ class Difference:
 
     def _is_newcomer(self, path: str) -> bool:
         """Whether what is at this path was made or written since the transfer began."""
+        if self._destination.shares_files:
+            return False
         before, now = self._first.held.get(path), self._held[path]
         if not before or (before.kind, before.target) != (now.kind, now.target):
             return True

@@ -174,7 +174,8 @@ class _Planner:
         modes = {path: self._held[path].mode for path in self._opened - gone}
         tick = self._found.tick_ns
         folders = [entry for entry in reversed(self._entries) if entry.kind == FOLDER]
-        for entry in (*self._difference.in_place, *folders) if self._destination.metadata else ():
+        staying = () if self._destination.shares_files else self._difference.in_place
+        for entry in (*staying, *folders) if self._destination.metadata else ():
             old = None if entry.path in gone else self._held.get(entry.path)
             # A root folder that was there, such as a home, takes content only.
             if old and not (self._destination.overwrite and (entry.path or entry.kind == FILE)):

@@ -13,7 +13,7 @@ from transfer.base.errors import Denied, Invalid
 from transfer.base.hints import with_flags
 from transfer.portable.exclusions import Exclusions, IgnoreList
 from transfer.portable.filesystem import FileSystem, Found, below, mount_points
-from transfer.portable.listing import FOLDER, Entry, require_entry_count
+from transfer.portable.listing import FOLDER, MODE_BITS, Entry, require_entry_count
 
 _FOLDERS_OF_HOMES = ("/home", "/Users")
 
@@ -30,6 +30,9 @@ class Destination:
     metadata: bool = True
     keep_mode: bool = False  # a file that is replaced keeps its own mode
     copy_links: bool = False  # for a pull: take what the source's links lead to
+    # Its files may be hard links to those of a folder that is in use. So one that stays keeps its mtime, one with
+    # another mode is replaced, and being written meanwhile saves none from `delete`.
+    shares_files: bool = False
     stall_seconds: float = 30  # how long to wait for another transfer there that shows no sign of life
     ignored: Sequence[IgnoreList] = ()  # like `exclude`, what they match is never deleted
     delete_only: Sequence[str] | None = None  # `delete` removes no more than these: see `only` of `Exclusions`
@@ -43,6 +46,10 @@ class Destination:
             message = f"cannot write {self.path}: it is a folder"
             raise Invalid("is_a_folder", message, "Add the file's name to the path.")
         return True
+
+    def must_replace(self, old: Found, entry: Entry) -> bool:
+        """Whether a file cannot stay, even if it has the right content."""
+        return self.shares_files and old.mode & MODE_BITS != entry.mode
 
     def root_for(self, name: str, kind: str) -> str:
         """The real path on this machine of a listing's root."""

@@ -109,6 +109,7 @@ class Push:
     def _needed_files(self, found: Survey) -> list[int]:
         files = {number: found.held.get(entry.path) for number, entry in enumerate(self._entries) if entry.kind == FILE}
         alike = {n: old for n, old in files.items() if old and old.kind == FILE and old.size == self._entries[n].size}
+        alike = {n: old for n, old in alike.items() if not self._destination.must_replace(old, self._entries[n])}
         digests = self._files.digests({self._target(number): old.stamp for number, old in alike.items()})
         return [n for n in files if n not in alike or digests.get(self._target(n)) != self._catalog.digest(n)]
 
