@@ -21,5 +21,10 @@ def command_folder(cwd: str) -> str:
     return resolve(cwd).rstrip("/") or "/"
 
 
+def state_home() -> str:
+    """In a session through sudo, `home` is still the login's, and this is root's."""
+    return os.environ.get("HAUL_STATE_HOME") or home()
+
+
 def state_path(*names: str) -> str:
-    return os.path.join(home(), ".cache", "haul-helper", *names)
+    return os.path.join(state_home(), ".cache", "haul-helper", *names)

@@ -17,7 +17,7 @@ import time
 from contextlib import suppress
 from typing import Any, Mapping
 
-from devices.helper.paths import home, state_path
+from devices.helper.paths import state_home, state_path
 from devices.helper.process import GRACE_SECONDS, end_group
 from devices.protocol.messages import ExitStatus, checked
 from devices.protocol.wire import protocol_error
@@ -54,10 +54,10 @@ class Spool:
     def _sync_claim(self) -> None:
         """With each folder up to the home, since any of them may be new."""
         path = self.path + "/claim"
-        while len(path) > len(home()):
+        while len(path) > len(state_home()):
             sync_path(path)
             path = os.path.dirname(path)
-        sync_path(home())
+        sync_path(state_home())
 
     def record_start(self, pid: int) -> None:
         self._write("started", {"pid": pid})

@@ -13,6 +13,7 @@ from typing import ClassVar
 
 from devices.inventory.devices import Device
 from devices.links.pipe import Pipe, ProcessPipe
+from devices.links.streams import ByteStream, PortAddress
 from devices.links.switchboard import Switchboard
 from transfer.base.errors import Conflict, Denied, HaulError, attempting
 
@@ -42,6 +43,10 @@ class CommandStarter(ABC):
 
         The process has three unbuffered pipes, which carry the command's bytes and nothing else.
         """
+
+    async def connect(self, address: PortAddress) -> ByteStream:
+        """As `Session.connect`."""
+        raise Conflict("no_forward", "its link cannot reach ports by itself", "Install python3 there.")
 
     async def explain(self, error: HaulError) -> HaulError:
         """The cause, if the link knows a better one than `error` for why the first command got no answer."""

@@ -57,6 +57,7 @@ class ProcessPipe:
         self._loop = asyncio.get_running_loop()
         (stdin, self.write_fd), (self.read_fd, stdout) = os.pipe(), os.pipe()
         self._descriptors = [self.read_fd, self.write_fd]
+        self.error_lines = 0  # how many there have been
         self._errors = b""
         self._errors_ended = asyncio.Event()
         try:
@@ -78,6 +79,7 @@ class ProcessPipe:
     def _read_errors(self) -> None:
         data = os.read(self._stderr.fileno(), _KEPT_BYTES)
         self._errors = (self._errors + data)[-_KEPT_BYTES:]
+        self.error_lines += data.count(b"\n")
         if not data:
             self._loop.remove_reader(self._stderr)
             self._stderr.close()
@@ -94,6 +96,13 @@ class ProcessPipe:
                 await self._errors_ended.wait()
         lines = [line.strip()[:_MAX_LINE] for line in self._errors.decode(errors="replace").split("\n")]
         return "\n".join([line for line in lines if line][-_KEPT_LINES:])
+
+    async def error_lines_since(self, earlier_count: int) -> list[str]:
+        """Of a process that still runs, up to this moment. It may be called from any event loop."""
+        # A sleep of no time still gives the pipe's own loop a round in which to read what waits.
+        await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(asyncio.sleep(0), self._loop))
+        count = self.error_lines - earlier_count
+        return self._errors.decode(errors="replace").splitlines()[-count:] if count else []
 
     async def exit_status(self, seconds: float | None = None) -> int | None:
         """None if the process still runs after so long."""

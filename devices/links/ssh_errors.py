@@ -2,9 +2,9 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
-from transfer.base.errors import Denied, HaulError, Unreachable
+from transfer.base.errors import Conflict, Denied, HaulError, Unreachable
 from transfer.base.hints import either, with_flags
 
 _LAST_LINES = 3
@@ -28,6 +28,18 @@ def silence(error: HaulError, said: str) -> HaulError:
         return error
     hint = "If that address asks you to sign in, do so, then try again." if _URL.search(said) else error.hint
     return Unreachable(error.code, f"{error.message}; ssh printed: {gist(said)}", hint)
+
+
+def port_refusal(lines: Sequence[str]) -> HaulError | None:
+    """Why the device's SSH server did not connect to a port, if these lines say so."""
+    failures = re.findall(r"open failed: ([^:\n]+)(?:: (.+))?", "\n".join(lines))
+    if not failures:
+        return None
+    reason, detail = failures[-1]
+    if reason == "connect failed":
+        return Conflict("port_closed", detail or reason)
+    hint = "Set `AllowTcpForwarding yes` there, or start Dropbear without -j. With python3 there, haul needs neither."
+    return Denied("forwarding_forbidden", "its SSH server does not forward ports", hint)
 
 
 def refusal(target: str, said: str, printed: str, env: Mapping[str, str]) -> HaulError:

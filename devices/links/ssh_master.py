@@ -8,6 +8,8 @@ import tempfile
 from devices.links.link import CommandStarter, start_piped
 from devices.links.ssh import Ssh, SshPipe
 from devices.links.ssh_options import as_flags
+from devices.links.ssh_ports import SshPorts
+from devices.links.streams import ByteStream, PortAddress
 from transfer.base.errors import HaulError
 
 
@@ -32,11 +34,15 @@ class SshMaster(CommandStarter):
         except BaseException:
             os.rmdir(self._folder)
             raise
+        self._ports = SshPorts(self.pipe, f"{self._folder}/s")
 
     def start(self, command: str, terminal: bool) -> subprocess.Popen[bytes]:
         """What ssh has to say is dropped, so that stderr is the command's alone."""
         flags = ["-oRequestTTY=force"] if terminal else []
         return start_piped([*self._ssh.arguments("-E", os.devnull, *flags, *self._flags), command], self._env)
+
+    async def connect(self, address: PortAddress) -> ByteStream:
+        return await self._ports.connect(address)
 
     async def explain(self, error: HaulError) -> HaulError:
         """A shell that took over the login may run the script on its input, but never gets a channel's command."""

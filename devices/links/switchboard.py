@@ -92,6 +92,12 @@ class Switchboard:
                 if not pipe.taken:
                     pipe.close(force=True)
 
+    def python_of(self, device_id: str) -> str:
+        """The one that the device's agent runs on."""
+        if pipe := self._calls.get(device_id):
+            return pipe.python
+        raise Unreachable("link_lost", "its agent has hung up", _HINT)
+
     def hang_up(self, device_id: str) -> None:
         with self._lock:
             if pipe := self._calls.pop(device_id, None):

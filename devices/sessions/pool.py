@@ -6,7 +6,7 @@ import time
 from collections.abc import Coroutine
 from concurrent import futures
 from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -16,6 +16,7 @@ from devices.sessions.attempt import Attempt
 from devices.sessions.attempt_queue import AttemptQueue
 from devices.sessions.connector import Connector
 from devices.sessions.results import Facts
+from devices.sessions.root_sessions import RootSessions
 from devices.sessions.session import Session
 from transfer.base.cancel import Cancel
 from transfer.base.errors import HaulError, Unreachable
@@ -43,6 +44,7 @@ class Pool:
     """Connects to devices and watches their sessions, all on one event loop of its own, so waiting takes no thread.
 
     Any thread may call any method. Only `session`, `discard_later`, `monitor` and `close` block.
+    A session `as_root` is asked for and used only inside `using`.
     """
 
     def __init__(self, inventory: Inventory, connector: Connector) -> None:
@@ -57,6 +59,7 @@ class Pool:
         self._greetings = asyncio.Semaphore(_GREETINGS_AT_ONCE)
         self._loop = asyncio.new_event_loop()
         self._loop.set_default_executor(ThreadPoolExecutor(1, "links-inventory"))
+        self._as_root = RootSessions(connector, self._loop)
         threading.Thread(target=self._loop.run_forever, name="links", daemon=True).start()
 
     def status(self, device: Device) -> str:
@@ -74,12 +77,18 @@ class Pool:
         """As read when the device last connected, which it must have done."""
         return self._facts[device.id]
 
-    def connected(self, device: Device) -> Session | None:
+    def using(self, device_id: str, as_root: bool) -> AbstractContextManager[None]:
+        """Keeps a session as root from being closed as idle. The login's own stays anyway."""
+        return self._as_root.in_use(device_id) if as_root else nullcontext()
+
+    def connected(self, device: Device, as_root: bool = False) -> Session | None:
         """The device's live session, if it has one."""
+        if as_root:
+            return self._as_root.connected(device.id)
         attempt = self._attempts.get(device.id)
         return attempt.live_session if attempt else None
 
-    def when_connected(self, device: Device) -> Future[Session]:
+    def when_connected(self, device: Device, as_root: bool = False) -> Future[Session]:
         """The session, or the HaulError that says why there is none.
 
         All who ask share one attempt, but each has a future of its own, and may cancel it. Its callbacks may run on the
@@ -95,14 +104,15 @@ class Pool:
                     own.set_result(outcome.result())
 
         try:
-            self.warm(device).outcome.add_done_callback(pass_on)
+            login = self.warm(device)
+            (self._as_root.beside(login) if as_root else login.outcome).add_done_callback(pass_on)
         except HaulError as error:
             own.set_exception(error)
         return own
 
-    def session(self, device: Device, cancel: Cancel, timeout: float | None = None) -> Session:
+    def session(self, device: Device, cancel: Cancel, timeout: float | None = None, as_root: bool = False) -> Session:
         """As `when_connected`, for a thread that may block."""
-        outcome = self.when_connected(device)
+        outcome = self.when_connected(device, as_root)
         if not outcome.done():
             woken = threading.Event()
             outcome.add_done_callback(lambda _: woken.set())

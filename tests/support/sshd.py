@@ -15,9 +15,10 @@ def make_key(path):
 
 
 class Sshd:
-    """`config` is an SSH config in which the host `board` leads here."""
+    """`config` is an SSH config in which the host `board` leads here. `inside` enters a namespace."""
 
-    def __init__(self, folder, settings="", env=None):
+    def __init__(self, folder, settings="", env=None, inside=()):
+        self._inside = inside
         self.folder = folder = Path(folder)
         self.home = folder / "home"
         self.home.mkdir(parents=True)
@@ -48,7 +49,7 @@ class Sshd:
         if os.geteuid() == 0:
             os.makedirs("/run/sshd", 0o755, exist_ok=True)
         self.process = subprocess.Popen(
-            [program("sshd"), "-D", "-f", self.folder / "sshd_config", "-E", self.folder / "log"],
+            [*self._inside, program("sshd"), "-D", "-f", self.folder / "sshd_config", "-E", self.folder / "log"],
             stdin=subprocess.DEVNULL,
         )
         wait_until(lambda: accepts(self.port) or self.process.poll() is not None)

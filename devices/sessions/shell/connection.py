@@ -8,11 +8,13 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 
 from devices.links.link import CommandStarter
+from devices.links.streams import ByteStream, PortAddress
 from devices.links.waiting import read_some
 from devices.protocol.connection import link_lost
 from devices.protocol.wire import protocol_error
 from devices.sessions.handshake import start_shell
 from devices.sessions.shell.shell import Shell, encode, library
+from devices.sessions.sudo import ROOT_SHELL, through_sudo
 from transfer.base.cancel import Cancel
 from transfer.base.errors import HaulError
 from transfer.portable.staging import EXPIRY_SECONDS
@@ -27,20 +29,24 @@ class ShellConnection:
     """Opens channels, from any thread. It is made, started and watched on the pool's event loop.
 
     Its first shell is the guard (guard.sh), which ends the commands that are tied to the connection once that is lost.
+    With `as_root`, each of its shells is started through sudo.
     """
 
-    def __init__(self, starter: CommandStarter, connect_seconds: float, stall_seconds: float) -> None:
+    def __init__(self, starter: CommandStarter, connect_seconds: float, stall_seconds: float, as_root: bool) -> None:
         self.error: HaulError | None = None
         self._loop = asyncio.get_running_loop()
         self._starter = starter
         self._pipe = starter.pipe
         self._connect_seconds = connect_seconds
         self._stall_seconds = stall_seconds
+        self._as_root = as_root
         self._opening = threading.Semaphore(_OPENING_AT_ONCE)
         self._ended = asyncio.Event()
         self._unsent = b""  # for the guard
 
     async def start_guard(self) -> None:
+        if self._as_root:
+            await start_shell(self._pipe, "", ROOT_SHELL, self._connect_seconds)
         start = f"{library('guard')}sweep {EXPIRY_SECONDS // 86400} >/dev/null &\n"
         await start_shell(self._pipe, start, "serve", self._connect_seconds)
         os.set_blocking(self._pipe.write_fd, False)
@@ -91,6 +97,9 @@ class ShellConnection:
         self.error = self.error or link_lost(why)
         self._loop.call_soon_threadsafe(self._ended.set)
 
+    async def connect(self, address: PortAddress) -> ByteStream:
+        return await self._starter.connect(address)
+
     @contextmanager
     def channel(self, cancel: Cancel, script: str, terminal: bool = False) -> Iterator[Shell]:
         """Runs `script`: one line without a single quote, which must print OPENED before it reads any input."""
@@ -100,7 +109,8 @@ class ShellConnection:
             if self.error:
                 raise self.error
 
-        with closing(self._open(f"exec sh -c '{script}'", terminal, check)) as shell:
+        command = through_sudo(script) if self._as_root else f"sh -c '{script}'"
+        with closing(self._open(f"exec {command}", terminal, check)) as shell:
             try:
                 yield shell
             except (LookupError, ValueError) as error:

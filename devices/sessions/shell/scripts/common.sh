@@ -1,6 +1,7 @@
 # Every shell reads this first. The daemon has set $mark, a word that no file name or output holds.
 
-state=$HOME/.cache/haul-helper
+state_home=${HAUL_STATE_HOME:-$HOME} # root's own, in a session through sudo
+state=$state_home/.cache/haul-helper
 
 fail() {
     printf '%s\n' "$*" >&2

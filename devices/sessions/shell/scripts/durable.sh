@@ -11,7 +11,7 @@ claim() {
     sign "$run/claim"
     # On a full disk its output would be lost.
     dd if=/dev/zero of="$run/room" bs=16384 count=1 2>/dev/null && rm "$run/room" &&
-        { sync "$run" "${run%/*}" "$state" "${state%/*}" "$HOME" 2>/dev/null || sync; } ||
+        { sync "$run" "${run%/*}" "$state" "${state%/*}" "$state_home" 2>/dev/null || sync; } ||
         { rm -rf "$run" && false; }
 }
 
