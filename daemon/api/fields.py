@@ -86,7 +86,7 @@ Selector = Annotated[
     str,
     BeforeValidator(lambda value: ",".join(map(str, value)) if isinstance(value, list) else value),
     system_text(65536),
-    Field(description="A name, a,b,c, all, or a label such as arch=aarch64. all,!a leaves a out."),
+    Field(description="A name, a,b, orin*, all, a label k=v or k=a|b, status=online. !a leaves a out."),
 ]
 Globs = Annotated[list[Annotated[str, system_text(512)]], Field(max_length=256)]
 Wait = Annotated[

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 from daemon.cli.base import Group, absolute, connect, key_values
+from daemon.cli.device_health import health
 from daemon.cli.execute import execute
 from daemon.cli.output import local_time, print_fields, print_line, print_table, say, show
 from daemon.cli.pull import pull
@@ -21,7 +22,7 @@ from transfer.base.hints import cli_hint_of
 from transfer.base.units import format_size
 
 if TYPE_CHECKING:
-    from daemon.client.replies import DeviceFile, DeviceSummary, DeviceView, EnrollmentToken, HealthView, Install
+    from daemon.client.replies import DeviceFile, DeviceSummary, DeviceView, EnrollmentToken, Install, Relabelled
 
 _labels_option = click.option(
     "--label", "labels", metavar="K=V", multiple=True, callback=key_values, help="For selecting devices. Repeatable."
@@ -45,7 +46,7 @@ def _asking_about_host_key(send: Callable[[str | None], DeviceView], host_key: s
 
 
 @click.group(
-    cls=Group, commands=[push, pull, execute, reserve, release], example="haul devices add orin nvidia@orin.lab"
+    cls=Group, commands=[push, pull, execute, reserve, release, health], example="haul devices add orin nvidia@orin.lab"
 )
 def devices() -> None:
     """Add devices, move files to and from them, and run commands there."""
@@ -146,40 +147,30 @@ def get(device: str) -> None:
     )
 
 
+@devices.command(example="haul devices label 'orin*' room=b2 spare-")
+@click.argument("devices")
+@click.argument("changes", metavar="K=V... K-...", nargs=-1, required=True)
+@click.pass_context
+def label(context: click.Context, devices: str, changes: tuple[str, ...]) -> None:
+    """Set labels with K=V, and remove them with K-. Other labels stay. All of the devices change, or none."""
+    removals = [change for change in changes if "=" not in change]
+    if unclear := [change for change in removals if not change.endswith("-")]:
+        raise click.UsageError(f"Write {unclear[0]}=VALUE to set that label, or {unclear[0]}- to remove it.")
+    labels = key_values(context, context.command.params[1], [change for change in changes if "=" in change])
+    done: Relabelled = connect().post(
+        "/api/fleet/labels", devices=devices, set=labels, remove=[key[:-1] for key in removals]
+    )
+    show(done, lambda: print_table(("NAME", "LABELS"), ((d["name"], d["labels"]) for d in done["items"])))
+    for warning in done["warnings"]:
+        say(f"Warning: {warning}.")
+
+
 @devices.command(example="haul devices remove orin")
 @click.argument("device")
 def remove(device: str) -> None:
     """Forget a device. Its files stay; an agent's credential is revoked."""
     removed: DeviceView = connect().delete(route("/api/devices/{}", device))
     show(removed, lambda: say(f"Removed {removed['name']}."))
-
-
-def _free_of(free: int | None, total: int | None) -> str | None:
-    return None if free is None or total is None else f"{format_size(free)} free of {format_size(total)}"
-
-
-def _health_fields(health: HealthView) -> dict[str, object]:
-    uptime = health["uptime_seconds"]
-    return {
-        "load": health["load"],
-        "uptime": uptime and f"{uptime / 3600:.1f} h",
-        "memory": _free_of(health["memory"]["available_bytes"], health["memory"]["total_bytes"]),
-        **{f"disk {disk['path']}": _free_of(disk["free_bytes"], disk["total_bytes"]) for disk in health["disks"]},
-        "temperatures": [f"{sensor['name']} {sensor['celsius']} C" for sensor in health["temperatures"]],
-        "throttled": {True: "yes", False: "no", None: None}[health["throttled"]],
-        **{
-            f"gpu {number}": {key: value for key, value in gpu.items() if value is not None}
-            for number, gpu in enumerate(health["gpus"])
-        },
-    }
-
-
-@devices.command(example="haul devices health orin")
-@click.argument("device")
-def health(device: str) -> None:
-    """Read a device's load, memory, disks, temperatures and GPU now."""
-    found: HealthView = connect().get(route("/api/devices/{}/health", device))
-    show(found, lambda: print_fields(_health_fields(found)))
 
 
 @devices.command(example="haul devices ls orin models")

@@ -155,6 +155,14 @@ class DeviceFile(TypedDict):
     target: str | None
 
 
+class DeviceHealth(TypedDict):
+    """`DeviceHealth` in the API description."""
+
+    device: str
+    health: HealthView | None
+    error: Error | None
+
+
 class DeviceProgress(TypedDict):
     """`DeviceProgress` in the API description."""
 
@@ -220,6 +228,7 @@ class DeviceView(TypedDict):
     problem: Error | None
     ssh_config: str | None
     identity: str | None
+    ssh_options: list[str]
     created_at: str
 
 
@@ -556,6 +565,13 @@ class PageOfBenchmarkType(TypedDict):
     next_cursor: str | None
 
 
+class PageOfDeviceHealth(TypedDict):
+    """`Page_DeviceHealth_` in the API description."""
+
+    items: list[DeviceHealth]
+    next_cursor: str | None
+
+
 class PageOfDeviceSummary(TypedDict):
     """`Page_DeviceSummary_` in the API description."""
 
@@ -668,6 +684,13 @@ class Range(TypedDict):
 
     offset: int
     length: int
+
+
+class Relabelled(TypedDict):
+    """`Relabelled` in the API description."""
+
+    items: list[DeviceSummary]
+    warnings: list[str]
 
 
 class Requirements(TypedDict):

@@ -1,45 +1,41 @@
 """Adding, listing, changing and removing devices."""
 
 import os
-import re
 from dataclasses import replace
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal, Self, TypeVar
 
 import aiofiles.os
-from pydantic import AfterValidator, BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field, model_validator
 
 from daemon.api.call import Call
-from daemon.api.fields import BOTH_TOOLSETS, Cursor, DeviceId, Page, Path, Request, Selector, page_limit
+from daemon.api.fields import BOTH_TOOLSETS, Cursor, DeviceId, Name, Page, Path, Request, Selector, page_limit
 from daemon.api.paging import page_of
 from daemon.api.table import operation
 from daemon.api.views import Error, ReservationView
 from devices.inventory.devices import Device
-from devices.inventory.selector import ALL
+from devices.inventory.naming import LABEL_RULE, MAX_LABELS, NAME_RULE, is_device_name, is_label
 from devices.links.registry import link_type
 from devices.sessions.pool import ONLINE
 from transfer.base.errors import NotFound
 from transfer.store.records import timestamp
 
-_WORD = re.compile(r"\w[\w.-]{0,62}")
-
 
 def _device_name(name: str) -> str:
-    if not _WORD.fullmatch(name) or name == ALL:
-        raise ValueError("a device name is up to 63 letters, digits, `.`, `_` and `-`, and is not `all`")
+    if not is_device_name(name):
+        raise ValueError(NAME_RULE)
     return name
 
 
 def _labels(labels: dict[str, str]) -> dict[str, str]:
-    for key, value in labels.items():
-        if not _WORD.fullmatch(key) or len(value) > 200 or "," in value or not value.isprintable():
-            raise ValueError(
-                "a label's key is letters, digits, `.`, `_` and `-`; its value is up to 200 characters, without commas"
-            )
+    if not all(is_label(key, value) for key, value in labels.items()):
+        raise ValueError(LABEL_RULE)
     return {key: value.strip() for key, value in labels.items()}
 
 
 DeviceName = Annotated[str, AfterValidator(_device_name)]
-Labels = Annotated[dict[str, str], Field(max_length=64, description="For selecting devices."), AfterValidator(_labels)]
+Labels = Annotated[
+    dict[str, str], Field(max_length=MAX_LABELS, description="For selecting devices."), AfterValidator(_labels)
+]
 Target = Annotated[
     str, Field(min_length=1, max_length=1024, description="An SSH alias, user@host, ssh://user@host:port, or local:.")
 ]
@@ -73,6 +69,7 @@ class DeviceView(DeviceSummary):
     problem: Error | None = Field(description="Why it is offline.")
     ssh_config: str | None
     identity: str | None
+    ssh_options: list[str]
     created_at: str
 
 
@@ -121,6 +118,29 @@ class DeviceChange(LinkSettings):
     labels: Labels | None = None
 
 
+class LabelChange(Request):
+    """A request to change some labels of some devices."""
+
+    devices: Selector
+    set: Labels = Field({}, description="Labels to add, or to give another value.")
+    remove: list[Name] = Field([], max_length=MAX_LABELS, description="The keys of labels to take away.")
+
+    @model_validator(mode="after")
+    def _is_a_change(self) -> Self:
+        if not (self.set or self.remove):
+            raise ValueError("give a label to set or to remove")
+        if both := sorted(self.set.keys() & self.remove):
+            raise ValueError(f"{both[0]} is both set and removed")
+        return self
+
+
+class Relabelled(BaseModel):
+    """The devices, with their labels as they now are."""
+
+    items: list[DeviceSummary]
+    warnings: list[str]
+
+
 async def _workstation_file(path: str) -> str:
     path = os.path.expanduser(path)
     if not (os.path.isabs(path) and await aiofiles.os.path.exists(path)):
@@ -134,7 +154,7 @@ async def _save(
     link = link_type(device.target)
     files = {name: path for name in ("ssh_config", "identity") if (path := getattr(body, name))}
     # Each of these can run code on the workstation, and a new target would inherit the owner's options.
-    if files or (body.target and (link.owner_only or device.ssh_config or device.identity)):
+    if files or (body.target and (link.owner_only or device.ssh_config or device.identity or device.ssh_options)):
         call.caller.require_owner("adding a local: device or setting SSH options")
     found = {name: await _workstation_file(path) for name, path in files.items()}
     device = replace(
@@ -178,17 +198,30 @@ async def get_device(call: Call, id: DeviceId) -> DeviceView:
 
 @operation("PUT", "/api/devices/{id}", "devices:write", destructive=True)
 async def change_device(call: Call, id: DeviceId, body: DeviceChange) -> DeviceView:
-    """Change a device's name, target or labels. What is left out stays; `labels` replaces all of them. Its present
-    `target` makes it connect anew, which gives an unknown host key's fingerprint; `host_key` confirms that."""
+    """Change a device's name, target or labels. What is left out stays; `labels` replaces all of them. To keep
+    the others, use post_fleet_labels. Its present `target` makes it connect anew, which gives an unknown host key's
+    fingerprint; `host_key` confirms that."""
     device = call.devices.find(id)
-    if body.name not in (None, device.name):
-        call.devices.require_renamable(device)
+    if body.name:
+        call.devices.require_renamable(device, body.name)
     labels = device.labels if body.labels is None else body.labels
     return await _save(
         call,
         replace(device, name=body.name or device.name, target=(body.target or device.target).strip(), labels=labels),
         body,
         earlier=device,
+    )
+
+
+@operation("POST", "/api/fleet/labels", "devices:write", destructive=True)
+async def label_devices(call: Call, body: LabelChange) -> Relabelled:
+    """Set or remove labels on one device or many, keeping their other labels. All devices change, or none."""
+    devices = call.devices.select(body.devices)
+    changed = await call.devices.relabel(devices, body.set, body.remove)
+    absent = [key for key in body.remove if not any(key in device.labels for device in devices)]
+    return Relabelled(
+        items=[_view(call, device, DeviceSummary) for device in changed],
+        warnings=[f"none of these devices had the label {key!r}" for key in absent],
     )
 
 

@@ -87,7 +87,10 @@ class AuditEntry(BaseModel):
 
 def _scope(call: Call, selector: str | None, capabilities: set[Capability]) -> str | None:
     """The selector with each device by its present name; None if it limits nothing."""
-    terms = call.devices.resolve(selector or ALL).terms
+    selection = call.devices.resolve(selector or ALL)
+    if selection.asks_for_status:
+        raise Invalid("invalid_arguments", "a key cannot be limited by a device's status", "Use names or labels.")
+    terms = selection.terms
     if Term(ALL) in terms:
         terms = tuple(term for term in terms if not term.adds)
     if terms and "devices:write" in capabilities:

@@ -2,12 +2,13 @@
 
 import json
 import sqlite3
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field, replace
 
-from devices.inventory.selector import ALL, Selection, Term, no_match
+from devices.inventory.naming import MAX_LABELS
+from devices.inventory.selector import ALL, Selection, Term, TermReader, no_match
 from transfer.base.errors import Conflict, Denied, Invalid, NotFound
 from transfer.base.hints import either
 from transfer.store.database import Database
@@ -17,6 +18,7 @@ EVERY_DEVICE = Selection.parse(ALL)
 MAX_DEVICES = 1000
 # Facts that select devices as labels do, unless a label has the same key.
 _SELECTING_FACTS = ("os", "arch")
+_JSON_COLUMNS = ("labels", "facts", "ssh_options", "imported_labels")
 
 
 @dataclass(frozen=True)
@@ -33,19 +35,26 @@ class Device:
     id: str = field(default_factory=new_id)
     created_at: str = field(default_factory=timestamp)
     organization_id: str = DEFAULT_ORGANIZATION
+    ssh_options: list[str] = field(default_factory=list)  # as `ssh -o` takes them; only an import sets any
+    # What imports have set, so that a later one changes only that, and not what a person has set.
+    imported_route: str | None = None
+    imported_labels: dict[str, dict[str, str]] = field(default_factory=dict)  # by source
 
     @classmethod
     def from_row(cls, row: sqlite3.Row) -> "Device":
-        return cls(**{**row, "labels": json.loads(row["labels"]), "facts": json.loads(row["facts"])})
+        return cls(**{**row, **{name: json.loads(row[name]) for name in _JSON_COLUMNS}})
 
     def columns(self) -> dict[str, str | None]:
         """As it is stored, without its id."""
         plain = {name: value for name, value in vars(self).items() if name != "id"}
-        return {**plain, "labels": json.dumps(self.labels), "facts": json.dumps(self.facts)}
+        return {**plain, **{name: json.dumps(plain[name]) for name in _JSON_COLUMNS}}
 
     def label(self, key: str) -> str | None:
         fact = self.facts.get(key) if key in _SELECTING_FACTS else None
         return self.labels.get(key, fact if isinstance(fact, str) else None)
+
+
+StatusOf = Callable[[Device], str]
 
 
 class Inventory:
@@ -100,23 +109,34 @@ class Inventory:
     def current(self, device: Device) -> Device:
         return self.get(device.id) or device
 
-    def resolve(self, selector: str, scope: Selection = EVERY_DEVICE) -> Selection:
-        """The selector with each device by its present name. Refuses a name or a `!` term that means no device."""
+    def resolve(self, selector: str, status_of: StatusOf, scope: Selection = EVERY_DEVICE) -> Selection:
+        """A selector as typed, with each device by its present name. Its text can be stored for `stored_selection`.
 
-        def name_of(term: Term) -> str:
+        Refuses a name, a pattern or a `!` term that means no device.
+        """
+        every = TermReader(self.all(), status_of)
+        own = TermReader(list(filter(scope.includes, every.devices)), status_of)
+
+        def settled(term: Term) -> Term:
+            if not term.is_name:
+                term = every.with_status(every.with_bars_settled(term))
+                (every if term.leaves_out else own).require_effect(term)
+                return term
             try:
-                return self.find(term.value, scope).name
+                return replace(term, value=self.find(term.value, scope).name)
             except Denied:
                 if not term.leaves_out:
                     raise
-                return term.value  # it is out already
+                return term  # it is out already
 
-        selection = Selection.parse(selector).resolved(name_of)
-        selection.require_known_labels(self.all())
-        return selection
+        return Selection.parse(selector).changed(settled)
 
-    def select(self, selector: str, scope: Selection = EVERY_DEVICE) -> list[Device]:
-        chosen = self.resolve(selector, scope).among(self.all(scope))
+    def stored_selection(self, resolved: str, status_of: StatusOf) -> Selection:
+        """What a selector that `resolve` once gave means now. Devices come and go, so no term has to match one."""
+        return Selection.parse(resolved).changed(TermReader(self.all(), status_of).with_status)
+
+    def select(self, selector: str, status_of: StatusOf, scope: Selection = EVERY_DEVICE) -> list[Device]:
+        chosen = self.resolve(selector, status_of, scope).among(self.all(scope))
         if not chosen:
             raise no_match(selector)
         return chosen
@@ -151,6 +171,21 @@ class Inventory:
                 self._db.insert("devices", id=device.id, **columns)
         self._db.sync()
         return device
+
+    def relabel(self, devices: Sequence[Device], put: Mapping[str, str], remove: Collection[str]) -> list[Device]:
+        """Changes these labels on all of the devices or on none. Their other labels stay as they are by then."""
+        changed = []
+        with self._db.transaction():
+            for device in map(self.current, devices):
+                self.require_not_removed(device)
+                labels = {key: value for key, value in device.labels.items() if key not in remove} | dict(put)
+                if len(labels) > MAX_LABELS:
+                    message = f"{device.name} would have more than {MAX_LABELS} labels, so no device was changed"
+                    raise Invalid("too_many_labels", message, "Remove some first.")
+                self._db.update("devices", device.id, labels=json.dumps(labels))
+                changed.append(replace(device, labels=labels))
+        self._db.sync()
+        return changed
 
     def remove(self, device: Device) -> None:
         self._removed.add(device.id)  # first, so that no save comes between

@@ -1,19 +1,21 @@
 """The caller's devices."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 from daemon.access.scopes.base import Scope
 from daemon.access.scopes.people import name_to_show
 from daemon.api.fields import MAX_WAIT
 from devices.inventory.devices import Device
-from devices.inventory.selector import ALL, Selection, Term
+from devices.inventory.selector import ALL, Selection
 from devices.links.registry import link_type
 from devices.sessions.admission import when_admitted
 from devices.sessions.retry import Patience
 from devices.sessions.session import Meter, Session
+from devices.sessions.threads import in_own_thread
 from transfer.base.cancel import Cancel
 from transfer.base.errors import Conflict, Denied, HaulError, Unreachable
 from transfer.base.hints import either
@@ -38,11 +40,15 @@ class DeviceScope(Scope):
 
     def select(self, selector: str) -> list[Device]:
         """At least one device. `all` and labels choose among the caller's own; naming another is refused."""
-        return self._holdings.inventory.select(selector, self._allowed)
+        return self._holdings.inventory.select(selector, self.status, self._allowed)
 
     def resolve(self, selector: str) -> Selection:
-        """The selector with each device by its present name."""
-        return self._holdings.inventory.resolve(selector, self._allowed)
+        """The selector with each device by its present name. Its text is the form in which to store it."""
+        return self._holdings.inventory.resolve(selector, self.status, self._allowed)
+
+    def matching(self, stored: str) -> list[Device]:
+        """The caller's devices that a stored selector chooses just now, which may be none."""
+        return self._holdings.inventory.stored_selection(stored, self.status).among(self.all())
 
     def status(self, device: Device) -> str:
         """Online, offline or unknown, as last seen. It does not connect."""
@@ -52,30 +58,33 @@ class DeviceScope(Scope):
         """Why it is offline."""
         return self._daemon.pool.problem(device)
 
-    async def ask(self, device: Device, question: Callable[[Session, Cancel], Answer]) -> Answer:
-        """Runs `question` in a thread, with a session on the device. Gives up if no answer comes within MAX_WAIT."""
-        cancel, patience = Cancel(), Patience(Meter(), 0)
+    async def ask(
+        self, device: Device, question: Callable[[Session, Cancel], Answer], seconds: float = MAX_WAIT
+    ) -> Answer:
+        """Runs `question` in a thread, with a session on the device. Gives up if no answer comes in time."""
+        patience = Patience(Meter(), 0)
         try:
-            async with asyncio.timeout(MAX_WAIT):
+            async with asyncio.timeout(seconds):
                 while True:
                     session = None
                     try:
                         session = await asyncio.wrap_future(self._daemon.pool.when_connected(device))
-                        return await asyncio.to_thread(question, session, cancel)
+                        return await in_own_thread(partial(question, session))
                     except Unreachable as error:
                         await asyncio.sleep(patience.delay_after(error, was_connected=session is not None))
         except TimeoutError as error:
-            message = f"{device.name} gave no answer within {MAX_WAIT} s"
+            message = f"{device.name} gave no answer within {seconds:g} s"
             raise Unreachable("timeout", message, "Check the device, then try again.") from error
-        finally:
-            cancel.set()
 
-    def require_renamable(self, device: Device) -> None:
-        """Refuses if a key leaves the device out by name: under another name, that key could reach it."""
+    def require_renamable(self, device: Device, name: str) -> None:
+        """Refuses if a key leaves the device out by its name: under the new one, that key could reach it."""
         active = (key for key in self._daemon.keys.all() if key.state == "active")
-        keys = [key for key in active if key.organization_id == device.organization_id]
-        if any(Term(device.name, leaves_out=True) in Selection.parse(key.devices or ALL).terms for key in keys):
-            hint = "Revoke that key first (`haul keys list` shows it), and make it again with the new name."
+        scopes = [
+            Selection.parse(key.devices or ALL) for key in active if key.organization_id == device.organization_id
+        ]
+        if any(scope.spares_name(device.name) and not scope.spares_name(name) for scope in scopes):
+            listing = either(cli=" (`haul keys list` shows it)", tool="")
+            hint = "Have that key revoked first" + listing + ", and made again with the new name."
             raise Conflict("name_in_use", f"a key leaves {device.name} out by that name, so it cannot be renamed", hint)
 
     async def save(
@@ -107,6 +116,9 @@ class DeviceScope(Scope):
             if check:
                 await asyncio.wrap_future(pool.when_connected(device))
         return device
+
+    async def relabel(self, devices: Sequence[Device], put: Mapping[str, str], remove: Collection[str]) -> list[Device]:
+        return await asyncio.to_thread(self._holdings.inventory.relabel, devices, put, remove)
 
     async def remove(self, device: Device) -> None:
         """Forgets the device, after cancelling the jobs that run on it alone, whoever started them."""

@@ -38,6 +38,14 @@ def lab(tmp_path_factory):
         ("all,!room=b2", "rover"),
         ("room=b2,!gpu=yes", "pi"),
         ("rover,pi,orin,!pi", "rover orin"),
+        ("*r*", "orin rover"),
+        ("r*,p?,[n-o]rin", "rover pi orin"),
+        ("!*r*", "pi"),
+        ("room = field | b2 | attic", "orin pi rover"),
+        ("gpu=yes|room=field", "orin rover"),
+        ("!gpu=yes|room=field", "pi"),
+        ("status=online,room=b2", "orin pi"),
+        ("!status=offline|unknown", "orin pi rover"),
     ],
 )
 def test_names_add_devices_and_labels_narrow_them(lab, selector, names):
@@ -46,7 +54,19 @@ def test_names_add_devices_and_labels_narrow_them(lab, selector, names):
 
 @pytest.mark.parametrize(
     "selector",
-    ["room=attic", "orin,nobody", ",", "all,nobody", "all,!nobody", "all,!room=attic", "all,!", "all,!all", "pi,!pi"],
+    [
+        *("room=attic", "orin,nobody", ",", "all,nobody", "all,!nobody", "all,!room=attic", "all,!", "all,!all"),
+        *(
+            "pi,!pi",
+            "pi,jetson*",
+            "!ORIN*",
+            "!room=b2|atic",
+            "room=b2|",
+            "room!=b2",
+            "!status=ofline",
+            "status=offline",
+        ),
+    ],
 )
 def test_a_selector_that_finds_nothing_is_an_error(lab, selector):
     assert lab.request("GET", "/api/devices", selector=selector).error["hint"]
