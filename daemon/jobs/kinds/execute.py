@@ -2,12 +2,13 @@
 
 import re
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from typing import NotRequired
 
 from pydantic import BaseModel
 
+from daemon.jobs.command_summary import command_summary
 from daemon.jobs.kind import DEFAULT_CONCURRENCY, DeviceJobKind, DeviceStep, JobStep, Nothing
 from daemon.jobs.output import Recorder
 from daemon.jobs.shared_input import SharedInput
@@ -103,12 +104,11 @@ class ExecJob(DeviceJobKind[ExecParameters, Nothing, ExecNotes, ExecResult], nam
 
     @property
     def summary(self) -> str:
-        """Only the program's name: arguments and assignments may be secret."""
         assert self._secrets
-        command = self._secrets.command
-        words = command.split() if isinstance(command, str) else command
-        is_program = re.fullmatch(r"[\w./~+-]+", words[0]) if isinstance(command, str) else "=" not in words[0]
-        return (words[0][:80] if is_program else "script") + (" ..." if len(words) > 1 else "")
+        return command_summary(self._secrets.command)
+
+    def retry_fields(self) -> Mapping[str, object]:
+        return {"attach": False, "stream_stdin": False}
 
     @property
     def is_fleet(self) -> bool:

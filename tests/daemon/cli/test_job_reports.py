@@ -98,8 +98,3 @@ def test_cancelling_a_fleets_command_names_the_device_where_it_may_still_run(hau
     lose(remote_board)
     wait_until(lambda: remote_board.status != "online")
     assert f"{remote_board.name} is out of reach" in haul.run("jobs", "cancel", job["id"]).err
-
-
-@pytest.mark.parametrize("script", ["cat<<<hunter2", "'hunter2'", "true;/hunter2 x"])
-def test_a_job_shows_no_more_of_a_script_than_a_programs_name(board, script):
-    assert "hunter2" not in board.job("exec", command=script)["summary"]

@@ -1,0 +1,56 @@
+"""A job shows enough of its command to recognise it by, and no secret."""
+
+import pytest
+
+from daemon.jobs.command_summary import MAX_SUMMARY, command_summary
+
+
+@pytest.mark.parametrize(
+    ("command", "summary"),
+    [
+        ("uptime", "uptime"),
+        ("python3 bench.py --runs 100 --model=models/a.onnx", "python3 bench.py --runs 100 --model=models/a.onnx"),
+        (["python3", "-m", "pytest", "-x"], "python3 -m pytest -x"),
+        ("cd app && make test\ntail -n 20 /var/log/syslog", "cd app && make test; tail -n 20 /var/log/syslog"),
+        ("sudo systemctl restart camera", "sudo systemctl restart camera"),
+        ("TOKEN=abc ./serve --api-key 123 --name two words", "... ./serve --api-key ... --name ..."),
+        ("grep 'a b' run.log | wc -l", "grep ... run.log ..."),
+        ("$(which python) x", "script ..."),
+    ],
+)
+def test_a_command_can_be_recognised(command, summary):
+    assert command_summary(command) == summary
+
+
+@pytest.mark.parametrize("secret", ["hunter2", "swordfish", "4711", "wJalr/K7MDENG/bPxRfi", "hf_aB3.json"])
+@pytest.mark.parametrize(
+    "script",
+    [
+        "cat<<<{}",
+        "cat <<END\n{}\nEND",
+        "'{}'",
+        "echo {} | sudo -S reboot",
+        "echo a ';' {}",
+        'echo "a\n{}"',
+        "echo a \\\n{}",
+        "echo 'a; {}",
+        "# the password\n# is {}",
+        "mysql -p{} db",
+        "docker login -p {}",
+        "sshpass -p {} ssh x",
+        "serve --token {} --password={}",
+        "curl -H 'Authorization: Bearer {}' https://u:{}@host/?sig={}",
+        "env KEY={} run",
+        "export KEY={}; run",
+        "sudo -p {} run",
+        "for key in {}; do run; done",
+    ],
+)
+def test_no_secret_is_shown(script, secret):
+    if secret.endswith(".json") and script.startswith("for"):
+        secret = secret.removesuffix(".json")  # nothing tells it from a file's name there
+    assert secret not in command_summary(script.replace("{}", secret))
+
+
+def test_a_long_command_is_cut():
+    assert len(command_summary(["ls", *["file.txt", "-l"] * 5000])) <= MAX_SUMMARY
