@@ -27,6 +27,7 @@ COMMANDS = {
     "demo": "setup.demo:demo",
     "devices": "devices:devices",
     "doctor": "upkeep:doctor",
+    "exec": "execute:execute",
     "gc": "upkeep:gc",
     "jobs": "jobs:jobs",
     "keys": "keys:keys",
@@ -35,6 +36,8 @@ COMMANDS = {
     "mcp": "setup.mcp:mcp",
     "members": "members:members",
     "orgs": "organizations:orgs",
+    "pull": "pull:pull",
+    "push": "transfers:push",
     "service": "setup.service:service",
     "token": "keys:token",
     "tools": "tools:tools",
@@ -47,7 +50,7 @@ def _meant(word: str) -> str | None:
     """The command that an unknown word most likely stands for."""
     from difflib import get_close_matches
 
-    group = {**dict.fromkeys(("push", "pull", "exec"), "devices"), **dict.fromkeys(("upload", "fetch"), "artifacts")}
+    group = dict.fromkeys(("diff", "forward", "health"), "devices") | dict.fromkeys(("upload", "fetch"), "artifacts")
     return f"{group[word]} {word}" if word in group else next(iter(get_close_matches(word, COMMANDS, 1)), None)
 
 

@@ -171,7 +171,7 @@ def test_names_cannot_put_control_codes_in_a_table(haul, board):
         (("devices", "exec", "BOARD", "--env", "A", "--", "true"), 2, "KEY=VALUE"),
         (("devices", "exec", "BOARD", "ls", "-l"), 2, "put -- before"),
         (("devices", "add", "a b", "local:"), 2, "name: a device name is"),
-        (("push", "BOARD"), 2, "haul devices push"),
+        (("upload", "FILE"), 2, "haul artifacts upload"),
         (("artifacts", "get", "absent"), 1, "haul artifacts list"),
         (("jobs", "get", "zz"), 1, "haul jobs list"),
         (("call", "get_devcies"), 1, "get_devices"),
