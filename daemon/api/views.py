@@ -55,6 +55,7 @@ class JobView(BaseModel):
     id: str
     kind: str
     state: JobState
+    name: str | None = Field(None, description="As its starter chose it.")
     summary: str
     dry_run: bool = Field(description="It only reports what it would do, and changes nothing.")
     devices: list[str]
@@ -63,6 +64,7 @@ class JobView(BaseModel):
     progress: JobProgress = Field(description="`done` and `total` bytes, a `note`, and for a fleet `devices`.")
     result: dict[str, Any] | None
     error: Error | None
+    online_by: str | None = Field(None, description="Until then it waits for devices that are off.")
     created_at: str
     ended_at: str | None
 
@@ -72,6 +74,7 @@ class JobView(BaseModel):
             {
                 **vars(job),
                 "dry_run": job.params.get("dry_run", False),
+                "name": job.given_name,
                 "started_by": job.starter_name,
                 "devices": list(job.devices.values()),
                 "progress": job.read_progress(),

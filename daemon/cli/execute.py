@@ -14,6 +14,7 @@ import click
 
 from daemon.cli.base import HaulCommand, connect, is_fleet, key_values, settings
 from daemon.cli.command_input import has_input, input_blocks, is_redirected, whole_input
+from daemon.cli.job_flags import job_name_flag
 from daemon.cli.job_output import copy_output
 from daemon.cli.job_report import say_who_cancelled
 from daemon.cli.output import print_error, print_json, say
@@ -141,6 +142,7 @@ class _ExecCommand(HaulCommand):
 @click.option(
     "--concurrency", metavar="N", type=click.IntRange(1), help="Run on at most N devices at a time (default 64)."
 )
+@job_name_flag
 def execute(
     devices: str,
     command: tuple[str, ...],
@@ -150,6 +152,7 @@ def execute(
     tty: bool,
     detach: bool,
     concurrency: int | None,
+    job_name: str | None,
 ) -> int:
     """Run a command on devices. One word is a sh script; several are a program and its exact arguments.
 
@@ -161,6 +164,7 @@ def execute(
         "cwd": cwd,
         "env": env or None,
         "timeout": timeout,
+        "job_name": job_name,
     }
     body["tty"] = _terminal_size() if tty else None
     if is_fleet(devices):

@@ -12,8 +12,8 @@ from daemon.cli.base import Group, connect, settings
 from daemon.cli.job_output import copy_output
 from daemon.cli.job_report import kind_of, print_job, progress_of, report_of, say_what_a_cancel_left
 from daemon.cli.output import local_time, print_json, print_line, print_table, show
-from daemon.cli.watching import report, wait_for
-from daemon.client.http import route
+from daemon.cli.watching import owned_job, report, wait_for
+from daemon.client.http import Client, route
 
 if TYPE_CHECKING:
     from daemon.client.replies import JobView
@@ -21,15 +21,19 @@ if TYPE_CHECKING:
 
 @click.group(cls=Group, example="haul jobs list")
 def jobs() -> None:
-    """Watch and cancel the daemon's transfers and commands."""
+    """Watch, cancel and retry the daemon's transfers and commands."""
 
 
 @jobs.command("list", example="haul jobs list --state running")
 @click.option("--state", type=click.Choice(["queued", "running", "succeeded", "failed", "cancelled", "interrupted"]))
+@click.option("--device", metavar="DEVICE", help="Only the jobs that work on this device.")
+@click.option("--mine", is_flag=True, help="Only those that you started.")
+@click.option("--by", "started_by", metavar="NAME", help="Only those that this member or key started.")
+@click.option("--name", metavar="NAME", help="Only those that were given this --job-name.")
 @click.option("--limit", type=click.IntRange(1), default=50, show_default=True)
-def list_jobs(state: str | None, limit: int) -> None:
+def list_jobs(limit: int, mine: bool, **filters: str | None) -> None:
     """List the newest jobs."""
-    newest: Iterator[JobView] = connect().items("/api/jobs", state=state, limit=min(limit, 1000))
+    newest: Iterator[JobView] = connect().items("/api/jobs", **filters, mine=mine or None, limit=min(limit, 1000))
     items = list(islice(newest, limit))
     header = ("ID", "KIND", "STATE", "PROGRESS", "DEVICES", "STARTED", "BY", "WHAT")
     rows = (
@@ -41,7 +45,7 @@ def list_jobs(state: str | None, limit: int) -> None:
             j["devices"] if len(j["devices"]) < 4 else len(j["devices"]),
             local_time(j["created_at"]),
             j.get("started_by"),
-            j["summary"],
+            f"{j['name']}: {j['summary']}" if j.get("name") else j["summary"],
         )
         for j in items
     )
@@ -51,7 +55,7 @@ def list_jobs(state: str | None, limit: int) -> None:
 @jobs.command(example="haul jobs get 3fa9")
 @click.argument("job")
 def get(job: str) -> None:
-    """Show a job, given by its id or the start of it."""
+    """Show a job, given by its name, its id or the start of that."""
     client = connect()
     found: JobView = client.get(route("/api/jobs/{}", job))
     show(found, lambda: print_job(client, found))
@@ -62,7 +66,10 @@ def get(job: str) -> None:
 def wait(job: str) -> int:
     """Wait for a job to end; exit 1 if it failed, or its command did on any device. Ctrl-C leaves it running."""
     client = connect()
-    ended = wait_for(client, client.get(route("/api/jobs/{}", job)))
+    return _exit_status(client, wait_for(client, client.get(route("/api/jobs/{}", job))))
+
+
+def _exit_status(client: Client, ended: JobView) -> int:
     return report(ended, client) or int(not report_of(client, ended)["passed"])
 
 
@@ -76,6 +83,21 @@ def logs(job: str, follow: bool) -> None:
     found = copy_output(client, found, prefixed=len(found["devices"]) > 1, follow=follow, silent=settings.json)
     if settings.json:
         print_json(found)
+
+
+@jobs.command(example="haul jobs retry 3fa9")
+@click.argument("job")
+@click.option("--detach", is_flag=True, help="Print the new job's id and return.")
+def retry(job: str, detach: bool) -> int:
+    """Start your push, pull, fetch or command again, on the devices where it failed."""
+    client, path = connect(), route("/api/jobs/{}/retry", job)
+    if detach:
+        return report(client.post(path, wait=0), client)
+    with owned_job(client, lambda: client.post(path, wait=0)) as again:
+        if again["kind"] == "exec":
+            again = copy_output(client, again, prefixed=len(again["devices"]) > 1, silent=settings.json)
+        ended = wait_for(client, again)
+    return _exit_status(client, ended)
 
 
 @jobs.command(example="haul jobs cancel 3fa9")

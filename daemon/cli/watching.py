@@ -21,10 +21,16 @@ _ACTIVE = ("queued", "running")
 
 
 def wait_for(client: Client, job: JobView) -> JobView:
+    said = {""}
     with Bars() as bars:
         while job["state"] in _ACTIVE:
-            job = client.get(route("/api/jobs/{}", job["id"]), wait=0.2 if bars.visible else 25)
+            job = client.get(
+                route("/api/jobs/{}", job["id"]), wait=0.2 if bars.visible else 2 if job.get("online_by") else 25
+            )
             if job["state"] in _ACTIVE:
+                if job.get("online_by") and not bars.visible and job["progress"]["note"] not in said:
+                    said.add(job["progress"]["note"])  # or a log would show nothing for days
+                    say(job["progress"]["note"])
                 for label, meter in device_meters(job).items() or [(job["kind"], job["progress"])]:
                     bars.show(label, meter["done"], meter["total"], meter["note"])
     return job

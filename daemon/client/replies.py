@@ -411,6 +411,7 @@ class JobView(TypedDict):
     id: str
     kind: str
     state: Literal['queued', 'running', 'succeeded', 'failed', 'cancelled', 'interrupted']
+    name: str | None
     summary: str
     dry_run: bool
     devices: list[str]
@@ -419,6 +420,7 @@ class JobView(TypedDict):
     progress: JobProgress
     result: dict[str, Any] | None
     error: Error | None
+    online_by: str | None
     created_at: str
     ended_at: str | None
 

@@ -11,6 +11,7 @@ from typing import Any, Literal, NotRequired
 from typing_extensions import TypedDict
 
 from daemon.jobs.kind import KINDS, AnyKind, Parameters
+from daemon.jobs.requests import StartingRequest
 from devices.sessions.session import Meter
 from transfer.base.cancel import Cancel
 from transfer.base.errors import Cancelled, HaulError, Interrupted
@@ -23,6 +24,7 @@ SUCCEEDED: JobState = "succeeded"
 FAILED: JobState = "failed"
 CANCELLED: JobState = "cancelled"
 INTERRUPTED: JobState = "interrupted"
+REPLACED = "replaced"  # the code of work that a newer job took over
 
 # JSON whose shape the job's kind, or the error's code, decides.
 Stored = Mapping[str, Any]
@@ -67,6 +69,9 @@ class Job:
     cancelled_by: str | None = None  # a name
     capabilities: list[str] = field(default_factory=list)  # what it took to start it
     devices: dict[str, str] = field(default_factory=dict)  # names by id
+    given_name: str | None = None  # by its starter
+    online_by: str | None = None  # until then it waits for devices that are off
+    request: StartingRequest | None = None  # for a retry, unless it may hold a secret
     idempotency_key: str | None = None
     fingerprint: str | None = None  # of the request, to tell a retry from a reused key
     id: str = field(default_factory=new_id)
@@ -113,6 +118,20 @@ class Job:
     @property
     def ended(self) -> bool:
         return self.state not in (QUEUED, RUNNING)
+
+    def failed_places(self) -> list[str]:
+        """For a job that has ended: the ids of the devices where it did not pass, or "" for a job that has none."""
+        result, work = self.result or {}, self.work
+        ids = {name: id for id, name in self.devices.items()}
+        if ids and "devices" in result:
+            outcomes = {ids[one["device"]]: one for one in result["devices"]}
+        else:
+            outcomes = {place: {**result, "error": self.error} for place in self.devices or [""]}
+        return [
+            place
+            for place, one in outcomes.items()
+            if (one["error"]["code"] != REPLACED if one["error"] else not work.has_passed(one))
+        ]
 
     def meter(self, name: str = "") -> Meter:
         return self.meters.setdefault(name, Meter(reached=self.resumes > 0))

@@ -99,6 +99,15 @@ class JobKind(Generic[Parameters, Notes, Result]):
     def is_dry_run(self) -> bool:
         return False
 
+    @property
+    def has_secrets(self) -> bool:
+        """Whether the request that started it may hold any."""
+        return self.secrets is not None
+
+    def retry_fields(self) -> Mapping[str, object] | None:
+        """None if it cannot be tried again. Otherwise the fields of its request that a retry changes, if any."""
+        return None
+
     def claim(self) -> Claim | None:
         """What the job must have before its first step."""
         return None
@@ -150,12 +159,25 @@ class DeviceJobKind(JobKind[Parameters, Notes, Result], Generic[Parameters, Note
         """How long a device's work may wait to begin: for its claim, its connection and a slot."""
         return None
 
+    @property
+    def destination(self) -> str | None:
+        """The path that it writes on each device. Work that waited for a device keeps its order on one path."""
+        return None
+
+    def replaces(self, older: "AnyDeviceKind") -> bool:
+        """Whether this makes older work on the same destination needless. Called after this job's `steps`."""
+        return False
+
     def device_claim(self, device_id: str, name: str) -> Claim | None:
         """What must be had for as long as the work on this device lasts."""
         return None
 
     def device_steps(self) -> Sequence[DeviceStep[DeviceNotes]]:
         raise NotImplementedError
+
+    def last_steps(self) -> Sequence[JobStep[Notes]]:
+        """For the workstation, once all of a fleet's devices have ended, however they did. A cancel leaves them out."""
+        return ()
 
     def resume(self, track: "DeviceTrack[DeviceNotes]") -> None:
         """Called in a thread after a restart, before an unfinished device is waited for. It may raise Interrupted."""
@@ -170,4 +192,5 @@ class DeviceJobKind(JobKind[Parameters, Notes, Result], Generic[Parameters, Note
 
 
 AnyKind = JobKind[Any, Any, Any]
+AnyDeviceKind = DeviceJobKind[Any, Any, Any, Any]
 KINDS: dict[str, type[AnyKind]] = {}

@@ -17,8 +17,10 @@ from daemon.jobs.activity import Activity
 from daemon.jobs.claims import Claims
 from daemon.jobs.failures import as_haul_error
 from daemon.jobs.job import CANCELLED, Job, state_after
-from daemon.jobs.records import JobRecords
+from daemon.jobs.records import JobFilter, JobRecords
+from daemon.jobs.requests import SecretRequests, StartingRequest
 from daemon.jobs.slots import Slots
+from daemon.jobs.standby import Standbys
 from transfer.base.errors import Conflict, HaulError, Interrupted, TooLarge
 from transfer.store.records import timestamp
 
@@ -42,6 +44,8 @@ class Jobs:
         self.activity = Activity()
         self.claims = Claims()
         self.slots = Slots()
+        self.standbys = Standbys()
+        self.secret_requests = SecretRequests()
         self._folder = folder
         self._runner_for = runner_for
         self._loop = asyncio.get_running_loop()
@@ -64,12 +68,12 @@ class Jobs:
                 job, Interrupted("interrupted", message, "Start it again.") if job.resumes > MAX_RESUMES else None
             )
 
-    def start(self, job: Job, require_allowed: Callable[[], None]) -> Job:
+    def start(self, job: Job, require_allowed: Callable[[], None], request: StartingRequest | None = None) -> Job:
         """With an idempotency key that was used before, returns the earlier job instead, whatever holds now."""
         if job.idempotency_key:
             secrets = job.work.secrets.model_dump(exclude_unset=True) if job.work.secrets else {}
-            request = json.dumps([job.kind, job.devices, job.params, secrets], sort_keys=True)
-            job.fingerprint = hashlib.sha256(request.encode()).hexdigest()
+            asked = json.dumps([job.kind, job.devices, job.params, secrets], sort_keys=True)
+            job.fingerprint = hashlib.sha256(asked.encode()).hexdigest()
             if earlier_id := self.records.id_with_same_key(job):
                 earlier = self.find(job.organization_id, earlier_id)
                 if earlier.fingerprint != job.fingerprint:
@@ -80,18 +84,30 @@ class Jobs:
             message = f"{MAX_UNFINISHED:,} of your jobs have not ended yet"
             raise TooLarge("too_many_jobs", message, "Wait for some, or cancel them.")
         require_allowed()
+        self._keep_for_retry(job, request)
         self.records.add(job)
         self._launch(job)
         return job
+
+    def _keep_for_retry(self, job: Job, request: StartingRequest | None) -> None:
+        changes = job.work.retry_fields()
+        if request and changes is not None:
+            request["arguments"] = {**request["arguments"], "body": {**request["arguments"]["body"], **changes}}
+            if job.work.has_secrets:
+                self.secret_requests.keep(job.id, request)
+            else:
+                job.request = request
 
     def find(self, organization_id: str, reference: str) -> Job:
         if (live := self._live.get(reference)) and live.organization_id == organization_id:
             return live
         return self._current(self.records.find(organization_id, reference))
 
-    def newest_first(self, organization_id: str, before: int | None = None) -> Iterator[tuple[int, Job]]:
+    def newest_first(self, organization_id: str, before: int | None, wanted: JobFilter) -> Iterator[tuple[int, Job]]:
         """Each job with its position, from which a later page can go on."""
-        return ((position, self._current(job)) for position, job in self.records.newest_first(organization_id, before))
+        for position, stored in self.records.newest_first(organization_id, before, wanted):
+            if wanted.state in (None, (job := self._current(stored)).state):
+                yield position, job
 
     def cancel(self, job: Job, by: str) -> None:
         if not (job.ended or job.cancel.is_set):
@@ -150,6 +166,9 @@ class Jobs:
             meter.note = ""
         job.progress = job.read_progress()
         job.ended_at = timestamp()
+        if "work" in vars(job) and not job.failed_places():
+            job.request = None
+            self.secret_requests.forget(job.id)
         vars(job).pop("work", None)  # with its secrets
         self._unfinished[job.started_by] -= 1
         if self._save(job):

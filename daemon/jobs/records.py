@@ -9,15 +9,17 @@ from daemon.jobs.job import QUEUED, RUNNING, Job, Stored
 from transfer.base.errors import HaulError, pack_error, unpack_error
 from transfer.base.hints import either
 from transfer.store.database import Database
-from transfer.store.records import find_by_prefix, storable
+from transfer.store.records import only_row, rows_by_prefix, storable
 
 WORKSTATION = ""
-_JSON_COLUMNS = ("by_owner", "capabilities", "devices", "params", "progress", "result", "error")
+_JSON_COLUMNS = ("by_owner", "capabilities", "devices", "params", "request", "progress", "result", "error")
 _PLAIN_COLUMNS = (
     "id",
     "kind",
     "state",
     "summary",
+    "given_name",
+    "online_by",
     "organization_id",
     "started_by",
     "starter_name",
@@ -40,6 +42,36 @@ class TrackRecord:
     done: list[str] = field(default_factory=list)
     notes: Stored = field(default_factory=dict)
     error: HaulError | None = None
+
+
+@dataclass(frozen=True)
+class JobFilter:
+    """Which jobs to list. What is None does not count."""
+
+    state: str | None = None
+    kind: str | None = None
+    name: str | None = None
+    device_id: str | None = None
+    started_by: str | None = None  # an id
+    starter_name: str | None = None
+
+    def conditions(self) -> dict[str, str]:
+        """SQL, with the value of each."""
+        # A running job may be stored as queued, and the other way round.
+        is_unfinished = self.state in (QUEUED, RUNNING)
+        every = {
+            "? IN ('queued', 'running') AND ended_at IS NULL" if is_unfinished else "state = ?": self.state,
+            "kind = ?": self.kind,
+            "given_name = ?": self.name,
+            "instr(devices, json_quote(?) || ':')": self.device_id,
+            "started_by = ?": self.started_by,
+            # A member's key is shown as `member (key)`.
+            "instr(starter_name || ' (', ? || ' (') = 1": self.starter_name,
+        }
+        return {condition: storable(value) for condition, value in every.items() if value is not None}
+
+
+_EVERY_JOB = JobFilter()
 
 
 def _columns(job: Job) -> dict[str, str | int | None]:
@@ -72,7 +104,11 @@ class JobRecords:
 
     def find(self, organization_id: str, reference: str) -> Job:
         hint = either(cli="`haul jobs list`", tool="get_jobs") + " shows the jobs."
-        return _job(find_by_prefix(self._db, "jobs", reference, hint, organization_id))
+        named = "SELECT * FROM jobs WHERE organization_id = ? AND given_name = ? ORDER BY position DESC LIMIT 5"
+        rows = self._db.rows(named, organization_id, storable(reference).strip())
+        rows += [row for row in rows_by_prefix(self._db, "jobs", reference, organization_id) if row not in rows]
+        exact = [row for row in rows if row["id"] == reference]
+        return _job(only_row(exact or rows, "jobs", reference, hint))
 
     def id_with_same_key(self, job: Job) -> str | None:
         """Of the job that its starter began with the same idempotency key, in the same organization."""
@@ -86,10 +122,12 @@ class JobRecords:
             map(_job, self._db.rows("SELECT * FROM jobs WHERE state IN (?, ?) ORDER BY position", QUEUED, RUNNING))
         )
 
-    def newest_first(self, organization_id: str, before: int | None) -> Iterator[tuple[int, Job]]:
-        position = before or 1 << 62
-        query = "SELECT * FROM jobs WHERE position < ? AND organization_id = ? ORDER BY position DESC LIMIT 100"
-        while rows := self._db.rows(query, position, organization_id):
+    def newest_first(
+        self, organization_id: str, before: int | None, wanted: JobFilter = _EVERY_JOB
+    ) -> Iterator[tuple[int, Job]]:
+        position, conditions = before or 1 << 62, {"+organization_id = ?": organization_id, **wanted.conditions()}
+        query = f"SELECT * FROM jobs WHERE position < ? AND {' AND '.join(conditions)} ORDER BY position DESC LIMIT 100"
+        while rows := self._db.rows(query, position, *conditions.values()):
             position = rows[-1]["position"]
             yield from ((row["position"], _job(row)) for row in rows)
 

@@ -11,12 +11,13 @@ from typing import Any
 
 from daemon.jobs.claims import Ticket
 from daemon.jobs.failures import as_haul_error
-from daemon.jobs.job import QUEUED, RUNNING, Job, state_after
-from daemon.jobs.kind import DeviceJobKind, DeviceStep, JobStep
+from daemon.jobs.job import QUEUED, REPLACED, RUNNING, Job, state_after
+from daemon.jobs.kind import AnyDeviceKind, DeviceJobKind, DeviceStep, JobStep
 from daemon.jobs.records import WORKSTATION, TrackRecord
 from daemon.jobs.slots import Lane, Slots
 from daemon.jobs.tracks import DeviceTrack, Track
 from daemon.jobs.waiting import Waiter, in_thread
+from daemon.jobs.when_online import WhenOnline
 from daemon.service.state import Daemon
 from devices.protocol.connection import link_lost
 from devices.sessions.retry import Patience
@@ -27,7 +28,6 @@ from transfer.portable.disk import remove_tree
 
 AnyTrack = Track[Any]
 AnyDeviceTrack = DeviceTrack[Any]
-AnyDeviceKind = DeviceJobKind[Any, Any, Any, Any]
 _NOTE_SECONDS = 1  # how often a queued job looks again at whom it waits for
 
 log = logging.getLogger(__name__)
@@ -49,6 +49,7 @@ class Runner:
         record = stored.get(WORKSTATION, TrackRecord(WORKSTATION))
         self._home: AnyTrack = Track(daemon, job, work.models[1].model_validate(record.notes), record)
         self._devices: list[AnyDeviceTrack] = []
+        self._when_online: dict[AnyTrack, WhenOnline] = {}
         wanted = {self._home: work.claim()}
         if isinstance(work, DeviceJobKind):
             for number, (id, name) in enumerate(job.devices.items()):
@@ -57,6 +58,7 @@ class Runner:
                 self._devices.append(track := DeviceTrack(daemon, job, notes, record, name, number, cut_short))
                 wanted[track] = work.device_claim(id, name)
             self._places = Slots(in_a_lane=work.concurrency)
+            self._when_online = {track: WhenOnline(track, work, self._waiter) for track in self._devices}
         self._tickets = {track: claims.ask(claim, f"{job.kind} {job.id}") for track, claim in wanted.items() if claim}
         self._deadlines: dict[AnyTrack, float] = {}
         blocked = {track for track, ticket in self._tickets.items() if not ticket.granted.done()}
@@ -83,6 +85,8 @@ class Runner:
             listening.close()
             for ticket in self._tickets.values():
                 self._claims.give_up(ticket)
+            for waiting in self._when_online.values():
+                waiting.end()
             if self._work.steps() or job.has_scratch or job.resumes:
                 await in_thread(f"job-{job.id}", self._tidy)
 
@@ -220,7 +224,10 @@ class Runner:
         if self._devices and not any(map(self._steps_left, self._devices)):
             return
         await self._claim(self._home)
-        for step in self._work.steps():
+        await self._do_on_workstation(self._work.steps())
+
+    async def _do_on_workstation(self, steps: Sequence[JobStep[Any]]) -> None:
+        for step in steps:
             if step.name not in self._home.record.done:
                 async with self._slot(self._home):
                     await self._do(self._home, step, partial(step.do, self._home))
@@ -241,6 +248,9 @@ class Runner:
             job.result = work.device_result(self._devices[0])
             return error
         errors = await asyncio.gather(*(self._see_through(work, track, home_error) for track in self._devices))
+        last_error = None
+        if work.last_steps() and not (home_error or job.cancel.is_set):
+            last_error = await self._follow(self._home, partial(self._do_on_workstation, work.last_steps()))
         outcomes = []
         for track, error in zip(self._devices, errors, strict=True):
             outcome = {"device": track.name, "state": state_after(error), "error": error and error.describe()}
@@ -249,8 +259,11 @@ class Runner:
             outcomes.append({**outcome, **(work.device_result(track) or {}), **doubt})
         job.result = {**(work.result(self._home) or {}), "devices": outcomes}
         failed = [track.name for track, error in zip(self._devices, errors, strict=True) if error]
-        if not failed:
-            return None
+        if last_error or not failed:
+            return last_error or (cancelled() if work.last_steps() and job.cancel.is_set else None)
+        if all(error.code == REPLACED for error in errors if error):
+            message = f"a newer job took its place on {len(failed)} of {len(errors)} devices: {some_of(failed)}"
+            return Cancelled(REPLACED, message, "Each device's result names that job.")
         if job.cancel.is_set:
             return cancelled()
         message = f"failed on {len(failed)} of {len(errors)} devices: {some_of(failed)}"
@@ -262,6 +275,7 @@ class Runner:
         error = await self._follow(track, partial(self._run_on_device, work, track, home_error))
         error = work.ended_on(track, error)
         self._daemon.jobs.activity.end(track.device_id, self._job)
+        self._when_online[track].end()
         if ticket := self._tickets.pop(track, None):
             self._claims.give_up(ticket)
         track.meter.note, self._job.device_states[track.name] = "", state_after(error)
@@ -300,6 +314,7 @@ class Runner:
                 session = None
                 try:
                     session = await self._session(track)
+                    await self._when_online[track].take_turn(session)
                     place = place or self._places.ask(lane)
                     await self._take_turn(track, place)
                     async with self._slot(track):
@@ -309,12 +324,17 @@ class Runner:
                         self._daemon.jobs.activity.begin(track.device_id, self._job)
                         return await self._do(track, step, partial(step.do, track, session))
                 except Unreachable as error:
-                    delay = patience.delay_after(error, was_connected=session is not None)
-                    track.has_lost_contact = True
+                    lost = error
                 if place and not (step.goes_on_alone and track.meter.reached):
                     self._places.give_up(lane, place)
                     place = None
-                await self._waiter.until(None, delay)
+                if self._job.online_by:
+                    track.has_lost_contact |= session is not None
+                    await self._when_online[track].until_online(lost)
+                else:
+                    delay = patience.delay_after(lost, was_connected=session is not None)
+                    track.has_lost_contact = True
+                    await self._waiter.until(None, delay)
         finally:
             if place:
                 self._places.give_up(lane, place)

@@ -9,18 +9,16 @@ from pydantic import AfterValidator, Field, PlainValidator, model_validator
 
 from daemon.api.call import Call
 from daemon.api.fields import (
-    DEFAULT_WAIT,
     DEVICE_OPS,
     DeviceId,
     DevicePath,
-    IdempotencyKey,
     JobId,
     Request,
     Selector,
-    Wait,
     check_system_text,
     system_text,
 )
+from daemon.api.job_request import JobRequest
 from daemon.api.table import operation
 from daemon.api.views import JobView
 from daemon.jobs.job import Job
@@ -59,7 +57,7 @@ class Terminal(Request):
     columns: int = Field(80, ge=1, le=10_000)
 
 
-class Exec(Request):
+class Exec(JobRequest):
     """A request to run a command."""
 
     command: Annotated[str | list[str], PlainValidator(_command, json_schema_input_type=str | list[str])] = Field(
@@ -74,8 +72,6 @@ class Exec(Request):
     tty: Terminal | None = Field(None, description="Give it a terminal.")
     attach: bool = Field(False, description="For streaming clients only: tie it to one reader of the job's events.")
     stream_stdin: bool = Field(False, description="For streaming clients only.")
-    idempotency_key: IdempotencyKey = None
-    wait: Wait = DEFAULT_WAIT
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
@@ -104,7 +100,7 @@ class FleetExec(Exec):
 async def _start(call: Call, devices: list[Device], body: Exec) -> JobView:
     given = body.model_dump(include={"cwd", "timeout", "tty", "attach", "stream_stdin", "concurrency"})
     secrets = ExecSecrets(command=body.command, env=body.env, stdin=body.stdin)
-    job = Job.of(ExecJob(ExecParameters(**given, fleet=isinstance(body, FleetExec)), secrets), body.idempotency_key)
+    job = body.job_of(ExecJob(ExecParameters(**given, fleet=isinstance(body, FleetExec)), secrets))
     job.read_to = [0] * len(devices) if body.attach else []
     job = call.jobs.start(job, devices)
     if body.attach:
@@ -152,6 +148,7 @@ async def feed(call: Call, id: JobId) -> JobView:
     if command_input:
         with suppress(HaulError, OSError):  # the command, or the client, may end first
             async for data in call.request.content.iter_chunked(256 * KIB):
+                call.jobs.forget_request(job)  # a retry would run it without this input
                 await asyncio.to_thread(command_input.write, data)
             await asyncio.to_thread(command_input.close)
     return JobView.of(job)

@@ -4,21 +4,19 @@ from pydantic import Field
 
 from daemon.api.call import Call
 from daemon.api.fetch_request import FetchOptions, Url, plan_fetch
-from daemon.api.fields import BOTH_TOOLSETS, DEFAULT_WAIT, IdempotencyKey, Name, Wait
+from daemon.api.fields import BOTH_TOOLSETS, Name
+from daemon.api.job_request import JobRequest
 from daemon.api.table import operation
 from daemon.api.views import JobView
 from daemon.jobs.fetching import SecretFetch
-from daemon.jobs.job import Job
 from daemon.jobs.kinds.fetch import FetchJob, FetchJobParameters
 
 
-class NewFetch(FetchOptions):
+class NewFetch(JobRequest, FetchOptions):
     """A request to fetch a URL into the store."""
 
     url: Url
     name: Name | None = Field(None, description="Default: the file's or repository's own name.")
-    idempotency_key: IdempotencyKey = None
-    wait: Wait = DEFAULT_WAIT
 
 
 @operation("POST", "/api/artifacts/external", "artifacts:fetch", toolsets=BOTH_TOOLSETS)
@@ -27,5 +25,5 @@ async def fetch(call: Call, body: NewFetch) -> JobView:
     a folder: use `include` to take only the weights that you need. Known content is not fetched again. To put it on a
     device, this is not needed: post_devices_id_push takes `url`. If still running, follow with get_jobs_id."""
     parameters, secrets = plan_fetch(call, body.url, body, body.name)
-    job = Job.of(FetchJob(FetchJobParameters(fetch=parameters), SecretFetch(fetch=secrets)), body.idempotency_key)
+    job = body.job_of(FetchJob(FetchJobParameters(fetch=parameters), SecretFetch(fetch=secrets)))
     return await JobView.after(call.jobs.start(job), body.wait)

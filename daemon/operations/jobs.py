@@ -13,13 +13,15 @@ from aiohttp import web
 from pydantic import Field
 
 from daemon.api.call import Call
-from daemon.api.fields import BOTH_TOOLSETS, DEVICE_OPS, Cursor, JobId, Page, PollWait, page_limit
+from daemon.api.fields import BOTH_TOOLSETS, DEVICE_OPS, Cursor, DeviceId, JobId, Page, PollWait, Reference, page_limit
+from daemon.api.listing import Rare
 from daemon.api.paging import DEFAULT_WINDOW, Content, Length, as_content, cursor_number
 from daemon.api.replies import block_size, counted_stream
 from daemon.api.table import operation
 from daemon.api.views import JobView
 from daemon.jobs.job import Job, JobState
 from daemon.jobs.output import Chunk, OutputCursor
+from daemon.jobs.records import JobFilter
 from daemon.jobs.report import JobReport, report_of
 
 _CANCEL_WAIT = 10
@@ -50,12 +52,18 @@ async def list_jobs(
     call: Call,
     state: JobState | None = None,
     kind: Annotated[str | None, Field(description="Such as push, pull, exec or fetch.")] = None,
+    device: DeviceId | None = None,
+    mine: Annotated[bool, Field(description="Only those that you started.")] = False,
+    started_by: Rare[Reference | None] = None,
+    name: Rare[Reference | None] = None,
     cursor: Cursor = None,
     limit: Annotated[int, page_limit(20)] = 20,
     wait: PollWait = 0,
 ) -> Page[JobView]:
     """List jobs, newest first, without their results. `wait` waits for the listed ones to end."""
-    matching = call.jobs.newest_first(cursor_number(cursor), state, kind)
+    device_id = call.devices.find(device).id if device else None
+    wanted = JobFilter(state, kind, name, device_id, call.caller.person if mine else None, started_by)
+    matching = call.jobs.newest_first(cursor_number(cursor), wanted)
     found = await asyncio.to_thread(lambda: list(islice(matching, limit + 1)))
     await asyncio.gather(*(job.wait(wait) for _, job in found[:limit]))
     return Page(

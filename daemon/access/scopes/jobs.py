@@ -4,15 +4,18 @@ import asyncio
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from copy import deepcopy
 
 from daemon.access.scopes.base import OWNERS_RIGHTS, Rights, Scope
 from daemon.access.scopes.devices import DeviceScope
 from daemon.access.scopes.people import name_to_show, person_behind
 from daemon.jobs.job import Job
 from daemon.jobs.kind import DeviceJobKind
+from daemon.jobs.records import JobFilter
+from daemon.jobs.requests import StartingRequest
 from daemon.service.state import Daemon
 from devices.inventory.devices import Device
-from transfer.base.errors import Denied, NotFound
+from transfer.base.errors import Denied, NotFound, some_of
 from transfer.base.hints import either
 from transfer.store.database import is_out_of_space
 
@@ -24,6 +27,7 @@ class JobScope(Scope):
         super().__init__(daemon, rights)
         self._devices = devices
         self.started: Job | None = None  # the last one that this call started
+        self.request: StartingRequest | None = None  # of this call, for a retry of the job that it starts
         self.watched: Job | None = None  # the last one that it started or found, whose progress is the call's
 
     def start(self, job: Job, devices: Sequence[Device] = ()) -> Job:
@@ -36,7 +40,9 @@ class JobScope(Scope):
         job.by_owner, job.credential_id = self._caller.is_owner, self._caller.id
         job.capabilities = sorted(self._rights.used)
         job.devices = {device.id: device.name for device in devices}
-        self.started = self.watched = self._daemon.jobs.start(job, lambda: self._require_open(job, devices))
+        self.started = self.watched = self._daemon.jobs.start(
+            job, lambda: self._require_open(job, devices), self.request
+        )
         return self.started
 
     def _require_open(self, job: Job, devices: Sequence[Device]) -> None:
@@ -70,10 +76,10 @@ class JobScope(Scope):
         self.watched = job
         return job
 
-    def newest_first(self, before: int, state: str | None, kind: str | None) -> Iterator[tuple[int, Job]]:
+    def newest_first(self, before: int, wanted: JobFilter) -> Iterator[tuple[int, Job]]:
         """Each with its position, from which a later page can go on. Iterate it in a thread."""
-        for position, job in self._daemon.jobs.newest_first(self._organization_id, before):
-            if state in (None, job.state) and kind in (None, job.kind) and self._may_see(job):
+        for position, job in self._daemon.jobs.newest_first(self._organization_id, before, wanted):
+            if self._may_see(job):
                 yield position, job
 
     @property
@@ -88,6 +94,25 @@ class JobScope(Scope):
             message = f"job {job.id} was started by {job.starter_name}, and only they or an admin may cancel it"
             raise Denied("not_your_job", message, "Ask them.")
         self._daemon.jobs.cancel(job, by=name_to_show(self._daemon, caller))
+
+    def request_of(self, job: Job) -> StartingRequest | None:
+        """A copy. It is for the job's starter alone: it may hold secrets, and another's rights would widen it."""
+        if job.started_by != self._rights.actor:
+            message = f"job {job.id} was started by {job.starter_name}, and only they may try it again"
+            raise Denied("not_your_job", message, "Start a job of your own.")
+        return deepcopy(job.request) or self._daemon.jobs.secret_requests.find(job.id)
+
+    def forget_request(self, job: Job) -> None:
+        """For a job that its request alone would not repeat."""
+        self._daemon.jobs.secret_requests.forget(job.id)
+
+    def devices_left(self, job: Job, ids: list[str]) -> list[str]:
+        """Those of the job's devices that have not been removed since. It is an error if there are none."""
+        present = {device.id for device in self._holdings.inventory.all()}
+        if left := [id for id in ids if id in present]:
+            return left
+        message = f"{some_of([job.devices[id] for id in ids])} failed, and has been removed since"
+        raise NotFound("no_such_device", message, "There is nothing to try again.")
 
     def _may_see(self, job: Job) -> bool:
         caller = self._caller

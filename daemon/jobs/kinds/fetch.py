@@ -1,7 +1,7 @@
 """The fetch job: a URL into the store."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from pydantic import BaseModel
 
@@ -40,6 +40,13 @@ class FetchJob(JobKind[FetchJobParameters, FetchNotes, FetchResult], name="fetch
     @property
     def summary(self) -> str:
         return self.parameters.fetch.url
+
+    @property
+    def has_secrets(self) -> bool:
+        return self.parameters.fetch.has_secrets
+
+    def retry_fields(self) -> Mapping[str, object]:
+        return {}
 
     def steps(self) -> Sequence[JobStep[FetchNotes]]:
         return [JobStep("fetch", self._fetch)]
