@@ -151,6 +151,11 @@ class DeviceJobKind(JobKind[Parameters, Notes, Result], Generic[Parameters, Note
         return self.is_dry_run
 
     @property
+    def as_root(self) -> bool:
+        """Whether its device steps get a session that works as root. Starting it then needs `devices:exec`."""
+        return False
+
+    @property
     def concurrency(self) -> int:
         return DEFAULT_CONCURRENCY
 

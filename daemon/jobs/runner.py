@@ -55,7 +55,8 @@ class Runner:
             for number, (id, name) in enumerate(job.devices.items()):
                 record = stored.get(id, TrackRecord(id))
                 notes, cut_short = work.models[2].model_validate(record.notes), set(record.begun) - set(record.done)
-                self._devices.append(track := DeviceTrack(daemon, job, notes, record, name, number, cut_short))
+                track = DeviceTrack(daemon, job, notes, record, name, number, cut_short, work.as_root)
+                self._devices.append(track)
                 wanted[track] = work.device_claim(id, name)
             self._places = Slots(in_a_lane=work.concurrency)
             self._when_online = {track: WhenOnline(track, work, self._waiter) for track in self._devices}
@@ -202,10 +203,10 @@ class Runner:
 
     async def _session(self, track: AnyDeviceTrack) -> Session:
         device, pool = track.device, self._daemon.pool
-        if session := pool.connected(device):
+        if session := pool.connected(device, track.as_root):
             return session
         track.meter.note = track.meter.note if track.has_lost_contact else f"waiting for a connection to {track.name}"
-        connecting = asyncio.wrap_future(pool.when_connected(device))
+        connecting = asyncio.wrap_future(pool.when_connected(device, track.as_root))
         try:
             if await self._waiter.until(connecting, self._seconds_left(track)):
                 return connecting.result()
@@ -272,7 +273,8 @@ class Runner:
     async def _see_through(
         self, work: AnyDeviceKind, track: AnyDeviceTrack, home_error: HaulError | None
     ) -> HaulError | None:
-        error = await self._follow(track, partial(self._run_on_device, work, track, home_error))
+        with self._daemon.pool.using(track.device_id, track.as_root):
+            error = await self._follow(track, partial(self._run_on_device, work, track, home_error))
         error = work.ended_on(track, error)
         self._daemon.jobs.activity.end(track.device_id, self._job)
         self._when_online[track].end()

@@ -58,6 +58,7 @@ class DeviceTrack(Track[DeviceNotes]):
     number: int = 0  # its place among the job's devices
     # The steps that an earlier daemon began, and that may have had their effect without being recorded as done.
     cut_short: set[str] = field(default_factory=set)
+    as_root: bool = False
     has_lost_contact: bool = False
 
     @property
@@ -72,7 +73,7 @@ class DeviceTrack(Track[DeviceNotes]):
     def session_now(self) -> Session | None:
         """None if the device is out of reach, or has been removed."""
         with suppress(HaulError):
-            return self.daemon.pool.connected(self.device)
+            return self.daemon.pool.connected(self.device, self.as_root)
         return None
 
     def discard_command(self, command_id: str, session: Session | None) -> bool:

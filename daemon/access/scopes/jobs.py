@@ -32,6 +32,8 @@ class JobScope(Scope):
 
     def start(self, job: Job, devices: Sequence[Device] = ()) -> Job:
         """Starts it in the caller's name. With an idempotency key that was used before, returns the earlier job."""
+        if isinstance(job.work, DeviceJobKind) and job.work.as_root:
+            self._rights.require("devices:exec")
         job.organization_id, job.started_by = self._organization_id, self._rights.actor
         job.starter_name, job.acts_for = (
             name_to_show(self._daemon, self._caller),
