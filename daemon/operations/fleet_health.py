@@ -32,7 +32,7 @@ async def _read(call: Call, device: Device, wait: float | None) -> DeviceHealth:
     known_problem = call.devices.problem(device)
     try:
         found = await call.devices.ask(
-            device, read_health, wait or (_WAIT_IF_OFFLINE if known_problem else _DEFAULT_WAIT)
+            device, read_health, seconds=wait or (_WAIT_IF_OFFLINE if known_problem else _DEFAULT_WAIT)
         )
     except HaulError as error:
         # The last whole try to connect says more than this one, which was cut short.

@@ -59,17 +59,24 @@ class DeviceScope(Scope):
         return self._daemon.pool.problem(device)
 
     async def ask(
-        self, device: Device, question: Callable[[Session, Cancel], Answer], seconds: float = MAX_WAIT
+        self,
+        device: Device,
+        question: Callable[[Session, Cancel], Answer],
+        as_root: bool = False,
+        seconds: float = MAX_WAIT,
     ) -> Answer:
         """Runs `question` in a thread, with a session on the device. Gives up if no answer comes in time."""
-        patience = Patience(Meter(), 0)
+        if as_root:
+            self._rights.require("devices:exec")
+        patience, pool = Patience(Meter(), 0), self._daemon.pool
         try:
             async with asyncio.timeout(seconds):
                 while True:
                     session = None
                     try:
-                        session = await asyncio.wrap_future(self._daemon.pool.when_connected(device))
-                        return await in_own_thread(partial(question, session))
+                        with pool.using(device.id, as_root):
+                            session = await asyncio.wrap_future(pool.when_connected(device, as_root))
+                            return await in_own_thread(partial(question, session))
                     except Unreachable as error:
                         await asyncio.sleep(patience.delay_after(error, was_connected=session is not None))
         except TimeoutError as error:
