@@ -125,12 +125,14 @@ class Operation:
             has_body = isinstance(arguments.get("body"), dict)  # a page of the console made it from a form
             if call.http and "body" in self.arguments.model_fields and not has_body:
                 arguments["body"] = await read_json(call.http)
-            reply = await self._run(call, arguments)
+            reply = await self.run(call, arguments)
             if isinstance(reply, web.StreamResponse) and reply.status >= 400:
                 call.refusal = f"http_{reply.status}"
             return reply
 
-    async def _run(self, call: Call, arguments: dict[str, Any]) -> dict[str, Any] | web.StreamResponse:
+    async def run(self, call: Call, arguments: dict[str, Any]) -> dict[str, Any] | web.StreamResponse:
+        """The middle of `invoke`, for a call that is authorized and audited already."""
+        call.jobs.request = {"operation": self.name, "arguments": arguments} if "body" in arguments else None
         try:
             parsed = self.arguments.model_validate(arguments)
         except ValidationError as error:
