@@ -71,6 +71,7 @@ class InstallNotes(TypedDict, total=False):
 
     key_id: str | None  # None if the assistant shares its user's key
     key_options: dict[str, object]
+    capabilities: list[str]  # the key's, so that its tools can be listed while the daemon is down
     had_table: bool  # whether the assistant's config had a table of servers before
 
 

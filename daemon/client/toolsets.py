@@ -36,6 +36,10 @@ def require_servable(toolset: str) -> None:
         raise NotFound("unknown_toolset", message, "Use one of them.")
 
 
+def is_curated(toolset: str) -> bool:
+    return toolset in _ESSENTIAL
+
+
 def holds(toolset: str, tool: Tool) -> bool:
     return toolset == FULL or (tool.form == "json" and toolset in (DEFAULT_TOOLSET, *tool.toolsets))
 

@@ -11,7 +11,8 @@ from daemon.client.description import Tool, all_operations, find_tool
 from daemon.client.tool_call import Outcome
 from daemon.client.toolsets import DEFAULT_TOOLSET, FULL, endpoint_of, holds
 from daemon.jobs.job import Job
-from daemon.mcp.serving import ORGANIZATION_ARGUMENT, WHOAMI, Report
+from daemon.mcp.offer import ORGANIZATION_ARGUMENT, WHOAMI
+from daemon.mcp.serving import Report
 from transfer.base.errors import HaulError, Invalid
 from transfer.base.units import format_size
 

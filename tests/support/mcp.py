@@ -17,9 +17,17 @@ def messages_of(reply):
     return [json.loads(line[5:]) for line in reply.body.splitlines() if line.startswith(b"data: {")]
 
 
+def _is_part_of(part, whole):
+    if isinstance(part, dict):
+        return all(_is_part_of(value, whole[name]) for name, value in part.items())
+    if isinstance(part, list):
+        return all(_is_part_of(*pair) for pair in zip(part, whole, strict=True))
+    return part == whole
+
+
 def value_of(result):
-    """A tool's result, which must say the same as text and as structured content."""
-    assert json.loads(result["content"][0]["text"]) == result["structuredContent"]
+    """A tool's result, whose text must be JSON that says nothing but what the structured content does."""
+    assert _is_part_of(json.loads(result["content"][0]["text"]), result["structuredContent"])
     return {**result["structuredContent"], "is_error": result["isError"]}
 
 

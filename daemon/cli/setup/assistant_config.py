@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from daemon.cli.setup.session_variables import session_variables
 from daemon.config.private_file import write_private
 from transfer.base.errors import Invalid, attempting
 
@@ -129,6 +130,9 @@ class HostConfig:
         if isinstance(old_env, dict):
             env = {name: value for name, value in old_env.items() if not name.startswith("HAUL_")} | env
         new = {**entry, **kept, "command": command[0], "args": command[1:], **({"env": env} if env else {})}
+        if self._client == "codex":  # it gives a server only the variables that are named here
+            named = kept["env_vars"] if isinstance(kept.get("env_vars"), list) else []
+            new["env_vars"] = [*named, *(name for name in session_variables() if name not in named)]
         if self.has_table:
             return self._edited((self._table, SERVER), new, {**self._servers, SERVER: new})
         return self._edited((self._table,), {SERVER: new}, {SERVER: new})

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import click
 
-from daemon.cli.base import Group, connect, connect_in
+from daemon.cli.base import Group, connect, connect_in, settings
 from daemon.cli.keys import describe_rights, key_options, warn_about_key
 from daemon.cli.output import say, show
 from daemon.cli.setup.assistant_config import CLIENTS, HostConfig
@@ -19,9 +19,11 @@ from daemon.cli.setup.login import endpoint_to_save
 from daemon.client.http import Client, route
 from daemon.client.keys_route import keys_route
 from daemon.client.launch import own_command
-from daemon.client.profiles import InstallNotes, Profile, SavedProfile
+from daemon.client.profiles import DEFAULT_PROFILE, InstallNotes, Profile, SavedProfile
 from daemon.client.toolsets import DEFAULT_TOOLSET, PURPOSES, require_servable
 from daemon.config.home import Home
+from daemon.mcp.proxy import Proxy
+from daemon.mcp.stdio import StdioServer
 from transfer.base.errors import HaulError, NotFound
 
 if TYPE_CHECKING:
@@ -29,6 +31,10 @@ if TYPE_CHECKING:
 
 # Hosts start a server with a bare environment, in which haul would look for another home.
 _INHERITED = ("HAUL_LISTEN", "XDG_CONFIG_HOME", "XDG_STATE_HOME")
+_TRUST_NOTES = {
+    "claude-code": "Claude Code starts haul only in a trusted folder: say yes when it asks.",
+    "gemini": "Gemini CLI starts haul only in a trusted folder: say yes when it asks.",
+}
 
 client_argument = click.argument("client", type=click.Choice(CLIENTS, case_sensitive=False))
 toolset_option = click.option(
@@ -66,16 +72,17 @@ def mcp(context: click.Context, toolset: str, remote: bool) -> None:
     _check_toolset(toolset, remote)
     if sys.stdin.isatty():
         say("Waiting for MCP messages on stdin; Ctrl-D ends it. To set up an assistant, run `haul mcp install CLIENT`.")
+    client = connect(restart=True)
     if remote:
-        from daemon.mcp.proxy import Proxy
-
-        Proxy(connect(restart=True), toolset).run()
+        Proxy(client, toolset).run()
     else:
-        import anyio
+        StdioServer(client, toolset, _installed_capabilities(client)).run()
 
-        from daemon.mcp.stdio import serve
 
-        anyio.run(serve, connect(restart=True), toolset)
+def _installed_capabilities(client: Client) -> list[str] | None:
+    """Those of the key in use, if an install has noted them."""
+    notes = _notes(Profile(client.home, settings.connection.get("profile", DEFAULT_PROFILE)))
+    return notes.get("capabilities") if notes.get("api_key") == client.endpoint.api_key else None
 
 
 def _notes(profile: Profile) -> SavedProfile:
@@ -164,7 +171,9 @@ def install(client: str, toolset: str, remote: bool, **options: object) -> None:
     key = _assistants_key(daemon, profile.name, options)
     endpoint = endpoint_to_save(daemon.endpoint)._replace(api_key=key.secret, token=None)
     had_table = notes.get("had_table", config.has_table)
-    profile.save(endpoint, InstallNotes(key_id=key.id, key_options=options, had_table=had_table))
+    profile.save(
+        endpoint, InstallNotes(key_id=key.id, key_options=options, had_table=had_table, capabilities=key.capabilities)
+    )
     if is_same_daemon and notes.get("org") != endpoint.org and (earlier_key := notes.get("key_id")):
         _revoke(earlier_key, notes.get("org"))  # it is in another organization, so the new one did not replace it
     config = HostConfig(client)  # a running client may have written it meanwhile
@@ -178,6 +187,8 @@ def install(client: str, toolset: str, remote: bool, **options: object) -> None:
     }
     message = f"Added haul to {config.path}, with the key {key.name} ({describe_rights(key.capabilities)})."
     show(result, lambda: say(f'{message} Restart {client}, then ask it: "Which devices does haul have?"'))
+    if client in _TRUST_NOTES:
+        say(_TRUST_NOTES[client])
     warn_about_key(key.warnings)
 
 

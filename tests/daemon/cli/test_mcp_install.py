@@ -140,6 +140,15 @@ def test_the_users_own_settings_for_haul_stay_and_a_link_stays_a_link(file_of, t
     assert entry["env"] == {"TZ": "UTC", "HAUL_HOME": "/h"}
 
 
+def test_codex_is_told_the_names_of_the_sessions_variables_beside_the_users_own(file_of, monkeypatch):
+    file = file_of("codex", '[mcp_servers.haul]\ncommand = "old"\nenv_vars = ["MINE", "HF_TOKEN"]\n')
+    monkeypatch.setenv("AWS_ROLE_ARN", "a-value")
+    _install("codex")
+    names = tomllib.loads(file.read_text())["mcp_servers"]["haul"]["env_vars"]
+    assert {"MINE", "SSH_AUTH_SOCK", "AWS_ROLE_ARN"} <= set(names) and names.count("HF_TOKEN") == 1
+    assert "a-value" not in file.read_text()
+
+
 @pytest.mark.parametrize(
     "content", [b"[]", b'{"mcpServers": []}', b"{} /* open", "{}".encode("utf-16"), b"[" * 100_000]
 )

@@ -1,14 +1,22 @@
 """`haul mcp`, with and without --remote."""
 
 import json
+import re
+import subprocess
+import threading
 from contextlib import closing
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
+from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS, LATEST_PROTOCOL_VERSION
 
 from tests.support.access import Door, new_key
 from tests.support.haul import Haul
-from tests.support.mcp import HttpMcp, StdioMcp, message
+from tests.support.mcp import HELLO, HttpMcp, StdioMcp, message
 from tests.support.programs import free_port
+
+VERSION = "io.modelcontextprotocol/protocolVersion"
+ENVELOPE = {VERSION: LATEST_PROTOCOL_VERSION, "io.modelcontextprotocol/clientCapabilities": {}}
 
 
 def test_the_list_needs_no_daemon(laptop):
@@ -17,6 +25,71 @@ def test_the_list_needs_no_daemon(laptop):
         tools = server.tools()
     assert "post_devices" in tools and "post_artifacts" not in tools
     assert "device-ops" in laptop.run("mcp", "--toolset", "nonsense", status=2).err
+
+
+def test_an_installed_key_gets_its_own_list_at_once_and_starts_nothing(own_haul):
+    assert "trusted folder" in own_haul.run("mcp", "install", "gemini", "--template", "viewer").err
+    own_haul.stop()
+    process = own_haul.spawn(
+        "mcp", "--profile", "mcp-gemini", stdin=subprocess.PIPE, env={"PYTHONPROFILEIMPORTTIME": "1"}
+    )
+    lines = [message("initialize", 1, **HELLO), message("tools/list", 2)]
+    answers, imports = process.communicate("\n".join(map(json.dumps, lines)).encode())
+    tools = {tool["name"] for tool in json.loads(answers.splitlines()[1])["result"]["tools"]}
+    assert "get_devices" in tools and "post_devices_id_exec" not in tools
+    assert b" click\n" in imports and not re.search(rb" (aiohttp|anyio|asyncio|pydantic|mcp|mcp_types)\n", imports)
+    assert not (own_haul.home / "haul.sock").exists()
+
+
+def test_a_list_that_was_made_without_the_daemon_is_corrected(own_haul):
+    env = {"HAUL_API_KEY": new_key(own_haul, "viewer")}
+    own_haul.stop()
+    with StdioMcp.of(own_haul, env=env) as server:
+        assert "post_devices_id_exec" in server.tools()
+        assert server.call("post_devices_id_exec")["error"]["code"] == "missing_capability"
+        assert server.receive()["method"] == "notifications/tools/list_changed"
+        assert "post_devices_id_exec" not in server.tools()
+
+
+def test_a_slow_older_daemon_holds_nothing_up_and_then_shortens_the_list(laptop):
+    may_answer = threading.Event()
+
+    class OlderDaemon(BaseHTTPRequestHandler):
+        def do_GET(self):
+            may_answer.wait()
+            reply = {"capabilities": ["devices:read"], "items": [{"name": "api-key", "tools": ["get_devices"]}]}
+            self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n" + json.dumps(reply).encode())
+
+    with HTTPServer(("127.0.0.1", 0), OlderDaemon) as daemon:
+        threading.Thread(target=daemon.serve_forever, daemon=True).start()
+        with StdioMcp.of(laptop, "--base-url", f"http://127.0.0.1:{daemon.server_port}", "--api-key", "k") as server:
+            assert len(server.ask("tools/list", _meta=ENVELOPE)["result"]["tools"]) > 30
+            server.send(message("subscriptions/listen", "s", notifications={"toolsListChanged": True}, _meta=ENVELOPE))
+            assert server.receive()["params"]["notifications"] == {"toolsListChanged": True}
+            may_answer.set()
+            plain, subscribed = server.receive(), server.receive()
+            assert plain["method"] == subscribed["method"] == "notifications/tools/list_changed"
+            assert list(subscribed["params"]["_meta"].values()) == ["s"]
+            assert list(server.tools()) == ["get_devices"]
+        daemon.shutdown()
+
+
+def test_what_is_answered_without_the_sdk_is_what_the_sdk_answers(served):
+    def gist(answer):
+        if "error" in answer:
+            return answer["error"]["code"]
+        return {name: value for name, value in answer["result"].items() if name != "capabilities"}
+
+    requests = [
+        *(("initialize", {**HELLO, "protocolVersion": one}) for one in ("1999", *HANDSHAKE_PROTOCOL_VERSIONS)),
+        *((method, {}) for method in ("initialize", "ping", "tools/list", "resources/list")),
+        *((method, {"_meta": ENVELOPE}) for method in ("server/discover", "tools/list", "ping")),
+        ("tools/list", {"_meta": {**ENVELOPE, VERSION: "2999-01-01"}}),
+        ("tools/list", {"_meta": {VERSION: LATEST_PROTOCOL_VERSION}}),
+    ]
+    with StdioMcp.of(served) as embedded, StdioMcp.of(served, "--remote") as proxied:
+        for method, params in requests:
+            assert gist(embedded.ask(method, **params)) == gist(proxied.ask(method, **params)), (method, params)
 
 
 def test_every_door_gives_the_same_list_and_results(served, door, device):
@@ -61,8 +134,9 @@ def test_both_survive_a_restart_of_the_daemon_which_keeps_its_certificate(tmp_pa
             assert "revoked" in far.ask("tools/list")["error"]["message"]
 
 
-def test_the_proxy_answers_junk_and_goes_on(served):
-    with StdioMcp.of(served, "--remote") as server:
+@pytest.mark.parametrize("mode", [(), ("--remote",)])
+def test_junk_is_answered_and_the_server_goes_on(served, mode):
+    with StdioMcp.of(served, *mode) as server:
         for junk, code in ((b"{nope\n", -32700), (b"[1]\n", -32600)):
             server.process.stdin.write(junk)
             server.process.stdin.flush()
