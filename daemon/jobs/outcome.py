@@ -17,7 +17,7 @@ def outcome_of(job: Job) -> str:
     work, result = job.work, job.result or {}
     caveat = "dry run, nothing changed; " * work.is_dry_run
     if isinstance(work, DeviceJobKind) and work.is_fleet:
-        return caveat + "; ".join(effects_on_fleet(job))
+        return caveat + f"{job.state}: " * bool(job.error) + "; ".join(effects_on_fleet(job))
     if job.error:
         return f"{job.state}: {job.error['message']}"
     lines = work.lines(next(iter(job.devices.values()), ""), result) if result else []
