@@ -66,6 +66,7 @@ class Link(ABC):
 
     owner_only: ClassVar[bool] = False  # only the daemon's owner may add such a device
     calls_in: ClassVar[bool] = False  # the device makes the connection, so waiting for it takes no process
+    has_host_key: ClassVar[bool] = False  # a person may have to confirm it, through `confirm_first_contact`
     starts_many: ClassVar[bool] = False  # it has `open_starter`, so a device needs no Python
 
     def __init__(self, device: Device, context: LinkContext) -> None:
@@ -76,6 +77,10 @@ class Link(ABC):
     @classmethod
     def workstation_path(cls, target: str, path: str) -> str | None:
         """Where a path of the device lies on the workstation. None if the device is another machine."""
+        return None
+
+    def login_line(self) -> list[str] | None:
+        """The program and arguments that give a person a shell on the device. None if only the daemon reaches it."""
         return None
 
     async def check_target(self) -> None:

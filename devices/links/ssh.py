@@ -30,6 +30,7 @@ class Ssh:
     config: str | None = None
     identity: str | None = None
     agent_socket: str | None = None
+    options: Sequence[str] = ()  # the device's own. ssh takes the first value that it gets, so haul's go before them
 
     def __post_init__(self) -> None:
         # A ProxyCommand may paste the host and user into a shell line.
@@ -52,7 +53,7 @@ class Ssh:
             raise Conflict("no_ssh", "the program `ssh` is not installed", "Install OpenSSH's client (openssh-client).")
         config = ["-F", self.config] if self.config else []
         identity = ["-i", self.identity, "-oIdentitiesOnly=yes"] if self.identity else []
-        return ["ssh", *config, *identity, *flags, "--", self.target]
+        return ["ssh", *config, *identity, *flags, *as_flags(self.options), "--", self.target]
 
     def environment(self) -> dict[str, str]:
         """An `ssh` in the user's ProxyCommand gets none of haul's options, and would ask for a password in a window."""

@@ -13,12 +13,16 @@ from transfer.base.hints import either, with_flags
 class SshLink(Link):
     """The target is an alias, `user@host` or `ssh://user@host:port`."""
 
+    has_host_key = True
     starts_many = True
 
     def __init__(self, device: Device, context: LinkContext) -> None:
         super().__init__(device, context)
-        self._ssh = Ssh(device.target, device.ssh_config, device.identity, context.agent_socket)
+        self._ssh = Ssh(device.target, device.ssh_config, device.identity, context.agent_socket, device.ssh_options)
         self._flags: list[str] = []
+
+    def login_line(self) -> list[str]:
+        return self._ssh.arguments()
 
     async def check_target(self) -> None:
         await self._ssh.settings()
