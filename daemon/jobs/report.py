@@ -1,12 +1,11 @@
 """A job that has ended, in words. Its kind supplies them, so that no client need know one result from another."""
 
-from collections import defaultdict
-
 from pydantic import BaseModel, Field
 
 from daemon.api.views import Error
 from daemon.jobs.job import CANCELLED, Job, JobState, Stored
 from daemon.jobs.kind import DeviceJobKind
+from daemon.jobs.outcome import effects_on_fleet
 
 
 class JobOutcome(BaseModel):
@@ -38,7 +37,7 @@ def report_of(job: Job) -> JobReport:
     return JobReport(
         passed=not job.error and all(map(work.has_passed, places)),
         outcomes=[_outcome(job, place) for place in places],
-        remarks=_what_changed(job, places) if is_fleet else [],
+        remarks=_what_changed(job) if is_fleet else [],
     )
 
 
@@ -53,20 +52,9 @@ def _outcome(job: Job, result: Stored) -> JobOutcome:
     return JobOutcome(device=device, state=state, lines=lines, gist=work.gist(result), warnings=warnings)
 
 
-def _what_changed(job: Job, results: list[Stored]) -> list[str]:
+def _what_changed(job: Job) -> list[str]:
     """What a fleet's job did before it was cancelled stays."""
     work = job.work
     if not (isinstance(work, DeviceJobKind) and work.changed and job.state == CANCELLED) or work.is_dry_run:
         return []
-    by_effect = defaultdict(list)
-    for result in results:
-        if not result["error"]:
-            effect = work.changed
-        elif result.get("lost_contact") or result["error"]["code"] == "outcome_unknown":
-            effect = "not known, since contact was lost, on"
-        else:
-            effect = "unchanged on" if result["state"] == CANCELLED else "failed on"
-        by_effect[effect].append(result["device"])
-    return [
-        f"{effect} {len(names)} of {len(results)}: {', '.join(names)}" for effect, names in sorted(by_effect.items())
-    ]
+    return effects_on_fleet(job)
