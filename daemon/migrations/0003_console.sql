@@ -7,3 +7,10 @@ CREATE TABLE health_samples (
     readings TEXT NOT NULL, -- JSON
     PRIMARY KEY (device_id, minute)
 ) WITHOUT ROWID;
+
+-- One row, whose stamp changes with any device. It says whether the list of devices in memory is still true.
+CREATE TABLE device_changes (stamp INTEGER NOT NULL);
+INSERT INTO device_changes VALUES (0);
+CREATE TRIGGER device_added AFTER INSERT ON devices BEGIN UPDATE device_changes SET stamp = random(); END;
+CREATE TRIGGER device_changed AFTER UPDATE ON devices BEGIN UPDATE device_changes SET stamp = random(); END;
+CREATE TRIGGER device_removed AFTER DELETE ON devices BEGIN UPDATE device_changes SET stamp = random(); END;
