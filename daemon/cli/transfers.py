@@ -1,29 +1,35 @@
-"""`haul devices push`."""
+"""`haul devices push` and `haul devices diff`, and what pull shares with them."""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Callable, Mapping, Sequence
-from datetime import date
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from daemon.cli.artifacts import copy_links_option, exclude_option, fetch_options, url_source
-from daemon.cli.base import HaulCommand, absolute, connect, is_fleet
+from daemon.cli.artifacts import copy_links_option, exclude_option, fetch_options
+from daemon.cli.base import HaulCommand, connect
+from daemon.cli.changes import name_changes, verbose_option
 from daemon.cli.deleting import confirm_deleting, yes_option
-from daemon.cli.watching import report, run_job
-from daemon.client.headers import TEMPORARY
+from daemon.cli.device_paths import device_operation, warn_of_local_home
+from daemon.cli.job_flags import job_name_flag, online_timeout_flag, when_online_flag
+from daemon.cli.output import show
+from daemon.cli.sources import ignore_options, source_fields
+from daemon.cli.watching import owned_job, report, run_job, wait_for
 from daemon.client.http import Client, route
 from transfer.base.errors import Conflict, Invalid
 from transfer.base.hints import cli_hint_of
 from transfer.base.units import parse_size
-from transfer.sources.environment import is_url
+from transfer.sources.file_choice import FileChoice
 
 if TYPE_CHECKING:
+    from daemon.client.replies import DiffView, JobView
     from transfer.portable.listing import Deletions
 
 F = TypeVar("F", bound=Callable[..., Any])
+_NEWER_OPTIONS = ("copy_links", "gitignore", "ignore", "sudo", "when_online")
+
+sudo_flag = click.option("--sudo", is_flag=True, help="Read and write as root on the devices, through `sudo -n`.")
 
 
 def _rate(context: click.Context, parameter: click.Parameter, text: str | None) -> int | None:
@@ -42,6 +48,7 @@ def _transfer_options(command: F) -> F:
         exclude_option,
         copy_links_option,
         yes_option,
+        verbose_option,
         click.option(
             "--delete", is_flag=True, help="Remove what the destination folder holds and the source does not."
         ),
@@ -52,8 +59,14 @@ def _transfer_options(command: F) -> F:
 
 
 def _as_fields(options: Mapping[str, object]) -> dict[str, object]:
-    """`copy_links` is sent only if it is wanted, so that all else works with a daemon that does not know it."""
-    return {name: value for name, value in options.items() if value or name != "copy_links"}
+    """Newer options are sent only if they are wanted, so that all else works with a daemon that does not know them."""
+    return {name: value for name, value in options.items() if value or name not in _NEWER_OPTIONS}
+
+
+def _choice(options: Mapping[str, Any], complete: bool) -> FileChoice:
+    return FileChoice(
+        options["exclude"], options["ignore"], options["gitignore"], None, options["copy_links"], complete
+    )
 
 
 def _transfer(client: Client, operation: str, body: Mapping[str, object], detach: bool, yes: bool) -> int:
@@ -69,50 +82,72 @@ def _transfer(client: Client, operation: str, body: Mapping[str, object], detach
 
     if body["delete"] and not body["dry_run"]:
         confirm_deleting(yes, dry_run)
-    return report(run_job(client, operation, body, detach), client)
-
-
-def _source(
-    client: Client, source: str, exclude: Sequence[str], copy_links: bool, delete: bool
-) -> Mapping[str, object]:
-    if source.startswith("artifact:"):
-        return {"artifact_id": source}
-    if is_url(source):
-        return url_source(client, source)
-    if client.is_local:
-        return {"local_path": absolute(source)}
-    from daemon.cli.upload import upload_path
-
-    # It passes through the store, where it must not take an artifact's name. The date keeps a repeat from expiring.
-    name = os.path.basename(os.path.abspath(absolute(source)))
-    artifact = upload_path(client, source, f"{TEMPORARY}push-{date.today()}", exclude, copy_links, complete=delete)
-    return {"artifact_id": artifact["id"], "name": name}
+    job = run_job(client, operation, body, detach)
+    name_changes(job)
+    return report(job, client)
 
 
 @click.command(
     cls=HaulCommand,
-    example="haul devices push orin model.onnx models/\n"
+    example="haul devices push orin model.onnx labels.txt models/\n"
     "haul devices push arch=aarch64 artifact:engine '~/engine' --delete\n"
-    "haul devices push all hf://HuggingFaceTB/SmolLM2-135M-Instruct models/smol",
+    "haul devices push all hf://HuggingFaceTB/SmolLM2-135M-Instruct models/smol\n"
+    "haul devices push all device:builder:out/model.plan models/",
 )
 @click.argument("devices")
-@click.argument("source")
+@click.argument("source", nargs=-1, required=True)
 @click.argument("dest")
 @_transfer_options
+@ignore_options
+@sudo_flag
+@when_online_flag
+@online_timeout_flag
+@job_name_flag
 @fetch_options
-def push(devices: str, source: str, dest: str, detach: bool, yes: bool, **options: Any) -> int:
-    """Put a file or folder on devices, sending only what they lack.
+def push(devices: str, source: tuple[str, ...], dest: str, detach: bool, yes: bool, **options: Any) -> int:
+    """Put files or folders on devices, sending only what they lack.
 
-    DEVICES is a name, a,b,c, all, or a label such as arch=aarch64. SOURCE is a path, artifact:NAME, or a URL
-    (https://, hf://, s3://), which is fetched once for all devices.
+    DEVICES is a name, a,b,c, all, or a label such as arch=aarch64. SOURCE is a path, artifact:NAME, device:D:PATH, or
+    a URL (https://, hf://, s3://), which is fetched once for all devices.
     A file goes to DEST, or into it if DEST is a folder or ends in /. A folder's content becomes DEST's content.
+    Several sources go into DEST, each under its own name.
     """
     client = connect()
-    body = {
-        "path": dest,
-        **_source(client, source, options["exclude"], options["copy_links"], options["delete"]),
-        **_as_fields(options),
-    }
-    if is_fleet(devices):
-        return _transfer(client, "/api/fleet/push", {"devices": devices, **body}, detach, yes)
-    return _transfer(client, route("/api/devices/{}/push", devices), body, detach, yes)
+    warn_of_local_home(client, devices, dest)
+    body = {"path": dest, **source_fields(client, source, _choice(options, options["delete"])), **_as_fields(options)}
+    operation, chosen = device_operation(devices, "push")
+    return _transfer(client, operation, {**chosen, **body}, detach, yes)
+
+
+@click.command(
+    cls=HaulCommand, example="haul devices diff all config/ /etc/app\nhaul devices diff all device:orin:app app"
+)
+@click.argument("devices")
+@click.argument("source", nargs=-1, required=True)
+@click.argument("dest")
+@exclude_option
+@ignore_options
+@copy_links_option
+@sudo_flag
+@fetch_options
+def diff(devices: str, source: tuple[str, ...], dest: str, **options: Any) -> int:
+    """Say for each device whether DEST is the same as SOURCE, differs, or is missing. Nothing is written.
+
+    The arguments are those of push. Content, modes and links count, and so does what only the device has; mtimes do
+    not. The exit status is 0 if all are the same.
+    """
+    client = connect()
+    warn_of_local_home(client, devices, dest)
+    body = {"devices": devices, "path": dest, **source_fields(client, source, _choice(options, complete=True))}
+    client.ensure_running()
+
+    def start() -> JobView:
+        started: DiffView = client.post("/api/fleet/diff", **body, **_as_fields(options), wait=0)
+        return client.get(route("/api/jobs/{}", started["id"]))
+
+    with owned_job(client, start) as job:
+        job = wait_for(client, job)
+    compared = (job["result"] or {}).get("devices", [])
+    view = {"devices": compared, "id": job["id"], "state": job["state"], "error": job["error"]}
+    show(view, lambda: report(job, client))
+    return 0 if compared and all(device["state"] == "same" for device in compared) else 1

@@ -232,6 +232,15 @@ class DeviceView(TypedDict):
     created_at: str
 
 
+class DiffView(TypedDict):
+    """`DiffView` in the API description."""
+
+    devices: list[dict[str, Any]]
+    id: str
+    state: Literal['queued', 'running', 'succeeded', 'failed', 'cancelled', 'interrupted']
+    error: Error | None
+
+
 class Digests(TypedDict):
     """`Digests` in the API description."""
 

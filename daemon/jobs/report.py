@@ -3,7 +3,7 @@
 from pydantic import BaseModel, Field
 
 from daemon.api.views import Error
-from daemon.jobs.job import CANCELLED, Job, JobState, Stored
+from daemon.jobs.job import CANCELLED, SUCCEEDED, Job, JobState, Stored
 from daemon.jobs.kind import DeviceJobKind
 from daemon.jobs.outcome import effects_on_fleet
 
@@ -42,7 +42,8 @@ def report_of(job: Job) -> JobReport:
 
 
 def _outcome(job: Job, result: Stored) -> JobOutcome:
-    device, state, work = result["device"], result["state"], job.work
+    # A kind may have a `state` of its own for a device where it succeeded, as a diff has.
+    device, state, work = result["device"], result["state"] if result["error"] else SUCCEEDED, job.work
     if result["error"]:
         return JobOutcome(
             device=device, state=state, lines=[], gist=result["error"]["message"], warnings=[], error=result["error"]

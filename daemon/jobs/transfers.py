@@ -5,13 +5,11 @@ from typing import cast
 
 from pydantic import BaseModel
 
-from daemon.jobs.kind import Notes, Unchecked
-from daemon.jobs.tracks import Track
+from daemon.jobs.kind import Unchecked
 from daemon.jobs.wording import ArtifactFacts, StoredResult, TransferResult
 from devices.protocol.messages import TransferSummary
 from devices.sessions.session import Meter
 from transfer.portable.listing import FILE, Entry, listing_digest, total_size
-from transfer.portable.tree import Tree, read_tree
 from transfer.store.artifacts import Artifact
 
 
@@ -67,14 +65,3 @@ def transfer_result(
         "dry_run": dry_run,
     }
     return cast(TransferResult, {**about, **summary})
-
-
-def read_local_source(track: Track[Notes], path: str, exclude: list[str], copy_links: bool, complete: bool) -> Tree:
-    """For a key, each link that is followed must lead to a place that the key could have named."""
-    roots = None if track.job.by_owner else track.daemon.file_roots()
-
-    def require_allowed(target: str) -> None:
-        if roots and (refusal := roots.refusal(target)):
-            raise refusal
-
-    return read_tree(path, exclude, copy_links, complete, require_allowed)

@@ -38,6 +38,11 @@ class TransferResult(TypedDict):
     kind: str
     size: int
     files: int
+    existed: NotRequired[bool]  # these five are lacking in what an earlier version stored
+    new: NotRequired[int]
+    new_paths: NotRequired[list[str]]
+    changed: NotRequired[int]
+    changed_paths: NotRequired[list[str]]
     files_changed: int
     deleted: int
     deleted_paths: list[str]
@@ -61,22 +66,47 @@ def describe_artifact(artifact: ArtifactFacts) -> str:
     return f"{artifact['name']}  {format_size(artifact['size'])}  id {artifact['id']}  sha256 {artifact['sha256']}"
 
 
+def named_paths(word: str, count: int, paths: list[str], root: str) -> list[str]:
+    """A line for each of the first few of `count` paths, which are shown from `root` on."""
+    lines = [f"  {word} {path.removeprefix(root.rstrip('/') + '/') if root else path}" for path in paths]
+    return lines + [f"  {word} ... and {count - len(paths):,} more"] * (count > len(paths))
+
+
+def named_changes(result: TransferResult) -> list[str]:
+    """What is deleted is shown in full, so that a wrong destination stands out."""
+    words = ("would add", "would change", "would delete") if result["dry_run"] else ("added", "changed", "deleted")
+    root = result.get("path", "")
+    return [
+        *named_paths(words[0], result.get("new", 0), result.get("new_paths", []), root),
+        *named_paths(words[1], result.get("changed", 0), result.get("changed_paths", []), root),
+        *named_paths(words[2], result["deleted"], result["deleted_paths"], ""),
+    ]
+
+
+def what_changed(result: TransferResult) -> str:
+    """What is new counts as changed, and so does a folder that was made and is empty."""
+    count = result.get("new", 0) + result.get("changed", result["files_changed"]) or int(not result.get("existed", 1))
+    changed, deleted = f"{count:,} changed", f"deleted {result['deleted']:,}"
+    if result["dry_run"]:
+        changed, deleted = f"would change {count:,}", f"would delete {result['deleted']:,}"
+    return "; ".join([changed] * bool(count) + [deleted] * bool(result["deleted"])) or "up to date"
+
+
 def describe_transfer(result: TransferResult, place: str) -> list[str]:
     what = format_size(result["size"])
     if result["kind"] == "folder":
         what = f"{counted(result['files'], 'file')}, {what}"
-    new, reused, sent, deleted = result["bytes_new"], result["bytes_reused"], result["bytes_sent"], result["deleted"]
+    new, reused, sent = result["bytes_new"], result["bytes_reused"], result["bytes_sent"]
     if result["dry_run"]:
         needed, free = result["space_needed"], result["space_free"]
         parts = [what, f"would send {format_size(new)} and reuse {format_size(reused)}", f"needs {format_size(needed)}"]
         if free is not None:
             parts[-1] += f" of {format_size(free)} free" + " (not enough)" * (needed > free)
-        parts += [f"would delete {deleted}"] if deleted else []
-        return [f"{place}: {'; '.join(parts)}", *(f"  would delete {path}" for path in result["deleted_paths"])]
+        return [f"{place}: {'; '.join(parts)}; {what_changed(result)}", *named_changes(result)]
     savings = [
         f"{format_size(count)} {how}"
         for count, how in ((reused, "reused"), (new - sent, "saved by compression"))
         if count > 0
     ]
     line = f"{place}: {what}, verified; sent {format_size(sent)} in {result['seconds']:.1f} s"
-    return [line + (f" ({', '.join(savings)})" if savings else "") + (f"; deleted {deleted}" if deleted else "")]
+    return [line + (f" ({', '.join(savings)})" if savings else "") + f"; {what_changed(result)}"]

@@ -3,46 +3,40 @@
 import asyncio
 import os
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field
+from pydantic.json_schema import SkipJsonSchema
 
 from daemon.api.call import Call
-from daemon.api.fetch_request import FetchOptions, Url, plan_fetch
 from daemon.api.fields import (
-    DEFAULT_WAIT,
     DEVICE_OPS,
-    ArtifactId,
     DeviceId,
     DevicePath,
     Globs,
-    IdempotencyKey,
-    LocalPath,
     Mode,
-    Name,
-    Request,
     Selector,
     Sha256,
     Wait,
-    system_text,
 )
+from daemon.api.job_request import WhenOnlineRequest
 from daemon.api.multipart import store_multipart
+from daemon.api.push_request import InnerPaths, SourceRequest
 from daemon.api.table import operation
 from daemon.api.views import JobView
-from daemon.jobs.job import Job
-from daemon.jobs.kinds.push import PushJob, PushParameters, PushSecrets
+from daemon.jobs.kinds.push import PushJob
+from daemon.jobs.shipment import PushParameters
 from devices.inventory.devices import Device
 from devices.links.registry import link_type
 from transfer.base.errors import Invalid
-from transfer.base.units import KIB, MIB, size_from_text
-
-MAX_TEXT = MIB
-
+from transfer.base.hints import with_flags
+from transfer.base.units import KIB, size_from_text
+from transfer.sources.sieve import own_name
 
 Rate = Annotated[int, Field(ge=KIB, le=1 << 50), BeforeValidator(size_from_text, json_schema_input_type=str | int)]
 
 
-class Transfer(Request):
+class Transfer(WhenOnlineRequest):
     """What the requests to push and to pull share."""
 
     path: DevicePath
@@ -51,8 +45,6 @@ class Transfer(Request):
     copy_links: bool = Field(False, description="Copy what a folder's symlinks lead to, not the links.")
     dry_run: bool = Field(False, description="Only report the bytes to send and the space needed.")
     limit_rate: Rate | None = Field(None, description='Bytes a second, such as "10M".')
-    idempotency_key: IdempotencyKey = None
-    wait: Wait = DEFAULT_WAIT
 
     def options(self) -> dict[str, object]:
         """As `TransferParameters` has them."""
@@ -60,24 +52,12 @@ class Transfer(Request):
         return options | ({"copy_links": True} if self.copy_links else {})
 
 
-class NewPush(Transfer, FetchOptions):
+class NewPush(Transfer, SourceRequest):
     """A request to put a file or folder on a device."""
 
-    artifact_id: ArtifactId | None = None
-    url: Url | None = None
-    local_path: LocalPath | None = None
-    text: Annotated[str, system_text(MAX_TEXT, allow_empty=True)] | None = Field(
-        None, description="The file's content, up to 1 MiB."
-    )
     mode: Mode | None = None
-    name: Name | None = Field(None, description="Of a file inside `path`; default: its own.")
-
-    @model_validator(mode="after")
-    def _one_source(self) -> Self:
-        self.one_of("artifact_id", "url", "local_path", "text")
-        if not self.url and (self.sha256 or self.headers or self.include):
-            raise ValueError("sha256, headers and include go only with url")
-        return self
+    # For a client that remembers what it sent: `delete` removes these paths and no others.
+    delete_only: SkipJsonSchema[InnerPaths | None] = None
 
 
 class FleetPush(NewPush):
@@ -94,31 +74,24 @@ def _require_apart(source: str, destination: str, delete: bool) -> None:
         raise Invalid("overlapping_paths", message, "Choose a destination beside the source.")
 
 
+def _require_all_apart(push: PushParameters, destination: str) -> None:
+    if push.local_path:
+        _require_apart(push.local_path, destination, push.delete)
+    for source in push.several:
+        if source.local_path:
+            _require_apart(source.local_path, os.path.join(destination, own_name(source.local_path)), push.delete)
+
+
 async def _start_push(call: Call, devices: list[Device], body: NewPush) -> JobView:
-    given = {**body.options(), "mode": body.mode, "name": body.name, "fleet": isinstance(body, FleetPush)}
-    parameters, secrets, source = PushParameters.model_validate(given), PushSecrets(), "text"
-    if body.local_path:
-        source = parameters.local_path = await call.files.checked_path(body.local_path)
-        if body.copy_links and call.caller.is_owner:
-            call.use_owners_rights()  # its links may lead anywhere
-        for device in devices:
-            if there := link_type(device.target).workstation_path(device.target, body.path):
-                await asyncio.to_thread(_require_apart, source, there, body.delete)
-    elif body.artifact_id:
-        call.require("artifacts:read")
-        artifact = call.artifacts.find(body.artifact_id)
-        source, parameters.artifact_id = artifact.name, artifact.id
-    elif body.url:
-        if body.delete and body.include:
-            message = "`delete` with `include` would remove all that the globs leave out"
-            raise Invalid("invalid_arguments", message, "Use `exclude`, or fetch first and push the artifact.")
-        if body.sha256:
-            call.require("artifacts:read")  # stored content with that digest is delivered without a request
-        parameters.fetch, secrets.fetch = plan_fetch(call, body.url, body)
-        source = parameters.fetch.url
-    else:
-        secrets.text = body.text
-    job = Job.of(PushJob(parameters, secrets, source), body.idempotency_key)
+    if body.delete and body.include:
+        message = "`delete` with `include` would remove all that the globs leave out"
+        raise Invalid("invalid_arguments", message, with_flags("Use --exclude, or fetch first and push the artifact."))
+    bounds = body.model_dump(include={"delete_only"}, exclude_none=True)
+    push = await body.planned(call, **body.options(), **bounds, mode=body.mode, fleet=isinstance(body, FleetPush))
+    for device in devices:
+        if there := link_type(device.target).workstation_path(device.target, body.path):
+            await asyncio.to_thread(_require_all_apart, push.parameters, there)
+    job = body.job_of(PushJob(*push, body.pinned_artifacts(push.parameters)))
     return await JobView.after(call.jobs.start(job, devices), body.wait)
 
 

@@ -6,11 +6,13 @@ from contextlib import closing
 from pydantic import BaseModel
 
 from daemon.jobs.kind import JobKind, JobStep, Unchecked
+from daemon.jobs.sources import sieve_for
 from daemon.jobs.tracks import Track
-from daemon.jobs.transfers import artifact_facts, read_local_source, stored_result
+from daemon.jobs.transfers import artifact_facts, stored_result
 from daemon.jobs.wording import StoredResult, describe_artifact
 from transfer.portable.catalog import Catalog
 from transfer.portable.listing import total_size
+from transfer.sources.file_choice import FileChoice
 from transfer.store.importing import import_tree
 
 
@@ -41,7 +43,7 @@ class ImportJob(JobKind[ImportParameters, ImportNotes, StoredResult], name="impo
 
     def _store(self, track: Track[ImportNotes]) -> None:
         holdings, given, meter = track.holdings, self.parameters, track.meter
-        tree = read_local_source(track, given.path, given.exclude, given.copy_links, complete=False)
+        tree = sieve_for(track, FileChoice(given.exclude, copy_links=given.copy_links)).read(given.path)
         meter.total, name = total_size(tree.entries), given.name or tree.name
         with closing(Catalog(tree, holdings.index, track.cancel)) as catalog:
             artifact = import_tree(catalog, holdings.store, holdings.artifacts, name, given.path, meter.advance)

@@ -1,45 +1,18 @@
-"""The push job: one source, read once, to one device or many."""
+"""The push job: its sources, read once, to one device or many."""
 
-import hashlib
+import posixpath
 import time
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Mapping, Sequence
 from typing import NotRequired, TypedDict
 
-from pydantic import BaseModel
-
-from daemon.jobs.fetching import FetchNotes, FetchParameters, FetchSecrets, fetch_artifact
-from daemon.jobs.kind import DeviceJobKind, DeviceStep, JobStep
+from daemon.jobs.kind import AnyDeviceKind, DeviceStep
+from daemon.jobs.shipment import PushParameters, PushSecrets, ShipmentNotes, ShippingJob
 from daemon.jobs.tracks import DeviceTrack, Track
-from daemon.jobs.transfers import TransferNotes, TransferParameters, read_local_source, transfer_result
-from daemon.jobs.wording import ArtifactFacts, TransferResult, describe_transfer
+from daemon.jobs.transfers import TransferNotes, transfer_result
+from daemon.jobs.wording import ArtifactFacts, TransferResult, describe_transfer, what_changed
 from devices.sessions.session import Session
 from transfer.base.errors import HaulError, Interrupted
 from transfer.base.units import format_size
-from transfer.portable.exclusions import Exclusions
-from transfer.portable.listing import FILE, last_part, total_size
-from transfer.portable.survey import Destination
-from transfer.portable.tree import Tree
-from transfer.store.artifacts import file_entry
-from transfer.store.chunking import ChunkingCatalog
-
-
-class PushParameters(TransferParameters):
-    """The source is `local_path`, `artifact_id` or `fetch`, or else text, which is secret."""
-
-    local_path: str | None = None
-    artifact_id: str | None = None
-    fetch: FetchParameters | None = None
-    mode: int | None
-    name: str | None  # of a file inside `path`
-    fleet: bool
-
-
-class PushSecrets(BaseModel):
-    """The part of the source that is not stored."""
-
-    text: str | None = None
-    fetch: FetchSecrets | None = None
 
 
 class FleetPushResult(TypedDict):
@@ -56,86 +29,57 @@ class FleetPushResult(TypedDict):
 OnDevice = DeviceTrack[TransferNotes]
 
 
-class PushJob(DeviceJobKind[PushParameters, FetchNotes, TransferNotes, TransferResult], name="push"):
-    """`source_name` is how the summary names the source."""
+class PushJob(ShippingJob[TransferNotes, TransferResult], name="push"):
+    """Each device gets the one shipment at its own pace."""
 
     changed = "delivered to"
 
-    def __init__(self, parameters: PushParameters, secrets: PushSecrets | None = None, source_name: str = "") -> None:
-        super().__init__(parameters)
-        self._secrets = secrets or PushSecrets()
-        self._source_name = source_name
+    def __init__(
+        self,
+        parameters: PushParameters,
+        secrets: PushSecrets | None = None,
+        source_name: str = "",
+        retry_fields: Mapping[str, object] | None = None,
+    ) -> None:
+        super().__init__(parameters, secrets, source_name)
+        self._retry_fields = retry_fields or {}
+        self._is_open = False
         self._size = 0
         self._delivered: list[TransferResult] = []
-
-    @property
-    def secrets(self) -> PushSecrets:
-        return self._secrets
 
     @property
     def summary(self) -> str:
         return f"{self._source_name} to {self.parameters.path}"
 
     @property
-    def is_dry_run(self) -> bool:
-        return self.parameters.dry_run
+    def has_secrets(self) -> bool:
+        given = self.parameters
+        return given.is_text or any(source.fetch and source.fetch.has_secrets for source in (given, *given.several))
+
+    def retry_fields(self) -> Mapping[str, object]:
+        return self._retry_fields
 
     @property
-    def is_fleet(self) -> bool:
-        return self.parameters.fleet
+    def destination(self) -> str:
+        return posixpath.normpath(self.parameters.path.removeprefix("~/"))
 
-    def steps(self) -> Sequence[JobStep[FetchNotes]]:
-        return [JobStep("open the source", self._open_source, recorded=False)]
+    def replaces(self, older: AnyDeviceKind) -> bool:
+        return (
+            isinstance(older, PushJob) and older._is_open and self._is_open and self._shipment.covers(older._shipment)
+        )
 
     def device_steps(self) -> Sequence[DeviceStep[TransferNotes]]:
         return [DeviceStep("deliver", self._deliver)]
 
-    def _open_source(self, track: Track[FetchNotes]) -> None:
-        given, tree = self.parameters, self._source(track)
-        tree.name = last_part(given.name or "", tree.name)
-        if given.mode is not None and tree.entries[0].kind == FILE:
-            tree.entries[0] = tree.entries[0]._replace(mode=given.mode)
-        catalog = ChunkingCatalog(tree, track.daemon.index, track.holdings.chunks, track.cancel)
-        self._catalog, self._fetch_notes = self.resources.enter_context(closing(catalog)), track.notes
-        self._size, self._started = total_size(tree.entries), time.monotonic()
-        for name in track.job.devices.values():
-            track.job.meter(name).total = self._size
-
-    def _source(self, track: Track[FetchNotes]) -> Tree:
-        given, artifacts = self.parameters, track.holdings.artifacts
-        if given.local_path:
-            return read_local_source(track, given.local_path, given.exclude, given.copy_links, complete=given.delete)
-        if given.fetch:
-            artifact = fetch_artifact(track, given.fetch, self._secrets.fetch)
-        elif given.artifact_id:
-            artifact = artifacts.find(given.artifact_id)
-        else:
-            return self._text(track)
-        return self.resources.enter_context(artifacts.opened(artifact)).without(Exclusions(given.exclude))
-
-    def _text(self, track: Track[FetchNotes]) -> Tree:
-        if self._secrets.text is None:
-            message = "the daemon stopped during the push, and does not store the text"
-            raise Interrupted("interrupted", message, "Push it again.")
-        data, path = self._secrets.text.encode("utf-8", "surrogateescape"), track.scratch / "text"
-        path.parent.mkdir(exist_ok=True)
-        path.write_bytes(data)
-        tree = Tree("")
-        tree.add(file_entry(hashlib.sha256(data).hexdigest(), len(data)), str(path))
-        return tree
+    def _open_source(self, track: Track[ShipmentNotes]) -> None:
+        super()._open_source(track)
+        self._is_open = True
+        self._fetch_notes, self._size, self._started = track.notes, self._shipment.size, time.monotonic()
 
     def _deliver(self, track: OnDevice, session: Session) -> None:
-        given, fetched = self.parameters, self._fetch_notes
-        destination = Destination(
-            given.path,
-            given.delete,
-            given.exclude,
-            dry_run=given.dry_run,
-            keep_mode=self._secrets.text is not None and given.mode is None,
-            stall_seconds=track.daemon.config.devices.stall_seconds,
-        )
-        summary = session.push(self._catalog, destination, given.limit_rate, track.meter)
-        result = transfer_result(self._catalog.tree.entries, summary, track.meter, self._started, given.dry_run)
+        given, fetched, catalog = self.parameters, self._fetch_notes, self._shipment.catalog
+        summary = session.push(catalog, self._shipment.destination, given.limit_rate, track.meter)
+        result = transfer_result(catalog.tree.entries, summary, track.meter, self._started, given.dry_run)
         if fetched.artifact and not given.fleet:
             result["artifact"], result["bytes_fetched"] = fetched.artifact, fetched.bytes_fetched
             result["warnings"] = fetched.fetch_warnings + result["warnings"]
@@ -155,7 +99,7 @@ class PushJob(DeviceJobKind[PushParameters, FetchNotes, TransferNotes, TransferR
     def device_result(self, track: OnDevice) -> TransferResult | None:
         return track.notes.result
 
-    def result(self, track: Track[FetchNotes]) -> FleetPushResult:
+    def result(self, track: Track[ShipmentNotes]) -> FleetPushResult:
         notes = track.notes
         result = FleetPushResult(
             sha256=self._delivered[0]["sha256"] if self._delivered else None,
@@ -173,5 +117,5 @@ class PushJob(DeviceJobKind[PushParameters, FetchNotes, TransferNotes, TransferR
 
     def gist(self, result: TransferResult) -> str:
         if result["dry_run"]:
-            return f"{result['path']}: would send {format_size(result['bytes_new'])}"
-        return f"{result['path']}: verified; sent {format_size(result['bytes_sent'])}"
+            return f"{result['path']}: {what_changed(result)}; would send {format_size(result['bytes_new'])}"
+        return f"{result['path']}: verified; {what_changed(result)}; sent {format_size(result['bytes_sent'])}"

@@ -1,0 +1,49 @@
+"""Comparing a source with what devices hold."""
+
+import posixpath
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from daemon.api.call import Call
+from daemon.api.fields import DEVICE_OPS, Selector
+from daemon.api.job_request import JobRequest
+from daemon.api.listing import Rare
+from daemon.api.push_request import SourceRequest
+from daemon.api.table import operation
+from daemon.api.views import Error, JobView
+from daemon.jobs.job import JobState
+from daemon.jobs.kinds.diff import DiffJob
+
+
+class NewDiff(JobRequest, SourceRequest):
+    """A request to compare a file or folder with a path on devices."""
+
+    devices: Selector
+    copy_links: Rare[bool] = Field(False, description="Compare what a folder's symlinks lead to.")
+
+
+class DiffView(BaseModel):
+    """How the devices compare, once the job that finds it out has ended."""
+
+    devices: list[dict[str, Any]] = Field(
+        description="Each has `device`, and `state`: same, differs, missing, unreachable, or failed with an `error`."
+    )
+    id: str = Field(description="Of the job, whose result has the same `devices`.")
+    state: JobState = Field(description="Of the job.")
+    error: Error | None
+
+
+@operation("POST", "/api/fleet/diff", "devices:files", toolsets=DEVICE_OPS, read_only=True)
+async def diff(call: Call, body: NewDiff) -> DiffView:
+    """Say for each device whether `path` is the same as a source, differs, or is missing, and name the files that
+    differ. It writes nothing. If still running, follow with get_jobs_id."""
+    devices = call.devices.select(body.devices)
+    # What a push would delete is what only the device has. At / that is the whole system.
+    finds_extras = posixpath.normpath(body.path).strip("/") != ""
+    options = body.model_dump(include={"path", "exclude", "copy_links"})
+    push = await body.planned(
+        call, **options, delete=finds_extras, dry_run=True, limit_rate=None, mode=None, fleet=True
+    )
+    job = await JobView.after(call.jobs.start(body.job_of(DiffJob(*push)), devices), body.wait)
+    return DiffView(devices=(job.result or {}).get("devices", []), id=job.id, state=job.state, error=job.error)

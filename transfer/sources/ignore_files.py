@@ -1,0 +1,153 @@
+"""Reading ignore files as git does, and translating their lines into rules that a device can apply."""
+
+import os
+import re
+import stat
+from functools import lru_cache
+from typing import NamedTuple
+
+from pathspec.patterns.gitignore.basic import GitIgnoreBasicPattern
+
+from transfer.base.errors import Invalid, TooLarge, attempting
+from transfer.base.units import KIB, MIB
+from transfer.portable.exclusions import IgnoreList, IgnoreRule, as_latin_1
+from transfer.portable.listing import MAX_PATH
+
+MAX_IGNORE_FILE = 256 * KIB
+MAX_IGNORE_TEXT = MIB  # of all the ignore files of one push
+
+_TOKEN = re.compile(r"\\.|\[[!^]?+\]?+(?:\[:[a-z]+:\]|\\.|[^]\\])*+\]|\*+|.", re.DOTALL)
+_POSIX_CLASS = re.compile(r"\[:([a-z]+):\]")  # which pathspec does not know
+_RANGES = {
+    "alnum": "0-9A-Za-z",
+    "alpha": "A-Za-z",
+    "blank": " \t",
+    "digit": "0-9",
+    "lower": "a-z",
+    "space": " \t\n\r",
+    "upper": "A-Z",
+    "xdigit": "0-9A-Fa-f",
+}
+
+
+class IgnoreFile(NamedTuple):
+    """The text of an ignore file. `IgnoreList` says what the other fields mean."""
+
+    folder: str
+    lead: str
+    text: str
+
+    def translated(self, overrides: bool = False) -> IgnoreList:
+        rules = _rules(self.text, "the patterns to ignore")
+        return IgnoreList(folder=self.folder, lead=self.lead, overrides=overrides, rules=rules)
+
+
+def _lines(text: str) -> list[str]:
+    return [line.removesuffix("\r") for line in text.split("\n")]
+
+
+def _rules(text: str, shown: str) -> list[IgnoreRule]:
+    rules: list[IgnoreRule] = []
+    for number, line in enumerate(_lines(text), 1):
+        try:
+            rules += filter(None, [_rule(as_latin_1(line))])
+        except (ValueError, re.error) as error:
+            message = f"cannot use line {number} of {shown}, {line[:80]!r}: {error}"
+            hint = "Mend that line. Between brackets, list plain characters, or rising ranges such as a-z."
+            raise Invalid("bad_ignore_file", message, hint) from error
+    return rules
+
+
+def _as_text(data: bytes, shown: str) -> str:
+    if len(data) > MAX_IGNORE_FILE:
+        message = f"cannot read {shown}: an ignore file may have at most {MAX_IGNORE_FILE // KIB} KiB"
+        raise TooLarge("ignore_file_too_large", message, "Replace lists of files by patterns or by their folders.")
+    # git would find no pattern in such a file, and all that it names would be sent.
+    if b"\0" in data:
+        raise Invalid("bad_ignore_file", f"cannot read {shown}: it is UTF-16, or not text", "Save it as UTF-8.")
+    if b"\r" in data.strip() and b"\n" not in data.strip():
+        message = f"cannot read {shown}: its lines end in CR alone"
+        raise Invalid("bad_ignore_file", message, "Save it with LF or CRLF line ends.")
+    text = data.decode("utf-8-sig", "surrogateescape")
+    _rules(text, shown)  # while an error can still name the file
+    return text
+
+
+def read_gitignore(path: str, shown: str) -> str:
+    """Empty unless a regular file is there: git follows no link to one either."""
+    with attempting(f"read {shown}"):
+        if not (os.path.lexists(path) and stat.S_ISREG(os.lstat(path).st_mode)):
+            return ""
+        with open(path, "rb") as file:
+            return _as_text(file.read(MAX_IGNORE_FILE + 1), shown)
+
+
+def stray_space_warning(text: str, shown: str) -> str | None:
+    """Of all white space, git drops only the spaces at a line's end."""
+    for number, line in enumerate(_lines(text), 1):
+        bare, pattern = line.strip(), line.rstrip(" \r")
+        if bare and bare != pattern and not bare.startswith("#"):
+            return f"line {number} of {shown} begins or ends with white space, which git takes as part of the name"
+    return None
+
+
+def read_exclude_list(path: str) -> list[str]:
+    """The patterns of a file that a person wrote for git, tar or rsync, in git's syntax. It may be a pipe."""
+    with attempting(f"read {path}"), open(path, "rb") as file:
+        text = _as_text(file.read(MAX_IGNORE_FILE + 1), path)
+    patterns = []
+    for number, line in enumerate(_lines(text), 1):
+        pattern = line.strip()
+        pattern += " " * (pattern.endswith("\\") and f"{pattern} " in line)
+        if pattern.startswith("+ "):
+            message = f"line {number} of {path} is one of rsync's include rules, where the first match decides"
+            raise Invalid("bad_ignore_file", message, f"Write it as !{pattern[2:]}, after the lines that it overrules.")
+        if pattern and not pattern.startswith(("#", ";")):
+            patterns.append(pattern.removeprefix("- "))
+    return patterns
+
+
+@lru_cache(maxsize=4096)  # a watched folder's files are read again at each save
+def _rule(line: str) -> IgnoreRule | None:
+    """None for a comment, and for a line that can match nothing.
+
+    pathspec translates each name alone: its pattern for a whole line also matches all that lies below a match.
+    """
+    if len(line) > MAX_PATH:
+        raise ValueError(f"it is longer than {MAX_PATH:,} bytes")
+    tokens = _TOKEN.findall(line.removeprefix("!"))
+    while tokens[-1:] == [" "]:
+        tokens.pop()
+    folders_only = tokens[-1:] == ["/"]
+    tokens = tokens[:-1] if folders_only else tokens
+    if line.startswith("#") or "[" in tokens or "\\" in tokens:  # a bracket or an escape that is never finished
+        return None
+    parts: list[list[str]] = [[]] if "/" in "".join(tokens) else [["**"], []]
+    for token in tokens[1:] if tokens[:1] == ["/"] else tokens:
+        if token in ("/", "\\/"):
+            parts.append([])
+        else:
+            parts[-1].append(token)
+    if not all(parts):
+        return None
+    names = [None if len(part) == 1 and part[0].startswith("**") else _name_regex(part) for part in parts]
+    if names[-1] is None:  # at the end, `**` stands for at least one name
+        names.append(_name_regex(["*"]))
+    return IgnoreRule(names=names, folders_only=folders_only, ignores=not line.startswith("!"))
+
+
+def _name_regex(tokens: list[str]) -> str:
+    """Between two stars the first fit is as good as any. Trying no other keeps `*a*a*a*b` from taking hours."""
+    regex, _ = GitIgnoreBasicPattern.pattern_to_regex(f"/{''.join(map(_for_pathspec, tokens))}/")
+    first, *rest = str(regex).removeprefix("^").removesuffix("/").replace("[^/]+", "[^/]*").split("[^/]*")
+    middle = "".join(f"(?:(?!{piece})[^/])*{piece}" for piece in rest[:-1])
+    return re.compile(rf"{first}{middle}[^/]*{rest[-1]}\Z" if rest else rf"{first}\Z").pattern
+
+
+def _for_pathspec(token: str) -> str:
+    if not token.startswith("["):
+        return "*" if token.startswith("*") else token
+    token = _POSIX_CLASS.sub(lambda found: _RANGES.get(found[1], found[0]), token)
+    if "\\" in token or "/" in token or _POSIX_CLASS.search(token):
+        raise ValueError(f"haul cannot read the set {token}")
+    return token
