@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from daemon.access.reservations import Reservation
 from daemon.jobs.job import Job, JobProgress, JobState
+from daemon.jobs.outcome import outcome_of
 from transfer.store.artifacts import Artifact
 
 
@@ -52,6 +53,7 @@ class ReservationView(BaseModel):
 class JobView(BaseModel):
     """A job, with its result or error once it has ended."""
 
+    outcome: str = Field(description="How it went or is going, in one line.")
     id: str
     kind: str
     state: JobState
@@ -73,6 +75,7 @@ class JobView(BaseModel):
         return cls.model_validate(
             {
                 **vars(job),
+                "outcome": outcome_of(job),
                 "dry_run": job.params.get("dry_run", False),
                 "name": job.given_name,
                 "started_by": job.starter_name,

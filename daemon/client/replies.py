@@ -417,6 +417,7 @@ class JobReport(TypedDict):
 class JobView(TypedDict):
     """`JobView` in the API description."""
 
+    outcome: str
     id: str
     kind: str
     state: Literal['queued', 'running', 'succeeded', 'failed', 'cancelled', 'interrupted']
