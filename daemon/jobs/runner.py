@@ -252,13 +252,7 @@ class Runner:
         last_error = None
         if work.last_steps() and not (home_error or job.cancel.is_set):
             last_error = await self._follow(self._home, partial(self._do_on_workstation, work.last_steps()))
-        outcomes = []
-        for track, error in zip(self._devices, errors, strict=True):
-            outcome = {"device": track.name, "state": state_after(error), "error": error and error.describe()}
-            # Such a device may have finished the work without this daemon's hearing of it.
-            doubt = {"lost_contact": bool(job.resumes or track.has_lost_contact)} if error else {}
-            outcomes.append({**outcome, **(work.device_result(track) or {}), **doubt})
-        job.result = {**(work.result(self._home) or {}), "devices": outcomes}
+        self._set_fleet_result(work, errors)
         failed = [track.name for track, error in zip(self._devices, errors, strict=True) if error]
         if last_error or not failed:
             return last_error or (cancelled() if work.last_steps() and job.cancel.is_set else None)
@@ -270,11 +264,25 @@ class Runner:
         message = f"failed on {len(failed)} of {len(errors)} devices: {some_of(failed)}"
         return Conflict("devices_failed", message, "Each device's result has its own error.")
 
+    def _set_fleet_result(self, work: AnyDeviceKind, errors: Sequence[HaulError | None]) -> None:
+        job = self._job
+        outcomes = []
+        for track, error in zip(self._devices, errors, strict=True):
+            outcome = {"device": track.name, "state": state_after(error), "error": error and error.describe()}
+            # Such a device may have finished the work without this daemon's hearing of it.
+            doubt = {"lost_contact": bool(job.resumes or track.has_lost_contact)} if error else {}
+            outcomes.append({**outcome, **(work.device_result(track) or {}), **doubt})
+        job.result = {**(work.result(self._home) or {}), "devices": outcomes}
+
     async def _see_through(
         self, work: AnyDeviceKind, track: AnyDeviceTrack, home_error: HaulError | None
     ) -> HaulError | None:
         with self._daemon.pool.using(track.device_id, track.as_root):
             error = await self._follow(track, partial(self._run_on_device, work, track, home_error))
+        return self._end_on(work, track, error)
+
+    def _end_on(self, work: AnyDeviceKind, track: AnyDeviceTrack, error: HaulError | None) -> HaulError | None:
+        """Lets go of the device. Returns the error that is to be reported for it."""
         error = work.ended_on(track, error)
         self._daemon.jobs.activity.end(track.device_id, self._job)
         self._when_online[track].end()
