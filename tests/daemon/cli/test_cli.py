@@ -46,7 +46,7 @@ def test_progress_shows_on_a_terminal_and_not_in_a_pipe(haul, board, tmp_path):
 
     done = haul.run(*push, tmp_path / "a", "b")
     assert done.err == ""
-    assert done.out.endswith("(3.0 MiB reused)\n") and done.out.count("\n") == 1
+    assert done.out.endswith("(3.0 MiB reused); 1 changed\n") and done.out.count("\n") == 1
 
 
 def test_ctrl_c_cancels_a_push(haul, board, tmp_path):
