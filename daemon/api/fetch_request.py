@@ -9,6 +9,7 @@ from pydantic.json_schema import SkipJsonSchema
 
 from daemon.api.call import Call
 from daemon.api.fields import Globs, Name, Request, Sha256, system_text
+from daemon.api.listing import Rare
 from daemon.jobs.fetching import FetchParameters, FetchSecrets
 from transfer.base.units import KIB
 from transfer.sources.environment import changes, is_secret, overlaid, relevant
@@ -36,7 +37,7 @@ def _headers(given: dict[str, str]) -> dict[str, str]:
 Url = Annotated[
     str,
     system_text(MAX_URL),
-    Field(description="https://..., hf://owner/repo[@revision][/path] or s3://bucket/key-or-prefix."),
+    Field(description="https://, hf://owner/repo[@rev][/path] or s3://bucket/prefix."),
 ]
 Headers = Annotated[dict[str, str], Field(max_length=MAX_HEADERS), AfterValidator(_headers)]
 
@@ -44,8 +45,8 @@ Headers = Annotated[dict[str, str], Field(max_length=MAX_HEADERS), AfterValidato
 class FetchOptions(Request):
     """How to fetch a URL, wherever a request may give one."""
 
-    sha256: Sha256 | None = Field(None, description="Expected of what the URL holds.")
-    headers: Headers = Field({}, description="Sent only to the URL's own origin, and never stored.")
+    sha256: Sha256 | None = Field(None, description="Expected of `url`.")
+    headers: Rare[Headers] = Field({}, description="Sent only to the URL's own origin, and never stored.")
     include: Globs = Field([], description="Globs: fetch only these files of a repository or prefix.")
     exclude: Globs = Field([], description="Globs to leave out of a folder.")
     # The owner's command line passes on its own tokens, proxy and endpoints, which the daemon may lack.

@@ -28,7 +28,7 @@ _ADVICE = (
         having="post_devices_id_exec",
     ),
     _Advice("To benchmark a model: post_models, post_compatibility, post_benchmark_groups, get_benchmark_groups_id."),
-    _Advice("A list or a read goes on from next_cursor or next_offset."),
+    _Advice("To go on with a list or a read, pass its next_cursor as `cursor`, or its next_offset as `offset`."),
     _Advice("An error's hint says what to do next, and get_whoami shows what your key allows."),
     _Advice(
         "You cannot add devices. Give the user this command: `haul devices add NAME USER@HOST`, or"

@@ -16,7 +16,8 @@ _NAME_ONE = "Call get_whoami first: every other tool takes `organization`, one o
 _ORGANIZATION_SCHEMA = {"type": "string", "description": "A slug or id from get_whoami."}
 
 _SENTENCE_END = re.compile(r"(?<=[^.]\.) ")
-_TWIN = re.compile(r"As (\w+)")  # how the description of a fleet's tool starts
+_TWIN = re.compile(r"\b[Aa]s (?:for )?((?:post|delete)_\w+)")  # how a description refers to another tool's arguments
+_PLAIN_NAMES = ("cursor", "limit")  # with the instructions, these need no description
 # Limits that real use does not meet. A refusal states the one that was passed.
 _FAR_LIMITS = ("minimum", "exclusiveMinimum", "minLength", "maxLength", "minItems", "maxItems", "maxProperties")
 _NEAR_MAXIMUM = 1 << 21
@@ -62,7 +63,7 @@ class Offer:
 
     def _input_schema(self, tool: Tool) -> Schema:
         explained: set[tuple[str, str]] = set()
-        if self._is_curated and (twin := _TWIN.match(tool.description)) and twin[1] in self._names:
+        if self._is_curated and (twin := _TWIN.search(tool.description)) and twin[1] in self._names:
             explained = set(_explanations(all_tools()[twin[1]].listed_schema(curated=True)))
         schema = self._trimmed("", tool.listed_schema(self._is_curated), explained)
         if self._takes_organization and tool.name != WHOAMI:
@@ -72,19 +73,23 @@ class Offer:
 
     def _trimmed(self, name: str, schema: Schema, explained: Collection[tuple[str, str]]) -> Schema:
         """A curated toolset leaves out what goes without saying, and what the tool's twin has `explained`."""
-        kept = {key: value for key, value in schema.items() if not (self._is_curated and _says_little(key, value))}
+        kept = dict(schema)
         words = kept.pop("description", "")
-        if (name, words) not in explained and (words := self._fitted(words)):
+        if self._is_curated:
+            kept = {key: value for key, value in kept.items() if not _says_little(key, value, words)}
+            words = "" if name in _PLAIN_NAMES or (name, words) in explained else words
+        if words := self._fitted(words):
             kept["description"] = words
         if "properties" in kept:
             kept["properties"] = {key: self._trimmed(key, one, explained) for key, one in kept["properties"].items()}
         return kept
 
 
-def _says_little(keyword: str, value: object) -> bool:
-    if keyword == "maximum":
-        return isinstance(value, int | float) and value > _NEAR_MAXIMUM
-    return keyword in _FAR_LIMITS or (keyword == "default" and not value)
+def _says_little(keyword: str, value: object, description: str) -> bool:
+    if keyword in ("default", "maximum"):
+        is_far = isinstance(value, int | float) and value > _NEAR_MAXIMUM
+        return not value or is_far or str(value) in re.findall(r"\d+", description)
+    return keyword in _FAR_LIMITS
 
 
 def _explanations(schema: Schema) -> Iterable[tuple[str, str]]:

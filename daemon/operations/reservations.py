@@ -6,7 +6,8 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
 
 from daemon.access.reservations import Reservation
 from daemon.api.call import Call
-from daemon.api.fields import MAX_WAIT, DeviceId, Request, Selector
+from daemon.api.fields import DEVICE_OPS, MAX_WAIT, DeviceId, Request, Selector
+from daemon.api.listing import CliOnly, Rare
 from daemon.api.table import operation
 from daemon.api.views import ReservationView
 from devices.inventory.devices import Device
@@ -14,7 +15,7 @@ from transfer.base.durations import seconds_from_text
 
 DEFAULT_SECONDS = 3600
 MAX_SECONDS = 30 * 24 * 3600
-Force = Annotated[bool, Field(description="Break another's reservation. For admins.")]
+Force = Rare[Annotated[bool, Field(description="Break another's reservation. For admins.")]]
 
 
 def _one_line(text: str) -> str:
@@ -26,11 +27,11 @@ class NewReservation(Request):
 
     duration: Annotated[
         float, Field(gt=0, le=MAX_SECONDS), BeforeValidator(seconds_from_text, json_schema_input_type=str | float)
-    ] = Field(DEFAULT_SECONDS, description='From now: seconds, or text such as "2h". Default 1h, at most 30d.')
+    ] = Field(DEFAULT_SECONDS, description='Seconds, or text such as "2h"; at most 30d.')
     note: Annotated[str, Field(max_length=200), AfterValidator(_one_line)] | None = Field(
-        None, description="Why, for others to read. A renewal without one keeps the last."
+        None, description="Why, for others to read."
     )
-    wait: float = Field(0, ge=0, le=MAX_WAIT, description=f"Seconds to wait in line: default 0, at most {MAX_WAIT}.")
+    wait: float = Field(0, ge=0, le=MAX_WAIT, description="Seconds to wait in line.")
 
 
 class NewFleetReservation(NewReservation):
@@ -45,7 +46,9 @@ class FleetRelease(Request):
 
     devices: Selector
     force: Force = False
-    only_waiting: bool = Field(False, description="Only leave the line for them, and keep those that you hold.")
+    only_waiting: CliOnly[bool] = Field(
+        False, description="Only leave the line for them, and keep those that you hold."
+    )
 
 
 class DeviceReservation(ReservationView):
@@ -82,22 +85,22 @@ async def _release(call: Call, devices: list[Device], force: bool) -> DeviceRese
     return _listed(call, ended)
 
 
-@operation("POST", "/api/devices/{id}/reservation", "devices:exec")
+@operation("POST", "/api/devices/{id}/reservation", "devices:exec", toolsets=DEVICE_OPS)
 async def reserve(call: Call, id: DeviceId, body: NewReservation) -> DeviceReservation:
-    """Reserve a device, or renew your reservation. Until it ends, others can look at the device but not push to it or
-    run on it. If it is taken and you gave `wait`, call again to keep your place in the line."""
+    """Reserve a device, or renew that: others can then only look at it. After a `wait` in vain, call again to keep
+    your place in the line."""
     granted = await call.reservations.reserve([call.devices.find(id)], False, body.duration, body.note, body.wait)
     return _listed(call, granted).items[0]
 
 
-@operation("POST", "/api/fleet/reservation", "devices:exec")
+@operation("POST", "/api/fleet/reservation", "devices:exec", toolsets=DEVICE_OPS)
 async def reserve_fleet(call: Call, body: NewFleetReservation) -> DeviceReservations:
     """As post_devices_id_reservation, for all of these devices or none; with `any`, for one that is free."""
     devices = call.devices.select(body.devices)
     return _listed(call, await call.reservations.reserve(devices, body.any, body.duration, body.note, body.wait))
 
 
-@operation("DELETE", "/api/devices/{id}/reservation", "devices:exec", destructive=True)
+@operation("DELETE", "/api/devices/{id}/reservation", "devices:exec", toolsets=DEVICE_OPS, destructive=True)
 async def release(call: Call, id: DeviceId, force: Force = False) -> DeviceReservations:
     """Give a device back, or stop waiting for it. Jobs that run there go on."""
     return await _release(call, [call.devices.find(id)], force)

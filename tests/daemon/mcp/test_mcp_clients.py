@@ -43,7 +43,7 @@ def test_the_typescript_sdk_uploads_pushes_and_execs(served, door, device, worke
     session = json.dumps({"sdk": sdk, "device": device.name, **transport})
     seen = json.loads(_output(_node(door, "session.mjs", SESSION=session))[0])
     assert seen["stdout"].split()[0] == seen["sha256"]
-    assert (seen["tools"] <= 30) == (way != "stdio")
+    assert (seen["tools"] <= 34) == (way != "stdio")
     assert sdk == "v1" or seen["protocol"] == "2026-07-28"
 
 
