@@ -15,7 +15,7 @@ from daemon.cli.execute import execute
 from daemon.cli.output import local_time, print_fields, print_line, print_table, say, show
 from daemon.cli.pull import pull
 from daemon.cli.reservations import describe_reservation, release, reserve
-from daemon.cli.transfers import push
+from daemon.cli.transfers import diff, push
 from daemon.client.http import route
 from transfer.base.errors import HaulError
 from transfer.base.hints import cli_hint_of
@@ -46,7 +46,9 @@ def _asking_about_host_key(send: Callable[[str | None], DeviceView], host_key: s
 
 
 @click.group(
-    cls=Group, commands=[push, pull, execute, reserve, release, health], example="haul devices add orin nvidia@orin.lab"
+    cls=Group,
+    commands=[push, pull, diff, execute, reserve, release, health],
+    example="haul devices add orin nvidia@orin.lab",
 )
 def devices() -> None:
     """Add devices, move files to and from them, and run commands there."""
