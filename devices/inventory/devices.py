@@ -67,6 +67,7 @@ class Inventory:
         self._db = db
         self._removed: set[str] = set()  # work that began earlier may still hold their records
         self._organization_id: str | None = None
+        self._listed: dict[str | None, tuple[int, list[Device]]] = {}  # with its stamp, by the organization's id
 
     def within(self, organization_id: str) -> "Inventory":
         """The same table, as if it held only this organization's devices."""
@@ -79,7 +80,11 @@ class Inventory:
         return self._db.rows(f"{query} ORDER BY name", *values, self._organization_id)
 
     def all(self, scope: Selection = EVERY_DEVICE) -> list[Device]:
-        return list(filter(scope.includes, map(Device.from_row, self._rows("TRUE"))))
+        """By name. Decoding a thousand rows is slow, so the list is kept until any device changes."""
+        stamp, listed = self._db.value("SELECT stamp FROM device_changes"), self._listed.get(self._organization_id)
+        if not listed or listed[0] != stamp:
+            listed = self._listed[self._organization_id] = stamp, list(map(Device.from_row, self._rows("TRUE")))
+        return list(listed[1] if scope == EVERY_DEVICE else filter(scope.includes, listed[1]))
 
     def find(self, reference: str, scope: Selection = EVERY_DEVICE) -> Device:
         """By id, name or id prefix. Ids go first, so a device named like another's id gets none of its work."""
