@@ -1,6 +1,7 @@
 """Enrolled agents over TLS, beside the SSH link: one large file, and one command on many."""
 
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import closing
 
@@ -50,5 +51,7 @@ def run(lab: Lab) -> Iterator[Row]:
         lab.haul.run("devices", "exec", devices, "--", "true")
 
     for door, work in (("`haul devices exec`", by_cli), ("A REST call", by_rest)):
-        costs = compare({"many": lambda work=work: work(fleet), "one": lambda work=work: work("agent-0")}, rounds=9)
+        works = {"many": lambda work=work: work(fleet), "one": lambda work=work: work("agent-0")}
+        # The daemon tidies up after it has answered, which must not count against the next contender.
+        costs = compare(works, lambda _: time.sleep(0.5), rounds=9)
         yield Row(f"{door} on {AGENTS} agents", costs["many"].seconds, "on one", costs["one"].seconds)

@@ -25,6 +25,7 @@ _RUN = "run"
 _EXCERPT_BUDGET = 4 * KIB  # for each stream, shared among the devices
 _MIN_EXCERPT = 120
 _MAX_GIST = 60
+_DISCARDERS = 4  # threads
 _WANTS_TERMINAL = re.compile(r"a terminal is required|no tty present|must have a tty|must be run from a terminal")
 
 
@@ -97,6 +98,7 @@ class ExecJob(DeviceJobKind[ExecParameters, Nothing, ExecNotes, ExecResult], nam
         super().__init__(parameters)
         self._secrets = secrets
         self.input: CommandInput | None = None
+        self._collected: list[OnDevice] = []  # where the device's record of the command is of no more use
 
     @property
     def secrets(self) -> ExecSecrets | None:
@@ -209,14 +211,24 @@ class ExecJob(DeviceJobKind[ExecParameters, Nothing, ExecNotes, ExecResult], nam
     def ended_on(self, track: OnDevice, error: HaulError | None) -> HaulError | None:
         if isinstance(self.input, SharedInput):
             self.input.drop(track.device_id)  # even if it never connected
-        if not (error or self.parameters.attach):  # the status is recorded, and the answer need not wait for this
-            threading.Thread(
-                target=lambda: self._discard(track, track.session_now()), name="discard", daemon=True
-            ).start()
+        if not (error or self.parameters.attach):
+            self._collected.append(track)
+        if len(track.job.device_states) + 1 == len(track.job.devices):
+            self._discard_collected()
         if not error and track.notes.status and track.notes.status.timed_out:
             message = f"the command was ended after its timeout of {self.parameters.timeout:g} s"
             return Conflict("timeout", message, "Raise the timeout, or leave it out.")
         return error
+
+    def _discard_collected(self) -> None:
+        """Their statuses are recorded, so neither the other devices nor the answer need wait for this."""
+
+        def discard(tracks: list[OnDevice]) -> None:
+            for track in tracks:
+                self._discard(track, track.session_now())
+
+        for first in range(min(len(self._collected), _DISCARDERS)):
+            threading.Thread(target=discard, args=[self._collected[first::_DISCARDERS]], daemon=True).start()
 
     def device_result(self, track: OnDevice) -> ExecResult:
         notes, status = track.notes, track.notes.status
