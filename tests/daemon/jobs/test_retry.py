@@ -1,0 +1,64 @@
+"""Finding jobs again, and trying one again where it failed."""
+
+from contextlib import ExitStack
+
+import pytest
+
+from tests.support.boards import local_board
+
+
+@pytest.fixture
+def pair(haul, tmp_path):
+    with ExitStack() as stack:
+        yield [stack.enter_context(local_board(haul, tmp_path / name)) for name in ("good", "bad")]
+
+
+def test_a_command_runs_again_only_where_it_did_not_pass(haul, pair):
+    good, bad = pair
+    (good.home / "ready").touch()
+    script = 'echo "$WORD" >>ran; cat ready'
+    first = haul.json("exec", f"{good.name},{bad.name}", "--env", "WORD=hunter2", "--", script, status=1)
+    assert haul.json("jobs", "retry", first["id"], status=1)["devices"] == [bad.name]
+
+    (bad.home / "ready").write_text("mended\n")
+    assert "mended" in haul.run("jobs", "retry", first["id"]).out
+    assert [(board.home / "ran").read_text() for board in pair] == ["hunter2\n", "hunter2\n" * 3]
+    passed = haul.get("/api/jobs", device=bad.name)["items"][0]
+    assert "nothing left to do" in haul.run("jobs", "retry", passed["id"], status=1).err
+    assert not any(b"hunter2" in file.read_bytes() for file in haul.home.glob("haul.db*"))
+
+
+def test_a_command_that_was_fed_input_is_not_repeated_without_it(haul, board):
+    job = haul.json("exec", board.name, "--", "cat >>got; false", input=b"rows", status=1)
+    assert board.name in haul.run("jobs", "retry", job["id"], status=1).err
+    assert (board.home / "got").read_text() == "rows"
+
+
+def test_only_its_starter_may_retry_a_job(haul, board):
+    key = haul.json("keys", "create", f"key-{board.name}", "--template", "worker")["key"]
+    as_key = {"env": {"HAUL_API_KEY": key}}
+    job = haul.json("exec", board.name, "--", "echo >>ran; false", status=1, **as_key)
+    assert haul.json("jobs", "retry", job["id"], status=1)["error"]["code"] == "not_your_job"
+    haul.run("jobs", "retry", job["id"], status=1, **as_key)
+    assert (board.home / "ran").read_text() == "\n\n"
+
+    own = board.job("exec", command="true")
+    listed = {
+        flags: [one["id"] for one in haul.json("jobs", "list", "--device", board.name, *flags)["items"]]
+        for flags in (("--mine",), ("--by", f"key-{board.name}"), ("--by", "key"))
+    }
+    assert [len(ids) for ids in listed.values()] == [1, 2, 0]
+    assert listed["--mine",] == [own["id"]]
+
+
+def test_a_job_is_found_by_its_name_unless_two_have_it(haul, pair):
+    name = f"nightly {pair[0].name}"
+    first = haul.json("exec", pair[0].name, "--job-name", name, "--", "true")
+    assert haul.json("jobs", "get", name)["id"] == first["id"]
+    assert f"{name}: true" in haul.run("jobs", "list", "--name", name).out
+
+    second = pair[1].job("exec", command="true", job_name=name)
+    refusal = haul.run("jobs", "cancel", name, status=1).err
+    assert first["id"] in refusal
+    assert second["id"] in refusal
+    assert haul.request("POST", f"{pair[0].route}/exec", {"command": "true", "job_name": "a\nb"}).status == 400
