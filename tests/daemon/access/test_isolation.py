@@ -35,7 +35,7 @@ TUS = {
 }
 # Arguments that carry content or a place, and are never looked up among what the daemon holds.
 NOT_A_REFERENCE = re.compile(
-    r".*(url|uri|path)|name|slug|target|command|cwd|stdin|text|data|note|description|cursor|idempotency_key"
+    r".*(url|uri|path)|(job_)?name|slug|target|command|cwd|stdin|text|data|note|description|cursor|idempotency_key"
     r"|exclude|include|mode|limit_rate|host_key|ssh_config|identity|origin"
 )
 
@@ -64,7 +64,7 @@ def furnished(haul, name, folder, slug):
     inside.post("/api/job-definitions", name=name, command=SUCCEEDS)
     group = inside.post(GROUPS, model=name, devices=name, type=name, wait=50)
     assert group["state"] == "succeeded"
-    running = inside.post(f"/api/devices/{name}/exec", command=f"echo {name}; sleep 600", wait=0)
+    running = inside.post(f"/api/devices/{name}/exec", command=f"echo {name}; sleep 600", job_name=name, wait=0)
     assert inside.get(f"/api/jobs/{running['id']}/output", wait=50)
     things += [group, *group["jobs"], running]
     things.append(inside.post("/api/admin/keys", name=name))
