@@ -38,6 +38,7 @@ COMMANDS = {
     "orgs": "organizations:orgs",
     "pull": "pull:pull",
     "push": "transfers:push",
+    "run": "run:run",
     "service": "setup.service:service",
     "token": "keys:token",
     "tools": "tools:tools",
