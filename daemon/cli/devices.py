@@ -11,6 +11,7 @@ import click
 
 from daemon.cli.base import Group, absolute, connect, key_values
 from daemon.cli.device_health import health
+from daemon.cli.device_import import import_devices
 from daemon.cli.execute import execute
 from daemon.cli.output import local_time, print_fields, print_line, print_table, say, show
 from daemon.cli.pull import pull
@@ -23,6 +24,7 @@ from transfer.base.units import format_size
 
 if TYPE_CHECKING:
     from daemon.client.replies import DeviceFile, DeviceSummary, DeviceView, EnrollmentToken, Install, Relabelled
+    from devices.links.link import Link
 
 _labels_option = click.option(
     "--label", "labels", metavar="K=V", multiple=True, callback=key_values, help="For selecting devices. Repeatable."
@@ -30,6 +32,22 @@ _labels_option = click.option(
 _host_key_option = click.option(
     "--host-key", metavar="SHA256:...", help="Trust an unknown host if its key has this fingerprint."
 )
+
+
+def _link(found: DeviceView) -> Link:
+    """Its link, to ask what it can do. The links take long to import, so only the commands that ask do that."""
+    from devices.inventory.devices import Device
+    from devices.links.link import LinkContext
+    from devices.links.registry import link_type
+
+    device = Device(
+        found["name"],
+        found["target"],
+        ssh_config=found["ssh_config"],
+        identity=found["identity"],
+        ssh_options=found.get("ssh_options", []),
+    )
+    return link_type(device.target)(device, LinkContext())
 
 
 def _asking_about_host_key(send: Callable[[str | None], DeviceView], host_key: str | None) -> DeviceView:
@@ -47,7 +65,7 @@ def _asking_about_host_key(send: Callable[[str | None], DeviceView], host_key: s
 
 @click.group(
     cls=Group,
-    commands=[push, pull, diff, execute, reserve, release, health],
+    commands=[push, pull, diff, execute, reserve, release, health, import_devices],
     example="haul devices add orin nvidia@orin.lab",
 )
 def devices() -> None:
@@ -92,7 +110,7 @@ def trust(device: str, host_key: str | None) -> None:
         body = {"host_key": key} if key else {"target": found["target"]}
         return client.request("PUT", route("/api/devices/{}", found["id"]), body=body)
 
-    if found["target"].startswith(("local:", "agent:")):
+    if not _link(found).has_host_key:
         raise click.UsageError(f"{found['name']} is not reached by SSH, so it has no host key.")
     if found["status"] != "online":
         found = _asking_about_host_key(connect_anew, host_key)
@@ -203,11 +221,9 @@ def ssh(context: click.Context, device: str) -> object:
     """Hand this terminal to a shell on a device: by ssh where that reaches it, otherwise through the daemon."""
     client = connect()
     found: DeviceView = client.get(route("/api/devices/{}", device))
-    if not client.is_local or found["target"].startswith(("local:", "agent:")):
+    arguments = _link(found).login_line() if client.is_local else None
+    if not arguments:
         return context.invoke(
             execute, devices=found["id"], tty=sys.stdin.isatty(), command=('exec "${SHELL:-/bin/sh}" -l',)
         )
-    from devices.links.ssh import Ssh
-
-    arguments = Ssh(found["target"], found["ssh_config"], found["identity"]).arguments()
     os.execvp(arguments[0], arguments)

@@ -141,7 +141,7 @@ class Relabelled(BaseModel):
     warnings: list[str]
 
 
-async def _workstation_file(path: str) -> str:
+async def workstation_file(path: str) -> str:
     path = os.path.expanduser(path)
     if not (os.path.isabs(path) and await aiofiles.os.path.exists(path)):
         raise NotFound("no_such_path", f"there is no file {path!r} on the workstation", "Give its absolute path.")
@@ -156,7 +156,7 @@ async def _save(
     # Each of these can run code on the workstation, and a new target would inherit the owner's options.
     if files or (body.target and (link.owner_only or device.ssh_config or device.identity or device.ssh_options)):
         call.caller.require_owner("adding a local: device or setting SSH options")
-    found = {name: await _workstation_file(path) for name, path in files.items()}
+    found = {name: await workstation_file(path) for name, path in files.items()}
     device = replace(
         device, ssh_config=found.get("ssh_config", device.ssh_config), identity=found.get("identity", device.identity)
     )

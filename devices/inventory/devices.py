@@ -168,14 +168,27 @@ class Inventory:
             if since:
                 changes = {name: value for name, value in vars(device).items() if value != getattr(since, name)}
                 device = replace(self.current(device), **changes)
-            self.require_room(device)
-            columns = device.columns()
-            if self.get(device.id):
-                self._db.update("devices", device.id, **columns)
-            else:
-                self._db.insert("devices", id=device.id, **columns)
+            self._write(device)
         self._db.sync()
         return device
+
+    def save_all(self, changes: Sequence[tuple[Device, Device | None]]) -> None:
+        """Saves all of these devices or none. Beside each is the record that it was made from, if it had one."""
+        with self._db.transaction():
+            for device, earlier in changes:
+                self.require_not_removed(device)
+                now = self.current(device)
+                if earlier and replace(now, facts=earlier.facts, last_seen=earlier.last_seen) != earlier:
+                    raise Conflict("changed_meanwhile", f"{device.name} was changed meanwhile", "Try again.")
+                self._write(replace(device, facts=now.facts, last_seen=now.last_seen))
+        self._db.sync()
+
+    def _write(self, device: Device) -> None:
+        self.require_room(device)
+        if self.get(device.id):
+            self._db.update("devices", device.id, **device.columns())
+        else:
+            self._db.insert("devices", id=device.id, **device.columns())
 
     def relabel(self, devices: Sequence[Device], put: Mapping[str, str], remove: Collection[str]) -> list[Device]:
         """Changes these labels on all of the devices or on none. Their other labels stay as they are by then."""

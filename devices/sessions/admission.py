@@ -1,6 +1,7 @@
 """The first contact with a device that is being added, or whose address has changed."""
 
 import asyncio
+from collections.abc import Collection
 from concurrent.futures import Future
 from dataclasses import replace
 
@@ -37,3 +38,21 @@ async def _admit(pool: Pool, device: Device, confirmed_key: str | None, check: b
     if is_known:
         pool.drop(trial.id)
     return replace(device, facts=dict(facts), last_seen=timestamp())
+
+
+async def meet(pool: Pool, device: Device, confirmed_keys: Collection[str]) -> None:
+    """Connects to a saved device, trusting its host key if that is among these. Runs on the pool's loop.
+
+    The refusal of any other key has its `fingerprint`.
+    """
+    try:
+        await asyncio.wrap_future(pool.when_connected(device))
+    except Denied as refusal:
+        link = pool.connector.link(device)
+        try:
+            await link.confirm_first_contact(refusal, None, is_known=True)
+        except Denied as question:
+            if (offered := question.details.get("fingerprint")) not in confirmed_keys:
+                raise
+            await link.confirm_first_contact(refusal, offered, is_known=True)
+        await asyncio.wrap_future(pool.when_connected(device))

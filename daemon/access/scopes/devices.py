@@ -10,14 +10,15 @@ from daemon.access.scopes.base import Scope
 from daemon.access.scopes.people import name_to_show
 from daemon.api.fields import MAX_WAIT
 from devices.inventory.devices import Device
+from devices.inventory.importing.changes import ImportChange
 from devices.inventory.selector import ALL, Selection
 from devices.links.registry import link_type
-from devices.sessions.admission import when_admitted
+from devices.sessions.admission import meet, when_admitted
 from devices.sessions.retry import Patience
 from devices.sessions.session import Meter, Session
 from devices.sessions.threads import in_own_thread
 from transfer.base.cancel import Cancel
-from transfer.base.errors import Conflict, Denied, HaulError, Unreachable
+from transfer.base.errors import Conflict, Denied, HaulError, Invalid, Unreachable
 from transfer.base.hints import either
 
 Answer = TypeVar("Answer")
@@ -94,6 +95,38 @@ class DeviceScope(Scope):
             hint = "Have that key revoked first" + listing + ", and made again with the new name."
             raise Conflict("name_in_use", f"a key leaves {device.name} out by that name, so it cannot be renamed", hint)
 
+    def _require_ssh_grant(self, device: Device) -> None:
+        if not (link_type(device.target).calls_in or self._caller.may_borrow("ssh")):
+            message = "adding or re-targeting a device signs in with the SSH identity of the daemon's owner"
+            hint = "Ask the owner to grant `ssh`, or enrol it with " + either(
+                cli="`haul devices enroll NAME`.", tool="post_enrollment_tokens."
+            )
+            raise Denied("grant_required", message, hint)
+
+    def require_importable(self, device: Device) -> None:
+        """Refuses a target that the caller may not set, or that no link takes. It runs and contacts nothing."""
+        self._require_ssh_grant(device)
+        if self._daemon.pool.connector.link(device).calls_in:
+            raise Invalid("invalid_target", "a device with an agent is enrolled, not imported", "Enrol it.")
+
+    async def save_imported(self, changes: Sequence[ImportChange]) -> None:
+        """All of them, or none."""
+        records = [
+            (replace(change.device, organization_id=self._organization_id), change.earlier)
+            for change in changes
+            if change.device and change.device != change.earlier
+        ]
+        await asyncio.to_thread(self._holdings.inventory.save_all, records)
+        for change in changes:
+            if change.earlier and change.has_new_route:
+                self._daemon.pool.drop(change.earlier.id)
+
+    async def meet(self, device: Device, confirmed_keys: Collection[str]) -> None:
+        """Connects, trusting the device's host key if it is among these."""
+        if confirmed_keys:
+            self._require_ssh_grant(device)  # they go into the owner's known hosts
+        await asyncio.wrap_future(self._daemon.pool.submit(meet(self._daemon.pool, device, confirmed_keys)))
+
     async def save(
         self, device: Device, earlier: Device | None, *, new_link: bool, host_key: str | None, check: bool
     ) -> Device:
@@ -102,12 +135,8 @@ class DeviceScope(Scope):
         `new_link` says that the way to reach it is new. With `check`, nothing is then saved unless it connects.
         """
         inventory, pool, is_known = self._holdings.inventory, self._daemon.pool, earlier is not None
-        if new_link and not (link_type(device.target).calls_in or self._caller.may_borrow("ssh")):
-            message = "adding or re-targeting a device signs in with the SSH identity of the daemon's owner"
-            hint = "Ask the owner to grant `ssh`, or enrol it with " + either(
-                cli="`haul devices enroll NAME`.", tool="post_enrollment_tokens."
-            )
-            raise Denied("grant_required", message, hint)
+        if new_link:
+            self._require_ssh_grant(device)
         device = replace(device, organization_id=self._organization_id)
         inventory.require_room(device)
         if new_link:

@@ -1,0 +1,1 @@
+"""Reading a static Ansible inventory as Ansible does, without running any of it."""

@@ -1,0 +1,139 @@
+"""Finding an inventory's files, and making a device's description of each host."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
+
+from devices.inventory.importing.ansible.connection import device_name, reached
+from devices.inventory.importing.ansible.groups import EVERY_HOST, UNGROUPED, GroupTree, Opaque, Variables
+from devices.inventory.importing.ansible.ini import read_ini
+from devices.inventory.importing.ansible.variables import HostVariables
+from devices.inventory.importing.ansible.yaml_files import (
+    EXTENSIONS,
+    STATIC_HINT,
+    VAULT_HEADER,
+    read_variables,
+    read_yaml,
+)
+from devices.inventory.importing.findings import Findings, FoundHost
+from devices.inventory.importing.reading import InventoryReader, unreadable
+from devices.inventory.naming import is_label
+from transfer.base.errors import Invalid, some_of
+
+IN_GROUP = "yes"
+_MAX_DEPTH = 8
+_NOT_INVENTORY = re.compile(r"(group_vars|host_vars|vars_plugins|.*\.(pyc|pyo|swp|bak|rpm|md|txt|rst|orig|cfg|retry))")
+_YAML_START = re.compile(r"""---|%YAML|\{|["']?[\w.-]+["']?\s*:(\s|$)""")
+_SECRET_FILE = re.compile(r"(.*[._-])?(vault|secret|password|credential)s?([._-].*)?", re.I)
+_PASSWORDS = ("ansible_password", "ansible_ssh_pass", "ansible_ssh_password")
+_ENCRYPTED = "these files are encrypted, so any address or user in them is not used"
+_NOT_LABELS = "these variables are not labels, since they may be secret, or are lists, templates or too long"
+
+
+class _Import:
+    """One reading of an inventory: a file, or a folder of them."""
+
+    def __init__(self, path: Path, reader: InventoryReader) -> None:
+        self._reader = reader
+        self._folder = path if path.is_dir() else path.parent
+        self._tree = GroupTree()
+        self._of_group = cache(partial(self._kept_beside, "group_vars"))
+        self._remarks: dict[str, dict[str, None]] = {}  # for each warning, whom or what it is about
+        for file in self._inventory_files(path):
+            self._read_inventory(file)
+        try:
+            self._tree.settle()
+        except ValueError as error:
+            raise unreadable(path, str(error)) from None
+
+    def _remark(self, warning: str, *subjects: str) -> None:
+        for subject in subjects:
+            self._remarks.setdefault(warning, {})[subject] = None
+
+    def _entries(self, folder: Path) -> list[Path]:
+        if len(folder.parts) > len(self._folder.parts) + _MAX_DEPTH:
+            raise unreadable(folder, f"folders are nested more than {_MAX_DEPTH} deep")
+        return self._reader.entries(folder)
+
+    def _inventory_files(self, path: Path) -> Iterator[Path]:
+        if not path.is_dir():
+            yield path
+            return
+        for entry in self._entries(path):
+            if not _NOT_INVENTORY.fullmatch(entry.name):
+                yield from self._inventory_files(entry)
+
+    def _text(self, path: Path) -> str:
+        return self._reader.text(path).removeprefix("\ufeff")
+
+    def _read_inventory(self, path: Path) -> None:
+        text = self._text(path)
+        if text.startswith("#!"):
+            raise unreadable(path, "it is a program, which haul does not run", STATIC_HINT)
+        if text.startswith(VAULT_HEADER):
+            raise unreadable(path, "it is encrypted", STATIC_HINT)
+        if path.suffix == ".toml":
+            raise unreadable(path, "it is TOML", STATIC_HINT)
+        first = next((line for line in map(str.strip, text.splitlines()) if line and line[0] not in "#;"), "")
+        is_yaml = path.suffix in EXTENSIONS or _YAML_START.match(first)
+        (read_yaml if is_yaml else read_ini)(path, text, self._tree)
+
+    def _variable_files(self, path: Path) -> Iterator[Path]:
+        if not path.is_dir():
+            yield path
+            return
+        for entry in self._entries(path):
+            if not entry.suffix or (entry.suffix in EXTENSIONS and not entry.is_dir()):
+                yield from self._variable_files(entry)
+
+    def _kept_beside(self, folder: str, name: str) -> Variables:
+        """What group_vars or host_vars holds for a name: in the first of its files that exists, or in a folder."""
+        places = (self._folder / folder / f"{name}{extension}" for extension in ("", *EXTENSIONS))
+        place = next(filter(os.path.exists, places), None) if name.strip(".") and "/" not in name else None
+        variables: Variables = {}
+        for file in self._variable_files(place) if place else ():
+            if (text := self._text(file)).startswith(VAULT_HEADER):
+                self._remark(_ENCRYPTED, str(file.relative_to(self._folder)))
+                continue
+            found = read_variables(file, text)
+            is_secret = file != place and _SECRET_FILE.fullmatch(file.name)  # as a vault that was left decrypted
+            variables |= dict.fromkeys(found, Opaque.SECRET) if is_secret else found
+        return variables
+
+    def _labels(self, host: str, variables: HostVariables) -> dict[str, str]:
+        labels, others = variables.labels() if self._reader.with_variables else ({}, [])
+        self._remark(_NOT_LABELS, *(name for name in others if is_label(name, "")))
+        for group in self._tree.groups_of(host):
+            if not is_label(group, IN_GROUP):
+                self._remark("these groups have names that a label cannot have", group)
+            elif group not in (EVERY_HOST, UNGROUPED):
+                if labels.get(group, IN_GROUP) != IN_GROUP:
+                    self._remark("these are both a group and a variable, and the group is the label", group)
+                labels[group] = IN_GROUP
+        return labels
+
+    def _host(self, host: str) -> FoundHost:
+        values = self._tree.variables_of(host, self._of_group, partial(self._kept_beside, "host_vars"))
+        variables = HostVariables(host, values)
+        labels = self._labels(host, variables)
+        try:
+            found, unused = reached(host, variables, self._reader.user, self._folder)
+        except Invalid as error:
+            return FoundHost(device_name(host), labels=labels, error=error)
+        self._remark("these SSH options are not used", *unused)
+        if not found.skipped and any(map(values.get, _PASSWORDS)):
+            self._remark(
+                "haul signs in with keys only, so use ssh-copy-id on the hosts that have a password", found.name
+            )
+        return replace(found, labels=labels)
+
+    def findings(self) -> Findings:
+        hosts = list(map(self._host, self._tree.hosts))
+        return Findings(hosts, [f"{text}: {some_of(list(about), 10)}" for text, about in self._remarks.items()])
+
+
+def read_ansible(path: str, reader: InventoryReader) -> Findings:
+    return _Import(Path(path), reader).findings()

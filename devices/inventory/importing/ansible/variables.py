@@ -1,0 +1,81 @@
+"""A host's variables: keeping secrets back, filling in references, and which of them make labels."""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+
+from devices.inventory.importing.ansible.groups import Opaque
+from devices.inventory.naming import is_label
+from transfer.base.errors import Invalid
+
+_MAX_REFERENCES = 8
+_MAX_LENGTH = 4096
+_REFERENCE = re.compile(r"\{\{\s*(\w+)\s*\}\}")
+_HOME = re.compile(r"""\{\{\s*lookup\(\s*["']env["']\s*,\s*["']HOME["']\s*\)\s*\}\}""")
+_SECRET_NAME = re.compile(
+    r"pass|pwd|secret|token|credential|vault|psk|key|auth|private|cert|salt|hash|licen[cs]e|cookie|bearer|webhook"
+    r"|(^|[^a-z])(pw|pin|otp|dsn|jwt|pat|sas|creds?|community)($|[^a-z])",
+    re.I,
+)
+_KEY_FILE_NAME = re.compile(r"(key|cert)_?(file|path|dir)$", re.I)
+# A login in a URL, a password's hash, a key, an assignment of a password, or a long run of letters and digits.
+_SECRET_VALUE = re.compile(
+    r":[^\s/]*@|://[^/]*@|^\$\w+[$;]|-----BEGIN|(pass\w*|pwd|secret|token|key)\s*[=:]|(?=[a-z]*[0-9])[a-z0-9+]{20}",
+    re.I,
+)
+
+
+def is_secret_name(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name)) and not _KEY_FILE_NAME.search(name)
+
+
+class HostVariables:
+    """One host's variables. No secret comes out, whether it is asked for by its name or through a reference."""
+
+    def __init__(self, host: str, values: Mapping[str, str | Opaque | None]) -> None:
+        self._values = values
+        self._built_in = {"inventory_hostname": host, "inventory_hostname_short": host.partition(".")[0]}
+        self._filled: dict[str, str] = {}
+
+    def text(self, *names: str) -> str | None:
+        """The first of these that is set. Refuses one that only Ansible could work out."""
+        for given in self._values:
+            if given.lower() in names and given not in names:  # Ansible would pass over it, and connect elsewhere
+                raise Invalid("unusable_variable", f"its {given} is not in lower case", f"Write {given.lower()}.")
+        name = next((name for name in names if self._values.get(name) not in (None, "")), None)
+        return name and self._fill(name, name, _MAX_REFERENCES).strip()
+
+    def _fill(self, name: str, wanted: str, references_left: int) -> str:
+        if name in self._filled:
+            return self._filled[name]
+        value, why = self._built_in.get(name) or self._values.get(name), "is not plain text"
+        if value is Opaque.SECRET or is_secret_name(name):
+            why = "comes from a vault or a secret, which haul does not read"
+        elif isinstance(value, str) and references_left and len(value) <= _MAX_LENGTH:
+            value = _HOME.sub("~", value)
+            value = _REFERENCE.sub(lambda found: self._fill(found[1], wanted, references_left - 1), value)
+            if len(value) <= _MAX_LENGTH and "{{" not in value and "{%" not in value:
+                self._filled[name] = value
+                return value
+            why = "is a template, which haul does not run"
+        elif value is None:
+            why = "refers to a variable that the inventory does not set"
+        raise Invalid(
+            "unusable_variable", f"its {wanted} {why}", "Give it a plain value, or add this device by itself."
+        )
+
+    def labels(self) -> tuple[dict[str, str], list[str]]:
+        """The variables that make labels, and the names of the others, apart from Ansible's own."""
+        secrets = {value for name, value in self._values.items() if is_secret_name(name) and isinstance(value, str)}
+        secrets = {secret for secret in secrets if len(secret) > len("false") or re.fullmatch(r"\d{4,}", secret)}
+        labels, others = {}, []
+        for name, given in self._values.items():
+            if name.lower().startswith("ansible_") or given is None:
+                continue
+            with suppress(Invalid):
+                value = self._fill(name, name, _MAX_REFERENCES).strip()
+                if is_label(name, value) and not (_SECRET_VALUE.search(value) or any(one in value for one in secrets)):
+                    labels[name] = value
+            if name not in labels:
+                others.append(name)
+        return labels, others

@@ -1,0 +1,164 @@
+"""The hosts that an SSH config names.
+
+Each becomes a device whose target is that name, so that ssh itself goes on reading its settings from the file. This
+reads the file without ssh, since even `ssh -G` runs the commands of `Match exec`.
+"""
+
+import glob
+import os
+import pwd
+import re
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from devices.inventory.importing.findings import MAX_HOSTS, Findings, FoundHost, too_many_hosts
+from devices.inventory.importing.reading import InventoryReader, unreadable
+from transfer.base.errors import Invalid
+
+_MAX_INCLUDE_DEPTH = 16  # as in ssh
+_MAX_PATTERN_LINES = 1000
+_LINE = re.compile(r"(\w+)(?:\s*=\s*|\s+)(\S.*)", re.ASCII)
+_TELLING_LINE = re.compile(r"^\ufeff?[ \t]*(host|include|match)([ \t]*=[ \t]*|[ \t]+)[^\s=]+(\s|$)", re.I | re.M)
+_INI_SECTION = re.compile(r"^\ufeff?[ \t]*\[", re.M)
+_ADDRESS_KEYWORDS = ("hostname", "user", "port", "proxyjump", "proxycommand")
+_COMMAND_KEYWORDS = ("proxycommand", "knownhostscommand")
+
+Patterns = tuple[str, ...]
+
+
+def is_ssh_config(text: str) -> bool:
+    return bool(_TELLING_LINE.search(text.replace("\r", "\n"))) and not _INI_SECTION.search(text)
+
+
+def _is_name(pattern: str) -> bool:
+    return not re.search(r"[*?]|^!", pattern)
+
+
+def _fits(name: str, patterns: Patterns) -> bool:
+    """In ssh's patterns, a bracket stands for itself."""
+    fitting = [one for one in patterns if fnmatchcase(name, one.removeprefix("!").replace("[", "[[]"))]
+    return bool(fitting) and not any(one.startswith("!") for one in fitting)
+
+
+@dataclass
+class _Block:
+    """The settings under one `Host` line, and the lines that a name must fit: that, and those around its Include."""
+
+    conditions: tuple[Patterns, ...]
+    is_certain: bool = True  # false under a `Match`, which only ssh can decide
+    settings: dict[str, str] = field(default_factory=dict)
+
+    def applies_to(self, name: str) -> bool:
+        return all(_fits(name, patterns) for patterns in self.conditions)
+
+
+class _Config:
+    """A config with its includes, as blocks in order."""
+
+    def __init__(self, reader: InventoryReader) -> None:
+        self._reader = reader
+        self._blocks: list[_Block] = []
+        self._named: dict[str, list[int]] = {}  # the places of the blocks that are for just some names
+        self._general: list[int] = []  # and of the others
+        self.names: dict[str, None] = {}
+        self.runs_commands = False
+
+    def _begin(self, conditions: tuple[Patterns, ...], is_certain: bool) -> _Block:
+        self._blocks.append(_Block(conditions, is_certain))
+        return self._blocks[-1]
+
+    def _set(self, block: _Block, keyword: str, value: str) -> None:
+        """`block` is the last one."""
+        if not block.settings:
+            names = block.conditions[-1] if block.conditions else ("*",)
+            for places in (
+                [self._named.setdefault(name, []) for name in names] if all(map(_is_name, names)) else [self._general]
+            ):
+                places.append(len(self._blocks) - 1)
+        block.settings.setdefault(keyword, value)
+
+    def _lines(self, path: Path) -> Iterator[tuple[str, str, list[str]]]:
+        """The place, keyword and words of each."""
+        text = self._reader.text(path)
+        if text.startswith("\ufeff"):
+            raise unreadable(path, "it starts with a byte order mark, which ssh refuses", "Save it without one.")
+        if "\r" in text.strip() and "\n" not in text:
+            raise unreadable(path, "its lines end in CR alone, which ssh does not read", "Save it with LF.")
+        for number, line in enumerate(map(str.strip, text.split("\n")), 1):
+            if not line or line.startswith("#"):
+                continue
+            place, parts = f"{path}, line {number}", _LINE.fullmatch(line)
+            if not parts:
+                raise unreadable(place, "it is not a keyword with a value")
+            keyword, value = parts[1].lower(), re.split(r"\s#", parts[2])[0]
+            try:
+                yield place, keyword, shlex.split(value) if keyword in ("host", "include") else value.split()
+            except ValueError:
+                raise unreadable(place, "a quote is not closed") from None
+
+    def read(self, path: Path, outer: _Block, depth: int = 0) -> None:
+        block = self._begin(outer.conditions, outer.is_certain)
+        for place, keyword, words in self._lines(path):
+            if keyword == "host":
+                block = self._begin((*outer.conditions, tuple(words)), outer.is_certain)
+                if len(self.names) + len(words) > MAX_HOSTS:
+                    raise too_many_hosts()
+                excluding = tuple(word for word in words if word.startswith("!"))
+                for name in filter(_is_name, words):
+                    if _fits(name, ("*", *excluding)) and outer.applies_to(name):
+                        self.names[name] = None
+            elif keyword == "match":
+                block = self._begin(outer.conditions, outer.is_certain and words == ["all"])
+                self.runs_commands |= any(word.lower().lstrip("!").startswith("exec") for word in words)
+            elif keyword == "include":
+                if depth == _MAX_INCLUDE_DEPTH:
+                    raise unreadable(place, "includes are nested too deeply", "Look for a file that includes itself.")
+                for included in (one for word in words for one in _included(word)):
+                    self.read(included, block, depth + 1)
+                block = self._begin(block.conditions, block.is_certain)
+            else:
+                self.runs_commands |= keyword in _COMMAND_KEYWORDS
+                if keyword in _ADDRESS_KEYWORDS:
+                    self._set(block, keyword, " ".join(words).strip('"'))
+            if len(self._general) > _MAX_PATTERN_LINES:
+                raise unreadable(place, f"more than {_MAX_PATTERN_LINES:,} patterns have settings", "Import a part.")
+
+    def address(self, name: str) -> dict[str, str] | None:
+        """The settings that say where the name leads, of which ssh takes the first. None if a `Match` may set one."""
+        found: dict[str, str] = {}
+        for block in (self._blocks[place] for place in sorted({*self._general, *self._named.get(name, ())})):
+            if block.applies_to(name):
+                if not block.is_certain and block.settings.keys() - found.keys():
+                    return None
+                found = block.settings | found
+        found.setdefault("hostname", name)
+        return {key: value.replace("%n" if key != "hostname" else "%h", name) for key, value in found.items()}
+
+
+def _included(pattern: str) -> list[Path]:
+    """ssh looks for a relative path in ~/.ssh, wherever the including file is."""
+    whole = os.path.join(glob.escape(os.path.expanduser("~/.ssh")), os.path.expanduser(pattern))
+    return [Path(path) for path in sorted(glob.glob(whole)) if os.path.isfile(path)]
+
+
+def read_ssh_config(path: str, reader: InventoryReader) -> Findings:
+    if reader.user:
+        raise Invalid("invalid_arguments", "an SSH config names its own users", "Set `User` in it instead.")
+    config = _Config(reader)
+    config.read(Path(path), _Block(()))
+    # Naming the file that ssh reads anyway would switch off the system's config.
+    is_usual = os.path.realpath(path) == os.path.realpath(f"{pwd.getpwuid(os.getuid()).pw_dir}/.ssh/config")
+    hosts: list[FoundHost] = []
+    first_names: dict[object, str] = {}
+    for name in config.names:
+        address, skipped = config.address(name), None
+        if address and address.get("user") == "git":
+            skipped = "it is a Git server"
+        elif address and (first := first_names.setdefault(frozenset(address.items()), name)) != name:
+            skipped = f"it is another name of {first}"  # as a second device, it would run each command twice
+        hosts.append(FoundHost(name, name, ssh_config=None if is_usual else path, skipped=skipped))
+    warning = "the config has commands, such as a ProxyCommand, which ssh runs when it connects to a device"
+    return Findings(hosts, [warning] * config.runs_commands)
