@@ -14,7 +14,7 @@ from daemon.client.http import Client, route
 from transfer.base.units import format_size
 
 if TYPE_CHECKING:
-    from daemon.client.replies import Results
+    from daemon.client.replies import Headline, Results
 
 _FIGURES_SHOWN = 4  # a type puts its chief figures first
 Record = Mapping[str, object]  # a row, by the names of its columns
@@ -28,22 +28,25 @@ class MeasuredGroup(TypedDict):
     model: str
     state: str
     counts: dict[str, int]
+    devices: list[str]
+    parameters: dict[str, int | float | str]
+    headline: Headline | None
     created_at: str
     jobs: list[Results]
     next_cursor: None
 
 
-def _keys(records: Iterable[Record]) -> list[str]:
+def column_names(records: Iterable[Record]) -> list[str]:
     return list(dict.fromkeys(key for record in records for key in record))
 
 
-def _figure(name: str, value: float | None) -> str | None:
+def format_figure(name: str, value: float | None) -> str | None:
     if value is None:
         return None
     return format_size(value) if name.endswith("_bytes") else f"{value:.0f}" if abs(value) >= 1000 else f"{value:.4g}"
 
 
-def _heading(name: str) -> str:
+def column_heading(name: str) -> str:
     return printable(name.removesuffix("_bytes").replace("_per_second", "/s").replace("_", " ").upper())
 
 
@@ -61,7 +64,9 @@ def print_comparison(*groups: MeasuredGroup) -> None:
     group, jobs = groups[0], [job for group in groups for job in group["jobs"]]
     swept = varying([job["parameters"] for job in jobs])
     providers = any(map(_provider, jobs))
-    names = [name for name in _keys(job["summary"] for job in jobs) if not name.endswith("_stddev")][:_FIGURES_SHOWN]
+    names = [name for name in column_names(job["summary"] for job in jobs) if not name.endswith("_stddev")][
+        :_FIGURES_SHOWN
+    ]
     ids = f"group{'s' * (len(groups) > 1)} {', '.join(one['id'] for one in groups)}"
     print_line(f"{group['type']} of {group['model']} ({jobs[0]['model']['file']}), {ids}")
     rows = [
@@ -69,14 +74,14 @@ def print_comparison(*groups: MeasuredGroup) -> None:
             job["device"],
             *(job["parameters"][name] for name in swept),
             job["state"],
-            *(_figure(name, job["summary"].get(name)) for name in names),
+            *(format_figure(name, job["summary"].get(name)) for name in names),
             _warming(job),
             " ".join(filter(None, (job["engine"]["name"], job["engine"]["version"]))),
             *[_provider(job)] * providers,
         )
         for job in jobs
     ]
-    header = ("DEVICE", *(name.upper() for name in swept), "STATE", *map(_heading, names), "CELSIUS", "ENGINE")
+    header = ("DEVICE", *(name.upper() for name in swept), "STATE", *map(column_heading, names), "CELSIUS", "ENGINE")
     print_table((*header, *["PROVIDER"] * providers), rows)
     sys.stdout.flush()
     for job in jobs:
@@ -96,7 +101,7 @@ def _cell(value: Any) -> Any:
     return printable(f"'{value}" if value.startswith(("=", "+", "-", "@")) else value)
 
 
-def _write(columns: list[str], records: Iterable[Record]) -> None:
+def write_records(columns: list[str], records: Iterable[Record]) -> None:
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(map(_cell, columns))
     writer.writerows([_cell(record.get(column)) for column in columns] for record in records)
@@ -122,7 +127,9 @@ def _flat(job: Results) -> Record:
 
 def write_csv(group: MeasuredGroup) -> None:
     records = [_flat(job) for job in group["jobs"]]
-    _write(_keys([{"device": "", "state": ""}, *(job["summary"] for job in group["jobs"]), *records]), records)
+    write_records(
+        column_names([{"device": "", "state": ""}, *(job["summary"] for job in group["jobs"]), *records]), records
+    )
 
 
 def write_samples(client: Client, group: MeasuredGroup) -> None:
@@ -132,4 +139,4 @@ def write_samples(client: Client, group: MeasuredGroup) -> None:
                 yield {**sample, "device": job["device"]}
 
     # Read twice, so that the columns are known without holding every sample.
-    _write(list(dict.fromkeys(["device", "index", "latency_ms", "status", *_keys(samples())])), samples())
+    write_records(list(dict.fromkeys(["device", "index", "latency_ms", "status", *column_names(samples())])), samples())

@@ -13,7 +13,8 @@ import click
 
 from daemon.cli.artifacts import url_source
 from daemon.cli.base import Group, connect, settings
-from daemon.cli.benchmark_report import MeasuredGroup, print_comparison, write_csv, write_samples
+from daemon.cli.benchmark_comparison import compare
+from daemon.cli.benchmark_report import MeasuredGroup, format_figure, print_comparison, write_csv, write_samples
 from daemon.cli.output import local_time, print_line, print_table, say, show
 from daemon.cli.progress import Bars
 from daemon.cli.sweep import combinations, run_name, varying
@@ -35,10 +36,11 @@ if TYPE_CHECKING:
 
 F = TypeVar("F", bound=Callable[..., Any])
 _ACTIVE = ("queued", "running")
+_DEVICES_LISTED = 3
 _GROUP = "/api/benchmark-groups/{}"
 
 
-@click.group(cls=Group, example="haul benchmarks run onnx-latency hf://Xenova/all-MiniLM-L6-v2 all")
+@click.group(cls=Group, commands=[compare], example="haul benchmarks run onnx-latency hf://Xenova/all-MiniLM-L6-v2 all")
 def benchmarks() -> None:
     """Measure how models run on devices."""
 
@@ -279,14 +281,25 @@ def results(group: str, as_csv: bool, samples: bool, wait: bool) -> int:
     return _status(found)
 
 
+def _listed(group: GroupSummary) -> tuple[object, ...]:
+    names, figure = group["devices"][:_DEVICES_LISTED], group["headline"]
+    others = sum(group["counts"].values()) - len(names)
+    ends = figure and dict.fromkeys(format_figure(figure["name"], figure[end]) or "" for end in ("lowest", "highest"))
+    return (
+        *(group["id"], group["type"], group["model"], group["state"], group["counts"], local_time(group["created_at"])),
+        ",".join(names) + f" +{others}" * bool(others),
+        group["parameters"],
+        figure and f"{figure['name']} {' to '.join(ends or ())}",
+    )
+
+
 @benchmarks.command("list", example="haul benchmarks list")
 @click.option("--limit", type=click.IntRange(1), default=50, show_default=True)
 def list_groups(limit: int) -> None:
     """List the newest groups. A group is one run across devices."""
     items: list[GroupSummary] = list(islice(connect().items("/api/benchmark-groups", limit=min(limit, 1000)), limit))
-    header = ("GROUP", "TYPE", "MODEL", "STATE", "JOBS", "STARTED")
-    rows = ((g["id"], g["type"], g["model"], g["state"], g["counts"], local_time(g["created_at"])) for g in items)
-    show({"items": items, "next_cursor": None}, lambda: print_table(header, rows, "No benchmarks."))
+    header = ("GROUP", "TYPE", "MODEL", "STATE", "JOBS", "STARTED", "DEVICES", "PARAMETERS", "RESULT")
+    show({"items": items, "next_cursor": None}, lambda: print_table(header, map(_listed, items), "No benchmarks."))
 
 
 @benchmarks.command(example="haul benchmarks cancel 3fa9")

@@ -67,6 +67,7 @@ class Results(BaseModel):
     before: Conditions | None = None
     after: Conditions | None = None
     also_ran: list[dict[str, str]] = Field([], description="Other jobs on the device meanwhile: id, kind, started_by.")
+    busy_cores: float | None = Field(None, description="That other programs used during the run, on average.")
     sample_count: int = 0
     io_count: int = 0
     bytes_sent: int = Field(0, description="To stage the model and engine, with the lists of their files.")
@@ -94,6 +95,23 @@ class ExchangeView(BaseModel):
     output: str
 
 
+def results_of(job: Job) -> Results:
+    given = job.parameters_as(BenchmarkParameters)
+    return Results.model_validate(
+        {
+            **vars(job),
+            "summary": {},
+            "group": given.group,
+            "device": next(iter(job.devices.values())),
+            "type": given.plan.definition.name,
+            "parameters": given.plan.parameters,
+            "model": given.plan.model.model_dump(),
+            **((job.result or {}) if job.ended else {}),
+            **({"stdout": "", "stderr": ""} if job.state == SUCCEEDED else {}),
+        }
+    )
+
+
 def _benchmark_job(call: Call, id: str) -> Job:
     job = call.jobs.find(id)
     if job.kind != BenchmarkJob.name:
@@ -111,20 +129,7 @@ async def get_results(call: Call, id: BenchmarkJobId, wait: PollWait = 0) -> Res
     get_jobs_id_benchmark_results_samples has each measurement, and get_jobs_id_benchmark_results_io any text."""
     job = _benchmark_job(call, id)
     await job.wait(wait)
-    given = job.parameters_as(BenchmarkParameters)
-    return Results.model_validate(
-        {
-            **vars(job),
-            "summary": {},
-            "group": given.group,
-            "device": next(iter(job.devices.values())),
-            "type": given.plan.definition.name,
-            "parameters": given.plan.parameters,
-            "model": given.plan.model.model_dump(),
-            **((job.result or {}) if job.ended else {}),
-            **({"stdout": "", "stderr": ""} if job.state == SUCCEEDED else {}),
-        }
-    )
+    return results_of(job)
 
 
 @operation(

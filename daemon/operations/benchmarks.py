@@ -27,10 +27,11 @@ from daemon.api.table import operation
 from daemon.api.views import Error
 from daemon.benchmarks.built_in import BUILT_IN
 from daemon.benchmarks.compatibility import Check
-from daemon.benchmarks.definition import Engines, Timeout, Values
+from daemon.benchmarks.definition import Engines, Timeout, Value, Values
+from daemon.benchmarks.figures import headline
 from daemon.benchmarks.groups import BenchmarkGroup
 from daemon.benchmarks.plan import BenchmarkPlan
-from daemon.jobs.job import Job, JobProgress, JobState
+from daemon.jobs.job import SUCCEEDED, Job, JobProgress, JobState
 from daemon.jobs.kinds.benchmark import BenchmarkParameters
 from daemon.operations.definitions import TypeName, pinned
 from daemon.operations.models import ModelId
@@ -117,6 +118,22 @@ class Member(BaseModel):
         )
 
 
+class Headline(BaseModel):
+    """A group's chief figure, over the devices that have it."""
+
+    name: str
+    lowest: float
+    highest: float
+
+    @classmethod
+    def of(cls, group: BenchmarkGroup) -> "Headline | None":
+        summaries = [(job.result or {}).get("summary", {}) for job in group.jobs if job.state == SUCCEEDED]
+        if not (summaries and (name := headline(summaries[0]))):
+            return None
+        values = [summary[name] for summary in summaries if name in summary]
+        return cls(name=name, lowest=min(values), highest=max(values))
+
+
 class GroupSummary(BaseModel):
     """A benchmark on one or more devices."""
 
@@ -125,6 +142,9 @@ class GroupSummary(BaseModel):
     model: str
     state: JobState = Field(description="Once all its jobs have ended, `succeeded` only if they all did.")
     counts: dict[str, int] = Field(description="Jobs by state.")
+    devices: list[str] = Field(description=f"The first {_DEVICES_A_PAGE}.")
+    parameters: dict[str, Value] = Field(description="Those that differ from the type's defaults.")
+    headline: Headline | None
     created_at: str
 
     @classmethod
@@ -137,6 +157,13 @@ class GroupSummary(BaseModel):
             model=plan.model.name,
             state=group.state,
             counts=Counter(job.state for job in group.jobs),
+            devices=[name for job in group.jobs[:_DEVICES_A_PAGE] for name in job.devices.values()],
+            parameters={
+                name: value
+                for name, value in plan.parameters.items()
+                if value != plan.definition.parameters[name].default
+            },
+            headline=Headline.of(group),
             created_at=first.created_at,
         )
 

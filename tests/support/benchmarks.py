@@ -64,6 +64,11 @@ def measure(board, model, **body):
     return results
 
 
+def warnings_of(results):
+    """Without the one for a busy device, which other tests on this machine can cause."""
+    return [warning for warning in results["warnings"] if not warning.startswith("the device was busy")]
+
+
 def checks(board, model, **body):
     """Each check by its name."""
     (verdict,) = board.haul.post("/api/compatibility", model=model["id"], devices=board.name, **body)["devices"]

@@ -8,6 +8,7 @@ from typing import NotRequired, TypedDict
 from pydantic import BaseModel
 
 from daemon.benchmarks.compatibility import Inspection
+from daemon.benchmarks.outside_load import COUNTING_SCRIPT, MAX_NOTES, OutsideLoad
 from daemon.benchmarks.plan import (
     DEVICE_FOLDER,
     BenchmarkFiles,
@@ -82,6 +83,7 @@ class BenchmarkResult(TypedDict):
     stdout: NotRequired[str]
     stderr: NotRequired[str]
     also_ran: NotRequired[list[OtherJob]]
+    busy_cores: NotRequired[float]
     after: NotRequired[DeviceConditions]
     summary: NotRequired[Mapping[str, float]]
     details: NotRequired[Mapping[str, object]]
@@ -103,6 +105,23 @@ OnDevice = DeviceTrack[BenchmarkNotes]
 
 def _folder(track: OnDevice) -> str:
     return f"{DEVICE_FOLDER}/runs/{track.job.id}"
+
+
+def _times_file(track: OnDevice) -> str:
+    return track.notes.env["HAUL_RESULT"] + ".times"
+
+
+def _note_outside_load(track: OnDevice, session: Session) -> None:
+    result, load = _result(track), None
+    with suppress(NotFound):
+        notes = session.read_window(_times_file(track), 0, MAX_NOTES, track.cancel)[0]
+        load = OutsideLoad.parse(notes.decode(errors="replace"))
+    average, cores = result["before"]["load"], result["hardware"]["cores"]
+    if load:
+        result["busy_cores"] = load.busy_cores
+        result["warnings"] += filter(None, [load.warning])
+    elif average and isinstance(cores, int) and average >= cores:
+        result["warnings"].append(f"the device was busy: its load was {average:g} before the run, on {cores} cores")
 
 
 def _result(track: OnDevice) -> BenchmarkResult:
@@ -205,9 +224,9 @@ class BenchmarkJob(DeviceJobKind[BenchmarkParameters, Nothing, BenchmarkNotes, B
         with closing(Recorder(track.job, 0, _EXCERPT)) as recorder, _noting_others(track):
             command = Command(
                 track.job.id,
-                definition.command,
+                COUNTING_SCRIPT,
                 _folder(track),
-                notes.env,
+                {**notes.env, "HAUL_COMMAND": definition.command, "HAUL_TIMES": _times_file(track)},
                 timeout=definition.timeout,
                 durable=True,
                 started=notes.started,
@@ -224,7 +243,9 @@ class BenchmarkJob(DeviceJobKind[BenchmarkParameters, Nothing, BenchmarkNotes, B
         result, track.meter.note = _result(track), "collecting the result"
         track.meter.reached = True
         if "after" not in result:
-            result["after"] = _conditions(session, track.cancel)
+            after = _conditions(session, track.cancel)
+            _note_outside_load(track, session)
+            result["after"] = after
             moments = (("before", result["before"]), ("after", result["after"]))
             result["warnings"] += [
                 f"the device was throttled {when} the run" for when, was in moments if was["throttled"]

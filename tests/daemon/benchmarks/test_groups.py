@@ -12,6 +12,7 @@ from tests.support.benchmarks import (
     logs,
     stand_in_model,
     start,
+    warnings_of,
 )
 from tests.support.boards import local_board
 from tests.support.programs import is_alive, wait_until
@@ -75,7 +76,7 @@ def test_a_restart_neither_repeats_nor_loses_a_run(own_haul, tmp_path, ending):
         assert (collected["summary"], later["summary"], starts(board)) == ({"score": 1}, {"score": 1}, 2)
         assert logs(haul, collected) == "early\nlate\n"
         assert "restarted" in collected["warnings"][0]
-        assert later["warnings"] == []
+        assert warnings_of(later) == []
 
 
 def test_a_run_outlives_its_link(haul, remote_board, model):

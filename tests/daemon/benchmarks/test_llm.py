@@ -4,7 +4,7 @@ from statistics import mean
 
 import pytest
 
-from tests.support.benchmarks import checks, measure, register, run, store
+from tests.support.benchmarks import checks, measure, register, run, store, warnings_of
 from tests.support.boards import dropbear_board
 from tests.support.engines import language_model, llama_folder
 from tests.support.files import write
@@ -84,4 +84,4 @@ def test_a_cuda_build_that_finds_no_gpu_says_so(board, llama, gpu, provider, war
     as_cuda = f"""s/"backends": .*/"backends": "CUDA",/; s/"gpu_info": .*/"gpu_info": "{gpu}",/"""
     bench = write(board.home / "llama-bench", f"#!/bin/sh\n{program('llama-bench')} \"$@\" | sed '{as_cuda}'\n")
     results = measure(board, llama, engine_path=str(bench), parameters=BRIEF)
-    assert (results["details"]["provider"], len(results["warnings"])) == (provider, warnings)
+    assert (results["details"]["provider"], len(warnings_of(results))) == (provider, warnings)

@@ -10,7 +10,7 @@ import pytest
 from onnx import TensorProto, helper
 
 from daemon.benchmarks.runners import onnx_inputs
-from tests.support.benchmarks import bare_board, checks, measure, register, run, store
+from tests.support.benchmarks import bare_board, checks, measure, register, run, store, warnings_of
 from tests.support.engines import onnxruntime_folder, python36, save_onnx, text_encoder
 from tests.support.files import write
 from tests.support.programs import program
@@ -148,7 +148,7 @@ def test_cuda_that_does_not_start_is_said_and_the_table_shows_the_provider(haul,
 def test_tensorrt_leaves_the_rest_to_cuda(haul, board, encoder):
     results = measure(board, encoder, engine_path=gpu_build(board, "starts"), parameters={"provider": "tensorrt"})
     assert "registered TensorrtExecutionProvider CUDAExecutionProvider" in haul.run("jobs", "logs", results["id"]).out
-    assert (results["details"]["provider"], results["warnings"]) == ("TensorrtExecutionProvider", [])
+    assert (results["details"]["provider"], warnings_of(results)) == ("TensorrtExecutionProvider", [])
 
 
 def test_a_size_that_is_given_twice_is_refused():

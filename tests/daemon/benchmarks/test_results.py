@@ -5,7 +5,7 @@ import json
 import pytest
 
 from daemon.benchmarks.results import read_report
-from tests.support.benchmarks import GROUPS, SUCCEEDS, define, finish, measure, run, start, writes
+from tests.support.benchmarks import GROUPS, SUCCEEDS, define, finish, measure, run, start, warnings_of, writes
 from tests.support.boards import ssh_board
 from tests.support.files import make_tree
 from transfer.base.errors import Invalid
@@ -22,7 +22,7 @@ def test_samples_and_texts_are_read_in_pages(haul, board, model):
     results = measure(board, model, type=define(haul, writes(FULL)))
     route = f"/api/jobs/{results['id']}"
     assert (results["summary"], results["engine"]["sha256"]) == (FULL["summary"], "a" * 64)
-    assert results["warnings"] == ["1 of 3 samples are not ok"]
+    assert warnings_of(results) == ["1 of 3 samples are not ok"]
     page = haul.get(f"{route}/samples", limit=2)
     assert page["items"] == [
         {"index": 0, "latency_ms": 2, "status": "ok", "tokens": 5},

@@ -1,0 +1,119 @@
+"""Comparing benchmark groups with each other."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from typing import Annotated
+
+from pydantic import BaseModel, BeforeValidator, Field
+
+from daemon.api.call import Call
+from daemon.api.fields import BENCHMARK_OPS, Selector, system_text
+from daemon.api.listing import Rare
+from daemon.api.table import operation
+from daemon.benchmarks.comparison import ComparedRun, ComparisonRow, GroupComparison, RunData, SpeedCheck
+from daemon.benchmarks.figures import SAMPLES_FOR_SPREAD, Better, chief_figures
+from daemon.benchmarks.groups import BenchmarkGroup
+from daemon.benchmarks.results import Sample
+from daemon.jobs.job import Job
+from daemon.operations.benchmark_results import results_of
+from transfer.base.errors import Invalid, NotFound, TooLarge, some_of
+from transfer.base.hints import with_flags
+
+MAX_GROUPS = 64
+MAX_RUNS = 500
+_WithCommas = Annotated[
+    str,
+    BeforeValidator(lambda value: ",".join(map(str, value)) if isinstance(value, list) else value),
+    system_text(4096),
+]
+
+
+class BenchmarkComparison(BaseModel):
+    """Groups side by side: a row for each group and device, in the order given."""
+
+    type: str
+    groups: list[str]
+    varying: list[str] = Field(description="The parameters that are not the same in all groups.")
+    rows: list[ComparisonRow]
+    check: SpeedCheck | None = Field(description="Only with `fail_if_slower`.")
+
+
+def _parts(text: str) -> list[str]:
+    return [part.strip() for part in text.split(",")]
+
+
+def _find_groups(call: Call, references: Sequence[str]) -> list[BenchmarkGroup]:
+    if len(references) > MAX_GROUPS:
+        raise TooLarge("too_many_groups", f"at most {MAX_GROUPS} groups can be compared", "Name fewer.")
+    if not all(references):
+        raise Invalid("invalid_arguments", "a group's id is empty", "Is a variable not set?")
+    groups = list(map(call.benchmarks.find, references))
+    if len({group.id for group in groups}) < len(groups):
+        raise Invalid("invalid_arguments", "a group is named twice", "Name the baseline, and then the others.")
+    return groups
+
+
+def _data(call: Call, job: Job) -> RunData:
+    results = results_of(job)
+    run = ComparedRun(
+        **results.model_dump(include={"group", "device", "state", "created_at", "parameters", "warnings"}),
+        job=job.id,
+        model=results.model.name,
+        model_sha256=results.model.sha256,
+        engine=" ".join(filter(None, (results.engine.name, results.engine.version))) or None,
+    )
+    samples, _ = call.benchmarks.measurements(job, "samples", Sample, 0, SAMPLES_FOR_SPREAD)
+    return RunData(run, next(iter(job.devices)), results.summary, samples)
+
+
+def _figures(runs: Mapping[str, Sequence[RunData]], wanted: str | None) -> list[str]:
+    summaries = [data.summary for group in runs.values() for data in group if data.summary]
+    if wanted is None:
+        return chief_figures(summaries[0]) if summaries else []
+    known = list(dict.fromkeys(name for summary in summaries for name in summary))
+    for name in _parts(wanted):
+        if name not in known:
+            raise NotFound(
+                "no_such_figure", f"no run reports {name!r}", f"They report: {some_of(known, 32) or 'none'}."
+            )
+    return _parts(wanted)
+
+
+@operation("GET", "/api/benchmark-comparison", "benchmarks:run", toolsets=BENCHMARK_OPS)
+async def compare_groups(
+    call: Call,
+    groups: Annotated[_WithCommas, Field(description="Group ids with commas between. The first is the baseline.")],
+    figures: Annotated[_WithCommas | None, Field(description="Names from `summary`. Default: the chief ones.")] = None,
+    devices: Rare[Selector | None] = None,
+    better: Rare[Annotated[Better | None, Field(description="For a figure whose name does not tell.")]] = None,
+    fail_if_slower: Annotated[float | None, Field(ge=0, description="Percent. Gives a `check`.")] = None,
+) -> BenchmarkComparison:
+    """Compare benchmark groups of one type: each device's figures against its own in the first group. Report a
+    change as real only if its `verdict` is better or worse, and mention any `warnings`."""
+    found = _find_groups(call, _parts(groups))
+    types = list(dict.fromkeys(results_of(group.jobs[0]).type for group in found))
+    if len(types) > 1:
+        raise Invalid("different_types", f"the groups are of several types: {some_of(types)}", "Compare those of one.")
+    chosen = devices and {word for device in call.devices.select(devices) for word in (device.id, device.name)}
+    jobs = {
+        group.id: [job for job in group.jobs if not chosen or chosen & {*job.devices, *job.devices.values()}]
+        for group in found
+    }
+    if sum(map(len, jobs.values())) > MAX_RUNS:
+        hint = with_flags("Name fewer groups, or choose some with --devices.")
+        raise TooLarge("too_many_runs", f"the groups have more than {MAX_RUNS} jobs together", hint)
+
+    def compare() -> GroupComparison:
+        runs = {id: [_data(call, job) for job in group] for id, group in jobs.items()}
+        return GroupComparison(runs, _figures(runs, figures), better)
+
+    comparison = await asyncio.to_thread(compare)
+    settings = [row.parameters for row in comparison.rows]
+    names = dict.fromkeys(name for one in settings for name in one)
+    return BenchmarkComparison(
+        type=types[0],
+        groups=list(jobs),
+        varying=[name for name in names if len({one.get(name) for one in settings}) > 1],
+        rows=comparison.rows,
+        check=None if fail_if_slower is None else comparison.check(fail_if_slower),
+    )
