@@ -15,7 +15,7 @@ def _count(default: int, minimum: int, maximum: int, description: str) -> Parame
 
 
 _THREADS = _count(0, 0, 1024, "0 lets the engine choose.")
-_OTHER_PLACE = "If it is elsewhere on the device, pass that as `engine_path`."
+_OTHER_PLACE = "If it is elsewhere on the device, give that as the engine path."
 
 ONNX_LATENCY = Definition(
     name="onnx-latency",
@@ -41,7 +41,7 @@ ONNX_LATENCY = Definition(
         engine_files=["onnxruntime_inference_collection.py"],
         engine_remedy="Run `pip install onnxruntime` on the device. Or, for a device with no internet, store a folder"
         " made by `pip install --target DIR --only-binary=:all: --python-version 3.X --platform manylinux_2_28_ARCH"
-        f" --platform manylinux2014_ARCH onnxruntime` as an artifact, and pass it as `engine`. {_OTHER_PLACE}",
+        f" --platform manylinux2014_ARCH onnxruntime` as an artifact, and give it as the engine. {_OTHER_PLACE}",
     ),
 )
 
@@ -65,7 +65,7 @@ LLM_PERFORMANCE = Definition(
         engine_check=_runner("find_llama.sh"),
         engine_files=["llama-bench", "llama", "*.tar.gz", "*.tgz", "*.zip"],
         engine_remedy="Install llama.cpp on the device. Or store a llama.cpp build folder or release archive for its"
-        f" architecture as an artifact, and pass it as `engine`. {_OTHER_PLACE}",
+        f" architecture as an artifact, and give it as the engine. {_OTHER_PLACE}",
     ),
 )
 

@@ -82,7 +82,7 @@ class Inspection:
             return Check(name="architecture", ok=False, reason=reason, remedy="Choose another device or type.")
         if self.files.engines and not self.files.engine_for(self.facts):
             reason += "".join(f", {one.artifact.name} is for {one.build.arch}" for one in self.files.engines)
-            remedy = f"Add a build for {arch} to `engine`, which takes one artifact for each architecture."
+            remedy = f"Add a build for {arch} as a further engine: a run takes one for each architecture."
             return Check(name="architecture", ok=False, reason=reason, remedy=remedy)
         return Check(name="architecture", ok=True, reason=reason)
 
@@ -97,7 +97,9 @@ class Inspection:
         else:
             ok, said = run_script(self.session, requirements.engine_check, self.files.settings(self.facts), self.cancel)
             reason = said or ("the engine is on the device" if ok else "the type's engine check failed")
-        remedy = requirements.engine_remedy or "Install the engine on the device, or pass an artifact as `engine`."
+        remedy = (
+            requirements.engine_remedy or "Install the engine on the device, or give the run an artifact as its engine."
+        )
         return Check(name="engine", ok=ok, reason=reason).unless_ok(remedy)
 
     def _engine_artifact(self, engine: Engine) -> tuple[bool, str]:
@@ -122,7 +124,7 @@ class Inspection:
         free += sum((gpu["memory_total_bytes"] or 0) - (gpu["memory_used_bytes"] or 0) for gpu in health["gpus"])
         reason = f"about {format_size(needed)} of memory is needed, and {format_size(free)} is free"
         return Check(name="memory", ok=needed <= free, reason=reason).unless_ok(
-            "Stop other programs, or register a smaller or quantized variant. To try anyway, run with `force`."
+            "Stop other programs, or register a smaller or quantized variant. To try anyway, force the run."
         )
 
     def _disk(self, health: Health) -> Check:

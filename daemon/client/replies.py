@@ -61,6 +61,16 @@ class AuditEntry(TypedDict):
     count: int
 
 
+class BenchmarkComparison(TypedDict):
+    """`BenchmarkComparison` in the API description."""
+
+    type: str
+    groups: list[str]
+    varying: list[str]
+    rows: list[ComparisonRow]
+    check: SpeedCheck | None
+
+
 class BenchmarkType(TypedDict):
     """`BenchmarkType` in the API description."""
 
@@ -78,6 +88,33 @@ class Check(TypedDict):
     ok: bool
     reason: str
     remedy: str | None
+
+
+class ComparedFigure(TypedDict):
+    """`ComparedFigure` in the API description."""
+
+    name: str
+    value: float | None
+    spread: float | None
+    change_percent: float | None
+    slower_percent: float | None
+    verdict: Literal['baseline', 'better', 'worse', 'differs', 'same', 'no_baseline', 'no_figure']
+
+
+class ComparisonRow(TypedDict):
+    """`ComparisonRow` in the API description."""
+
+    group: str
+    job: str
+    device: str
+    state: Literal['queued', 'running', 'succeeded', 'failed', 'cancelled', 'interrupted']
+    created_at: str
+    model: str
+    model_sha256: str
+    engine: str | None
+    parameters: dict[str, int | float | str]
+    warnings: list[str]
+    figures: list[ComparedFigure]
 
 
 class Compatibility(TypedDict):
@@ -326,6 +363,9 @@ class GroupSummary(TypedDict):
     model: str
     state: Literal['queued', 'running', 'succeeded', 'failed', 'cancelled', 'interrupted']
     counts: dict[str, int]
+    devices: list[str]
+    parameters: dict[str, int | float | str]
+    headline: Headline | None
     created_at: str
 
 
@@ -337,9 +377,20 @@ class GroupView(TypedDict):
     model: str
     state: Literal['queued', 'running', 'succeeded', 'failed', 'cancelled', 'interrupted']
     counts: dict[str, int]
+    devices: list[str]
+    parameters: dict[str, int | float | str]
+    headline: Headline | None
     created_at: str
     jobs: list[Member]
     next_cursor: str | None
+
+
+class Headline(TypedDict):
+    """`Headline` in the API description."""
+
+    name: str
+    lowest: float
+    highest: float
 
 
 class HealthView(TypedDict):
@@ -366,6 +417,28 @@ class Identity(TypedDict):
     expires_at: str | None
     organization: str | None
     accessible_tenants: list[AccessibleTenant]
+
+
+class ImportReport(TypedDict):
+    """`ImportReport` in the API description."""
+
+    dry_run: bool
+    counts: dict[str, int]
+    warnings: list[str]
+    devices: list[ImportedHost]
+
+
+class ImportedHost(TypedDict):
+    """`ImportedHost` in the API description."""
+
+    name: str
+    action: Literal['added', 'updated', 'unchanged', 'skipped', 'failed']
+    target: str | None
+    labels: dict[str, str]
+    note: str | None
+    status: Literal['online', 'offline', 'unknown'] | None
+    fingerprint: str | None
+    error: Error | None
 
 
 class Install(TypedDict):
@@ -746,6 +819,7 @@ class Results(TypedDict):
     before: Conditions | None
     after: Conditions | None
     also_ran: list[dict[str, str]]
+    busy_cores: float | None
     sample_count: int
     io_count: int
     bytes_sent: int
@@ -770,6 +844,14 @@ class SessionToken(TypedDict):
     id: str
     token: str
     expires_at: str | None
+
+
+class SpeedCheck(TypedDict):
+    """`SpeedCheck` in the API description."""
+
+    passed: bool
+    failures: list[str]
+    warnings: list[str]
 
 
 class Status(TypedDict):

@@ -96,7 +96,7 @@ async def _read(call: Call, body: ImportRequest) -> tuple[str, Findings]:
     source, loop = InventorySource.parse(body.source), asyncio.get_running_loop()
     reader = InventoryReader(user=body.user, with_variables=body.variables)
     if source.is_file:
-        source = source._replace(rest=await call.files.checked_path(source.rest))
+        source = InventorySource(source.scheme, await call.files.checked_path(source.rest))
     else:
         call.caller.require_owner(f"importing from {source.scheme}:")
     if not call.caller.is_owner:  # one file leads to others
