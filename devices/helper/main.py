@@ -15,6 +15,7 @@ from devices.helper.browse import list_folder, read_window
 from devices.helper.commands import run_command
 from devices.helper.paths import resolve, state_path
 from devices.helper.spool import Spool, expire_spools
+from devices.helper.streams import serve_port, serve_shell
 from devices.protocol.channel import Channel
 from devices.protocol.connection import Connection
 from devices.protocol.messages import Empty, Message, ProgressNote, PullRequest, PushRequest, Request, TransferSummary
@@ -72,7 +73,7 @@ class Helper:
             channel.close(HaulError("helper_error", message, "This is a fault in haul; please report it."))
 
     def _answer(self, channel: Channel, request: Request) -> Message | None:
-        """Returns the request's last reply. A pull has none, since the daemon has the last word there."""
+        """Returns the request's last reply. A stream has none, nor a pull, where the daemon has the last word."""
         if request["op"] == "push":
             return self._receive(channel, request)
         if request["op"] == "exec":
@@ -84,7 +85,12 @@ class Helper:
         if request["op"] == "discard":
             Spool(request["id"]).discard()
             return Empty()
-        self._send(channel, request)
+        if request["op"] == "connect":
+            serve_port(channel, request["host"], request["port"])
+        elif request["op"] == "shell":
+            serve_shell(channel)
+        else:
+            self._send(channel, request)
         return None
 
     def _receive(self, channel: Channel, request: PushRequest) -> TransferSummary:

@@ -15,6 +15,7 @@ from transfer.base.units import KIB, MIB
 
 MIN_WINDOW = 128 * KIB
 MAX_WINDOW = 8 * MIB
+STREAM_WINDOW = 2 * MIB  # for a forwarded connection, of which many may wait for slow readers
 # The window shrinks when messages queue for longer than this, so that a push on a slow link leaves room for a command.
 _QUEUEING_SECONDS = 0.15
 _MAX_BACKLOG = 4 * MAX_WINDOW
@@ -48,6 +49,7 @@ class Channel:
     """One request's stream. Any thread may send, and one may receive; both block, and raise once it has ended.
 
     `on_note` is given unchecked JSON in the connection's reading thread, so it must not block. `on_end` is called once.
+    `on_change` is called in that thread too, after each message or credit, for one who must not wait in `send`.
     """
 
     def __init__(
@@ -56,6 +58,8 @@ class Channel:
         self.id = id
         self.on_note: Callable[[dict[str, Any]], object] = lambda note: None
         self.on_end: Callable[[], object] = lambda: None
+        self.on_change: Callable[[], object] = lambda: None
+        self.max_window = MAX_WINDOW
         self.error: HaulError | None = None  # set once the channel has ended
         self.answered = False
         self.was_closed_by_peer = False
@@ -79,11 +83,19 @@ class Channel:
         with self._changed:
             return bool(self._in_flight) and time.monotonic() - self._in_flight[0][1] > 2 * self._quickest
 
+    def can_send(self) -> bool:
+        """Whether `send` would return or raise at once."""
+        return self._flying < self.window or bool(self.error)
+
+    def can_receive(self) -> bool:
+        """Whether `receive` would return or raise at once."""
+        return bool(self._inbox or self.error)
+
     def send(self, kind: Kind, *parts: Part) -> float:
         """Returns how many seconds it waited for the window."""
         started = time.monotonic()
         with self._changed:
-            while self._flying >= self.window and not self.error:
+            while not self.can_send():
                 self._changed.wait()
             if self.error:
                 raise self.error
@@ -158,6 +170,7 @@ class Channel:
                 if self._backlog > _MAX_BACKLOG:
                     raise protocol_error("it ignores flow control")
             self._changed.notify_all()
+        self.on_change()
 
     def _credit(self, peer_is_behind: bool) -> None:
         if not self._in_flight:
@@ -167,7 +180,7 @@ class Channel:
         seconds = max(time.monotonic() - sent_at, 1e-6)
         self._quickest = min(self._quickest, seconds)
         change = size if seconds < self._quickest + _QUEUEING_SECONDS else -size // 2
-        self.window = max(MIN_WINDOW, min(MAX_WINDOW, self.window + change))
+        self.window = max(MIN_WINDOW, min(self.max_window, self.window + change))
         self.peer_is_behind = peer_is_behind
         if size >= 4 * KIB:
             self.delivery_rate = ahead / seconds

@@ -100,7 +100,26 @@ class ReadRequest(TypedDict):
     length: int
 
 
-Request = Union[PushRequest, PullRequest, ExecRequest, DiscardRequest, ListRequest, ReadRequest]
+class ConnectRequest(TypedDict):
+    """Connect to a TCP port. DATA frames go both ways, and each side ends its own with `Empty`.
+
+    If the device cannot connect, the error's code is `port_closed`, and its message is only the system's reason.
+    """
+
+    op: Literal["connect"]
+    host: str
+    port: int
+
+
+class ShellRequest(TypedDict):
+    """Start a further `sh`, whose input and output travel as those of a `ConnectRequest` do."""
+
+    op: Literal["shell"]
+
+
+Request = Union[
+    ConnectRequest, ShellRequest, PushRequest, PullRequest, ExecRequest, DiscardRequest, ListRequest, ReadRequest
+]
 
 # Replies.
 

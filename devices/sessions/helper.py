@@ -9,10 +9,12 @@ from dataclasses import asdict
 from typing import cast
 
 from devices.links.pipe import Pipe
+from devices.links.streams import ByteStream, PortAddress
 from devices.protocol.channel import Channel
 from devices.protocol.connection import link_lost
 from devices.protocol.messages import (
     CancelNote,
+    ConnectRequest,
     DestinationFields,
     DiscardRequest,
     Empty,
@@ -25,12 +27,14 @@ from devices.protocol.messages import (
     ReadRequest,
     Request,
     ResizeNote,
+    ShellRequest,
     Started,
     checked,
 )
 from devices.protocol.receiver import Receiver
 from devices.protocol.sender import Sender
 from devices.protocol.wire import OUTPUT, Kind, decode_json, protocol_error
+from devices.sessions.channel_stream import ChannelStream
 from devices.sessions.minder import LoopMinder
 from devices.sessions.results import ExitStatus, FolderPage, TransferSummary
 from devices.sessions.session import Command, CommandInput, Meter, OnOutput
@@ -177,6 +181,15 @@ class HelperSession:
     def discard(self, command_id: str, cancel: Cancel) -> None:
         with self._request(DiscardRequest(op="discard", id=command_id), cancel) as channel:
             channel.receive_message(Empty)
+
+    async def connect(self, address: PortAddress) -> ByteStream:
+        return ChannelStream(
+            self._connection.open(**ConnectRequest(op="connect", host=address.host, port=address.port))
+        )
+
+    def open_shell(self) -> ByteStream:
+        """The input and output of a further `sh` on the device, for the caller's event loop."""
+        return ChannelStream(self._connection.open(**ShellRequest(op="shell")))
 
     def list_folder(self, path: str, after: str, limit: int, cancel: Cancel) -> FolderPage:
         with self._request(ListRequest(op="list", path=path, after=after, limit=limit), cancel) as channel:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from devices.links.streams import ByteStream, PortAddress
 from devices.sessions.results import ExitStatus, FolderPage, TransferSummary
 from transfer.base.cancel import Cancel
 from transfer.base.errors import HaulError
@@ -113,6 +114,9 @@ class Session(Protocol):
 
     def discard(self, command_id: str, cancel: Cancel) -> None:
         """Ends a durable command if it still runs, and removes its record from the device, if it has one."""
+
+    async def connect(self, address: PortAddress) -> ByteStream:
+        """A TCP connection from the device, for the caller's event loop. A `port_closed` may come only on reading."""
 
     def list_folder(self, path: str, after: str, limit: int, cancel: Cancel) -> FolderPage:
         """The first `limit` entries whose names sort after `after`. A file lists as itself."""

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
+from devices.links.streams import ByteStream, PortAddress
 from devices.sessions.results import ExitStatus, FolderPage, TransferSummary
 from devices.sessions.session import Command, CommandInput, Meter, OnOutput
 from devices.sessions.shell import durable
@@ -135,6 +136,9 @@ class ShellSession:
     def discard(self, command_id: str, cancel: Cancel) -> None:
         with self._connection.shell(cancel, durable.prelude(command_id)) as shell:
             shell.ask("end the command", "discard")
+
+    async def connect(self, address: PortAddress) -> ByteStream:
+        return await self._connection.connect(address)
 
     def list_folder(self, path: str, after: str, limit: int, cancel: Cancel) -> FolderPage:
         with self._files(cancel, "list", path) as (files, path):
