@@ -30,6 +30,7 @@ class DestinationFields(TypedDict):
     dry_run: bool
     metadata: bool
     keep_mode: bool
+    edits: str
     copy_links: bool
     shares_files: bool
     stall_seconds: float

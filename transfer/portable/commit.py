@@ -11,9 +11,12 @@ import time
 from contextlib import contextmanager, suppress
 from typing import Iterator
 
+from transfer.base.cancel import Cancel
 from transfer.base.errors import explain
 from transfer.base.units import MIB
-from transfer.portable.disk import sync_file_system, sync_path
+from transfer.portable.difference import destination_changed
+from transfer.portable.disk import hash_file, sync_file_system, sync_path
+from transfer.portable.filesystem import stamp_of
 from transfer.portable.listing import Entry
 from transfer.portable.plan import CommitPlan
 from transfer.portable.staging import UNSUPPORTED
@@ -167,6 +170,16 @@ class Commit:
             self._tolerate(error, Action.SET_OWNER)
             with suppress(OSError):  # any member of a group may give a file to it
                 os.chown(path, -1, group)
+
+    def _require_owner(self, path: str, owner: str) -> None:
+        os.chown(path, *map(int, owner.split(":")))
+
+    def _require_digest(self, path: str, sha256: str) -> None:
+        """Only the staging folder has been changed before this step, so there is nothing to undo."""
+        before = os.stat(path)
+        found = hash_file(path, before.st_size, Cancel()).hexdigest()
+        if found != sha256 or stamp_of(os.stat(path)) != stamp_of(before):
+            raise destination_changed(path)
 
     def _tolerate(self, error: OSError, action: Action) -> None:
         if error.errno not in UNSUPPORTED:

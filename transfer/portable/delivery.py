@@ -84,8 +84,8 @@ class Delivery:
 
     @contextmanager
     def opened(self) -> Iterator[None]:
-        """What arrived is kept for the next try, unless it is what fills the disk."""
-        keep_partial = True
+        """What arrived is kept for the next try, unless it is what fills the disk, or an edit, which is made anew."""
+        keep_partial = not self._destination.edits
         try:
             with attempting(f"write {self.root}"), self._telling_inodes_from_space():
                 if not self._destination.compares:

@@ -12,7 +12,7 @@ import stat
 from typing import AbstractSet, Sequence
 
 from transfer.base.errors import some_of
-from transfer.portable.difference import Difference, parent_of
+from transfer.portable.difference import Difference, destination_changed, parent_of
 from transfer.portable.filesystem import below
 from transfer.portable.listing import FILE, FOLDER, LINK, MODE_BITS, Entry
 from transfer.portable.plan import CommitPlan, StagingFacts, staged_name
@@ -71,6 +71,8 @@ class _Planner:
                 blocked.add(path)
 
         self._stage_links_and_owners()
+        if self._destination.edits and self._incoming:
+            self._prepare_edit()
         for path in sorted(self._opened):
             self._set(Action.SET_MODE, path, f"{self._held[path].mode | 0o700:o}", f"{self._held[path].mode:o}")
         self._make_folders([path for path in difference.new_folders if path not in blocked])
@@ -115,10 +117,19 @@ class _Planner:
             if entry.kind == LINK:
                 self._add("", Step(Action.MAKE_LINK, self._staged(entry.path), entry.target))
             elif ours and old and old.kind == FILE and (old.owner, old.group) != (ours.owner, ours.group):
-                self._add("", Step(Action.SET_OWNER, self._staged(entry.path), f"{old.owner}:{old.group}"))
+                action = Action.REQUIRE_OWNER if self._destination.edits else Action.SET_OWNER
+                self._add("", Step(action, self._staged(entry.path), f"{old.owner}:{old.group}"))
                 self._plan.to_sync.append(self._at(entry.path))
             if old and old.kind == LINK:  # a link is kept as a copy, since not every `ln` can name it twice
                 self._add("", Step(Action.MAKE_LINK, self._aside(entry.path), old.target))
+
+    def _prepare_edit(self) -> None:
+        """The digest is checked as late as can be, so that little time is left for another writer."""
+        old = self._held.get("")
+        if not old or old.kind != FILE:
+            raise destination_changed(self._found.root)
+        self._add("", Step(Action.SET_MODE, self._staged(""), f"{old.mode:o}"))
+        self._add("", Step(Action.REQUIRE_DIGEST, self._found.root, self._destination.edits))
 
     def _make_folders(self, paths: list[str]) -> None:
         for target in map(self._at, paths):

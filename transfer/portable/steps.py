@@ -26,6 +26,8 @@ class Action(Enum):
     PUT_BACK = "put_back"  # the same, unless both are names of one file
     KEEP = "keep"  # give the file the further name `value`; with no hard links, move it there
     KEEP_IN_PLACE = "keep_in_place"  # the same, but with no hard links do nothing
+    REQUIRE_OWNER = "require_owner"  # as SET_OWNER, but a refusal fails the commit
+    REQUIRE_DIGEST = "require_digest"  # fails with `destination_changed` unless `value` is the file's SHA-256
     # A file system may refuse these three. The content still counts, so that is only a warning.
     SET_MODE = "set_mode"  # `value` is octal
     SET_TIME = "set_time"  # `value` is in nanoseconds

@@ -29,6 +29,9 @@ class Destination:
     dry_run: bool = False
     metadata: bool = True
     keep_mode: bool = False  # a file that is replaced keeps its own mode
+    # The SHA-256 of the one file that this is an edit of. That is replaced only if it still has this content, and only
+    # by a file with its owner and all of its mode.
+    edits: str = ""
     copy_links: bool = False  # for a pull: take what the source's links lead to
     # Its files may be hard links to those of a folder that is in use. So one that stays keeps its mtime, one with
     # another mode is replaced, and being written meanwhile saves none from `delete`.

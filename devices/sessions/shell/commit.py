@@ -15,6 +15,7 @@ from devices.sessions.shell.shell import failure, library
 from devices.sessions.shell.staging import ShellStaging
 from transfer.base.errors import Cancelled
 from transfer.portable.commit import FEW_SYNCS
+from transfer.portable.difference import destination_changed
 from transfer.portable.listing import Entry
 from transfer.portable.plan import CommitPlan
 from transfer.portable.steps import Action, Change, Step, after_undoing
@@ -120,6 +121,8 @@ class ShellCommit:
         news = re.compile(rf"\n{self._files.shell.mark} (\w+) ?(\w*)\n")
         events = news.findall(report)
         self.refused.update(Action(detail) for event, detail in events if event == "refused")
+        if ("changed", "") in events:
+            raise destination_changed(root)
         if any(event == "failed" for event, _ in events):
             stuck = [changes[int(detail)] for event, detail in events if event == "stuck"]
             raise after_undoing(failure(f"write {root}", news.sub("", report)), stuck)

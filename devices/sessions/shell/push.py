@@ -73,7 +73,7 @@ class Push:
             return self._deliver()
         except HaulError as error:
             with suppress(HaulError):  # what arrived is kept for the next try, unless it is what fills the disk
-                self._staging.release(keep_partial=not isinstance(error, TooLarge))
+                self._staging.release(keep_partial=not (isinstance(error, TooLarge) or self._destination.edits))
             raise
 
     def _deliver(self) -> TransferSummary:

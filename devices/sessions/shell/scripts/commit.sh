@@ -97,6 +97,14 @@ set_owner() {
     list "$@" | tolerating set_owner chown "$owner"
 }
 
+require_owner() {
+    chown "$2" "$1"
+}
+
+require_digest() {
+    [ "$(sha256sum <"$1")" = "$2  -" ] || { tell changed && false; }
+}
+
 # Where sync refuses these paths, it writes out everything. That reports no errors, so it must not hide the disk's own.
 flush() {
     complaint=$(sync "$@" 2>&1) && return
