@@ -103,6 +103,8 @@ all:
     copy: "{{ ansible_password }}"
     same: hunter2
     api_token: hunter3
+    ansible_become_pass: "{{ admin | trim }}"
+    admin: hunter8
     broker: mqtt://me:hunter4@broker
     wifi: !vault |
       $ANSIBLE_VAULT;1.1;AES256

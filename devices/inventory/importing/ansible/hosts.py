@@ -25,6 +25,7 @@ from transfer.base.errors import Invalid, some_of
 
 IN_GROUP = "yes"
 _MAX_DEPTH = 8
+_MAX_VARIABLES, _MAX_VARIABLES_IN_ALL = 2000, 1_000_000
 _NOT_INVENTORY = re.compile(r"(group_vars|host_vars|vars_plugins|.*\.(pyc|pyo|swp|bak|rpm|md|txt|rst|orig|cfg|retry))")
 _YAML_START = re.compile(r"""---|%YAML|\{|["']?[\w.-]+["']?\s*:(\s|$)""")
 _SECRET_FILE = re.compile(r"(.*[._-])?(vault|secret|password|credential)s?([._-].*)?", re.I)
@@ -42,6 +43,7 @@ class _Import:
         self._tree = GroupTree()
         self._of_group = cache(partial(self._kept_beside, "group_vars"))
         self._remarks: dict[str, dict[str, None]] = {}  # for each warning, whom or what it is about
+        self._variables_seen = 0
         for file in self._inventory_files(path):
             self._read_inventory(file)
         try:
@@ -117,6 +119,10 @@ class _Import:
 
     def _host(self, host: str) -> FoundHost:
         values = self._tree.variables_of(host, self._of_group, partial(self._kept_beside, "host_vars"))
+        self._variables_seen += len(values)
+        if len(values) > _MAX_VARIABLES or self._variables_seen > _MAX_VARIABLES_IN_ALL:
+            limits = f"a host may have {_MAX_VARIABLES:,} variables, and all together {_MAX_VARIABLES_IN_ALL:,}"
+            raise unreadable(self._folder, limits, "Import a copy of it without its group_vars.")
         variables = HostVariables(host, values)
         labels = self._labels(host, variables)
         try:

@@ -17,6 +17,7 @@ _SECRET_NAME = re.compile(
     r"|(^|[^a-z])(pw|pin|otp|dsn|jwt|pat|sas|creds?|community)($|[^a-z])",
     re.I,
 )
+_TELLING = re.compile(r".{6,}|\d{4,}", re.S)  # a shorter value, such as `true`, is in other variables by chance
 _KEY_FILE_NAME = re.compile(r"(key|cert)_?(file|path|dir)$", re.I)
 # A login in a URL, a password's hash, a key, an assignment of a password, or a long run of letters and digits.
 _SECRET_VALUE = re.compile(
@@ -25,7 +26,7 @@ _SECRET_VALUE = re.compile(
 )
 
 
-def is_secret_name(name: str) -> bool:
+def _is_secret_name(name: str) -> bool:
     return bool(_SECRET_NAME.search(name)) and not _KEY_FILE_NAME.search(name)
 
 
@@ -49,7 +50,7 @@ class HostVariables:
         if name in self._filled:
             return self._filled[name]
         value, why = self._built_in.get(name) or self._values.get(name), "is not plain text"
-        if value is Opaque.SECRET or is_secret_name(name):
+        if value is Opaque.SECRET or _is_secret_name(name):
             why = "comes from a vault or a secret, which haul does not read"
         elif isinstance(value, str) and references_left and len(value) <= _MAX_LENGTH:
             value = _HOME.sub("~", value)
@@ -64,17 +65,29 @@ class HostVariables:
             "unusable_variable", f"its {wanted} {why}", "Give it a plain value, or add this device by itself."
         )
 
+    def _secrets(self) -> tuple[set[str], set[str]]:
+        """The names of the secrets and of all that their templates draw on, and those values that are telling."""
+        waiting = list(filter(_is_secret_name, self._values))
+        names, values = set(waiting), set()
+        while waiting:
+            if isinstance(value := self._values.get(waiting.pop()), str):
+                values.add(value)
+                sources = set(re.findall(r"\w+", value) if "{" in value else ()) - names
+                names |= sources
+                waiting += sources
+        return names, set(filter(_TELLING.fullmatch, values))
+
     def labels(self) -> tuple[dict[str, str], list[str]]:
         """The variables that make labels, and the names of the others, apart from Ansible's own."""
-        secrets = {value for name, value in self._values.items() if is_secret_name(name) and isinstance(value, str)}
-        secrets = {secret for secret in secrets if len(secret) > len("false") or re.fullmatch(r"\d{4,}", secret)}
+        secret_names, secrets = self._secrets()
         labels, others = {}, []
         for name, given in self._values.items():
             if name.lower().startswith("ansible_") or given is None:
                 continue
             with suppress(Invalid):
                 value = self._fill(name, name, _MAX_REFERENCES).strip()
-                if is_label(name, value) and not (_SECRET_VALUE.search(value) or any(one in value for one in secrets)):
+                may_be_label = is_label(name, value) and name not in secret_names
+                if may_be_label and not (_SECRET_VALUE.search(value) or any(one in value for one in secrets)):
                     labels[name] = value
             if name not in labels:
                 others.append(name)
