@@ -59,9 +59,11 @@ def _warn_of_other_version(version: str) -> None:
 
 
 class Reply:
-    """A reply's body, read as it comes."""
+    """A reply's body, read as it comes. After an upgrade, what follows is read from `connection`."""
 
-    def __init__(self, response: http.client.HTTPResponse) -> None:
+    def __init__(self, response: http.client.HTTPResponse, connection: socket.socket) -> None:
+        self.headers = response.headers
+        self.connection = connection
         self._response = response
 
     def read(self, size: int | None = None) -> bytes:
@@ -204,6 +206,11 @@ class Client:
     ) -> Iterator[Reply]:
         headers = ({"Authorization": f"Bearer {secret}"} if secret else {}) | headers
         connection = self._connect()
+        connected = connection.sock
+        if "Upgrade" in headers:
+            from devices.agent.device.websocket import UpgradeResponse
+
+            connection.response_class = UpgradeResponse
         try:
             try:
                 # A refusal may come before the body is sent.
@@ -217,8 +224,8 @@ class Client:
             self._reached = True
             with response:
                 if response.status >= 300:
-                    raise _refusal(response.status, Reply(response).read())
-                yield Reply(response)
+                    raise _refusal(response.status, Reply(response, connected).read())
+                yield Reply(response, connected)
         finally:
             connection.close()
 
@@ -295,13 +302,17 @@ class Client:
         return connected
 
 
+def daemon_error(described: Json) -> DaemonError:
+    fields = {key: value for key, value in described.items() if key != "cli_hint"}
+    return DaemonError(**{**fields, "hint": hint_of(described)})
+
+
 def _refusal(status: int, body: bytes) -> HaulError:
     try:
         refusal = json.loads(body)
         if isinstance(code := refusal["error"], str):  # the OAuth endpoints answer in that protocol's form
             return DaemonError(code, refusal.get("error_description", code), "Run `haul login` again.")
-        fields = {key: value for key, value in refusal["error"].items() if key != "cli_hint"}
-        return DaemonError(**{**fields, "hint": hint_of(refusal["error"])})
+        return daemon_error(refusal["error"])
     except (ValueError, LookupError, TypeError):
         return DaemonError(
             "http_error",

@@ -13,7 +13,7 @@ from typing import ClassVar
 
 from devices.inventory.devices import Device
 from devices.links.pipe import Pipe, ProcessPipe
-from devices.links.streams import ByteStream, PortAddress
+from devices.links.streams import NO_FORWARD, ByteStream, PortAddress
 from devices.links.switchboard import Switchboard
 from transfer.base.errors import Conflict, Denied, HaulError, attempting
 
@@ -46,7 +46,7 @@ class CommandStarter(ABC):
 
     async def connect(self, address: PortAddress) -> ByteStream:
         """As `Session.connect`."""
-        raise Conflict("no_forward", "its link cannot reach ports by itself", "Install python3 there.")
+        raise Conflict(NO_FORWARD, "its link cannot reach ports by itself", "Install python3 there.")
 
     async def explain(self, error: HaulError) -> HaulError:
         """The cause, if the link knows a better one than `error` for why the first command got no answer."""

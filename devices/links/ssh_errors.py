@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 
+from devices.links.streams import PORT_CLOSED
 from transfer.base.errors import Conflict, Denied, HaulError, Unreachable
 from transfer.base.hints import either, with_flags
 
@@ -37,7 +38,7 @@ def port_refusal(lines: Sequence[str]) -> HaulError | None:
         return None
     reason, detail = failures[-1]
     if reason == "connect failed":
-        return Conflict("port_closed", detail or reason)
+        return Conflict(PORT_CLOSED, detail or reason)
     hint = "Set `AllowTcpForwarding yes` there, or start Dropbear without -j. With python3 there, haul needs neither."
     return Denied("forwarding_forbidden", "its SSH server does not forward ports", hint)
 

@@ -10,6 +10,8 @@ from transfer.base.errors import HaulError, Interrupted
 from transfer.base.units import KIB
 
 BLOCK = 512 * KIB
+PORT_CLOSED = "port_closed"  # its message is only the system's reason; whoever asked knows the device and the port
+NO_FORWARD = "no_forward"
 
 
 class PortAddress(NamedTuple):

@@ -15,6 +15,7 @@ from devices.links.switchboard import AgentPipe
 from devices.sessions.attempt import Attempt
 from devices.sessions.attempt_queue import AttemptQueue
 from devices.sessions.connector import Connector
+from devices.sessions.open_ports import OpenPorts
 from devices.sessions.results import Facts
 from devices.sessions.root_sessions import RootSessions
 from devices.sessions.session import Session
@@ -49,6 +50,7 @@ class Pool:
 
     def __init__(self, inventory: Inventory, connector: Connector) -> None:
         self.connector = connector
+        self.open_ports = OpenPorts()
         self._inventory = inventory
         self._lock = threading.Lock()
         self._attempts: dict[str, Attempt] = {}

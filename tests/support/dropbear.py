@@ -32,14 +32,14 @@ class Dropbear(Sshd):
     `mounts` is a script that runs in that namespace first, in the home folder.
     """
 
-    def __init__(self, folder, without=(), mounts=""):
+    def __init__(self, folder, without=(), mounts="", flags=""):
         self.folder = folder = Path(folder)
         self.home = folder / "home"
         self.home.mkdir(0o755, parents=True)
         self.programs = install_busybox(folder / "bin", without)
         self.port = free_port()
         self.config, self.known_hosts, self.identity = folder / "ssh_config", folder / "known_hosts", folder / "id"
-        self._mounts = mounts
+        self._mounts, self._flags = mounts, f"-FEs{flags}"
         write(self.home / ".ssh/authorized_keys", make_key(self.identity) + "\n").chmod(0o600)
         (self.home / ".ssh").chmod(0o700)
         keygen = [program("dropbearkey"), "-t", "ed25519", "-f", folder / "host_key"]
@@ -55,7 +55,7 @@ class Dropbear(Sshd):
 
     def start(self):
         script = f'mount --bind ../passwd /etc/passwd; mount --bind ../shells /etc/shells\n{self._mounts}\nexec "$@"'
-        server = [program("dropbear"), "-FEs", "-r", "../host_key", "-P", "../pid", "-p", f"127.0.0.1:{self.port}"]
+        server = [program("dropbear"), self._flags, "-r", "../host_key", "-P", "../pid", "-p", f"127.0.0.1:{self.port}"]
         with (self.folder / "log").open("a") as log:
             self.process = subprocess.Popen(
                 [*unshare("--mount"), "sh", "-ec", script, "sh", *server],

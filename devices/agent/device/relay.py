@@ -74,7 +74,7 @@ def _serve(settings: AgentSettings, folder: AgentFolder) -> str:
             with suppress(OSError):
                 open(folder.connected, "w").close()
             shell.settimeout(patience)
-            return _join(connection, WebSocket(connection, patience), shell)
+            return _join(WebSocket(connection, patience), shell)
 
 
 def _start_shell(home: str) -> socket.socket:
@@ -89,7 +89,7 @@ def _start_shell(home: str) -> socket.socket:
     return ours
 
 
-def _join(connection: socket.socket, websocket: WebSocket, shell: socket.socket) -> str:
+def _join(websocket: WebSocket, shell: socket.socket) -> str:
     """The daemon and the helper both send heartbeats, so silence from either means that it is gone."""
     endings: queue.SimpleQueue[str] = queue.SimpleQueue()
 
@@ -116,9 +116,9 @@ def _join(connection: socket.socket, websocket: WebSocket, shell: socket.socket)
     for thread in threads:
         thread.start()
     ending = endings.get()
-    for end in (connection, shell):
-        with suppress(OSError):
-            socket.socket.shutdown(end, socket.SHUT_RDWR)  # a TLS socket's own would go on unencrypted
+    websocket.hang_up()
+    with suppress(OSError):
+        shell.shutdown(socket.SHUT_RDWR)
     for thread in threads:
         thread.join()
     return ending

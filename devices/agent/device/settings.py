@@ -12,6 +12,8 @@ from urllib.parse import urlsplit
 
 from transfer.base.pinning import WrongCertificate, connect_pinned
 
+from .websocket import UpgradeResponse
+
 ENROLL_ROUTE = "/api/agent/enrollment"
 LINK_ROUTE = "/api/agent/link"
 PYTHON_HEADER = "X-Haul-Python"
@@ -56,9 +58,7 @@ class AgentSettings(NamedTuple):
             fields = {"Host": url.netloc, "Authorization": f"Bearer {secret}", **headers}
             lines = [f"{method} {url.path}{route} HTTP/1.1", *(f"{name}: {value}" for name, value in fields.items())]
             connection.sendall("\r\n".join([*lines, "", ""]).encode())
-            response = http.client.HTTPResponse(connection)
-            response.fp.close()
-            response.fp = connection.makefile("rb", buffering=1)
+            response = UpgradeResponse(connection)
             response.begin()
             if response.status not in (101, 200):
                 with response:

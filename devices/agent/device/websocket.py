@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import hashlib
+import http.client
 import os
 import select
 import socket
@@ -11,13 +12,23 @@ import ssl
 import struct
 import threading
 import time
+from contextlib import suppress
 from typing import Any, Callable, Iterator
 
-_CONTINUATION, _BINARY, _CLOSE, _PING, _PONG = 0, 2, 8, 9, 10
+_CONTINUATION, TEXT, _BINARY, _CLOSE, _PING, _PONG = 0, 1, 2, 8, 9, 10
 _FINAL = _MASKED = 0x80
 _GUID = "258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
 _MAX_CONTROL = 125
 BLOCK = 256 * 1024
+
+
+class UpgradeResponse(http.client.HTTPResponse):
+    """Reads nothing past its own end, where the first frames may follow."""
+
+    def __init__(self, connection: socket.socket, *arguments: Any, **options: Any) -> None:
+        super().__init__(connection, *arguments, **options)
+        self.fp.close()
+        self.fp = connection.makefile("rb", buffering=1)
 
 
 def upgrade_headers() -> tuple[dict[str, str], str]:
@@ -54,14 +65,20 @@ class WebSocket:
 
     def send(self, data: bytes, opcode: int = _BINARY) -> None:
         # Masking hides chosen bytes from caches on the way. TLS does that already, many times faster than Python.
-        key = bytes(4) if isinstance(self._connection, ssl.SSLSocket) else os.urandom(4)
+        is_unseen = isinstance(self._connection, ssl.SSLSocket) or self._connection.family == socket.AF_UNIX
+        key = bytes(4) if is_unseen else os.urandom(4)
         rest = memoryview(encode_frame(opcode, data, key))
         with self._sending:
             while rest:
                 rest = rest[self._call(self._connection.send, rest[:BLOCK], select.POLLOUT) :]
 
-    def receive(self) -> Iterator[memoryview]:
-        """The payloads, in pieces that are valid until the next. Ends when the other side closes."""
+    def hang_up(self) -> None:
+        """Ends the connection, and with it any call that waits in another thread."""
+        with suppress(OSError):
+            socket.socket.shutdown(self._connection, socket.SHUT_RDWR)  # a TLS socket's own would go on unencrypted
+
+    def receive(self, on_text: Callable[[bytes], object] | None = None) -> Iterator[memoryview]:
+        """The binary payloads, in pieces that are valid until the next. Ends when the other side closes."""
         buffer = memoryview(bytearray(BLOCK))
         while True:
             first, size = self._read_exactly(2)
@@ -77,6 +94,8 @@ class WebSocket:
                 payload = self._read_exactly(size)
                 if opcode == _PING:
                     self.send(payload, _PONG)
+            elif opcode == TEXT and on_text and first & _FINAL and size <= BLOCK:
+                on_text(self._read_exactly(size))
             elif opcode == _CLOSE:
                 return
             else:

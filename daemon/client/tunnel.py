@@ -1,0 +1,109 @@
+"""The client's end of a forward: a WebSocket to the daemon for each connection, and one that watches."""
+
+import json
+import math
+import socket
+import struct
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from daemon.client.forwarding import ForwardNote
+from daemon.client.http import Client, DaemonError, daemon_error, route
+from devices.agent.device.websocket import BLOCK, TEXT, WebSocket, upgrade_headers
+from transfer.base.errors import Unreachable
+
+_RESET_ON_CLOSE = struct.pack("ii", 1, 0)
+
+
+class Tunnel:
+    """The way to one port. Any number of threads may use it, and each method blocks."""
+
+    def __init__(self, client: Client, device: str, target: str) -> None:
+        self._client = client
+        self._device = device
+        self._target = target
+        self._was_reached = False
+
+    def watch(self, on_open: Callable[[str], None]) -> None:
+        """Raises why connections cannot be made, once that is so. `on_open` is told the device's name.
+
+        The first watch also has the device reached, and from then on it is known by its id.
+        """
+
+        def on_note(note: ForwardNote) -> None:
+            self._device, self._was_reached = note["watching"]["id"], True
+            on_open(note["watching"]["name"])
+
+        with self._open(watch="again" if self._was_reached else "first") as websocket, suppress(OSError):
+            for _ in _received(websocket, on_note):
+                pass
+        raise _daemon_lost()
+
+    def carry(self, local: socket.socket) -> None:
+        """Until both directions have ended. If that is not how it ends, closing `local` will reset it."""
+        has_ended = False
+
+        def on_end(_: ForwardNote) -> None:
+            nonlocal has_ended
+            has_ended = True
+            local.shutdown(socket.SHUT_WR)
+
+        try:
+            with self._open() as websocket, _sending(local, websocket), suppress(OSError):
+                for data in _received(websocket, on_end):
+                    local.sendall(data)
+        finally:
+            if not has_ended:  # what was cut short must not look whole
+                local.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _RESET_ON_CLOSE)
+
+    @contextmanager
+    def _open(self, watch: str | None = None) -> Iterator[WebSocket]:
+        headers, accept = upgrade_headers()
+        path, query = route("/api/devices/{}/forward", self._device), {"target": self._target, "watch": watch}
+        with self._client.stream("GET", path, query, headers=headers) as reply:
+            if reply.headers["Sec-WebSocket-Accept"] != accept:
+                raise DaemonError("not_a_websocket", "the daemon's answer is no WebSocket", "Have any proxy pass them.")
+            yield WebSocket(reply.connection, math.inf)
+
+
+def _daemon_lost() -> Unreachable:
+    return Unreachable("daemon_lost", "lost the connection to the daemon")
+
+
+def _received(websocket: WebSocket, on_note: Callable[[ForwardNote], None]) -> Iterator[memoryview]:
+    def on_text(text: bytes) -> None:
+        note: ForwardNote = json.loads(text)
+        if "error" in note:
+            raise daemon_error(note["error"])
+        on_note(note)
+
+    return websocket.receive(on_text)
+
+
+@contextmanager
+def _sending(local: socket.socket, websocket: WebSocket) -> Iterator[None]:
+    """Sends what comes from `local`, in a thread, for as long as the block lasts."""
+
+    def send() -> None:
+        while True:
+            try:
+                data = local.recv(BLOCK)
+            except OSError:
+                return websocket.hang_up()
+            try:
+                if not data:
+                    return websocket.send(json.dumps(ForwardNote(end=True)).encode(), TEXT)
+                websocket.send(data)
+            except OSError:  # what the daemon has sent is still passed on
+                return None
+
+    sender = threading.Thread(target=send, daemon=True)
+    sender.start()
+    try:
+        yield
+    finally:
+        websocket.hang_up()
+        with suppress(OSError):
+            local.shutdown(socket.SHUT_RD)
+        sender.join()
