@@ -8,6 +8,7 @@ import re
 import socket
 import ssl
 import struct
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +17,7 @@ from urllib.parse import urlsplit
 from daemon.client.urls import fingerprint_of
 from daemon.config.door import DoorSettings, parse_listen
 from daemon.config.home import Home
-from transfer.base.errors import HaulError, Invalid, attempting
+from transfer.base.errors import Conflict, HaulError, Invalid, attempting
 
 _SIOCGIFADDR = 0x8915
 _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----.*?-----END CERTIFICATE-----", re.DOTALL)
@@ -74,6 +75,8 @@ class Door:
         self.tls: ssl.SSLContext | None = None
         self.certificate_file: str | None = None
         self.certificate_pem: str | None = None  # the door's own certificate, without the rest of its chain
+        self._serve: Callable[[socket.socket, ssl.SSLContext | None], None] | None = None
+        self._spare_url: str | None = None
 
     @property
     def address(self) -> str | None:
@@ -111,6 +114,25 @@ class Door:
         self.problem = None
         log.info("listening on %s as %s", self.address, self.base_url)
         return listener
+
+    def serve_with(self, serve: Callable[[socket.socket, ssl.SSLContext | None], None]) -> None:
+        """Says how a port that is opened later gets served."""
+        self._serve = serve
+
+    def pages_url(self) -> str:
+        """The door's URL. If it could not open, as when another user's daemon has the port, a free loopback port's."""
+        if not self._wanted:
+            hint = "Remove `listen` from config.toml, or unset HAUL_LISTEN, and run `haul daemon restart`."
+            raise Conflict("door_closed", f"the console needs the network door, but {self.problem}", hint)
+        if url := self.base_url or self._spare_url:
+            return url
+        assert self._serve
+        with attempting("open a port for the console"):
+            listener = socket.create_server(("127.0.0.1", 0))
+        self._spare_url = f"http://{_with_port(*listener.getsockname())}"
+        self._serve(listener, None)
+        log.info("serving the console at %s", self._spare_url)
+        return self._spare_url
 
     def _bind(self, name: str, port: int) -> socket.socket:
         settings = self._settings

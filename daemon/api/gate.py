@@ -2,8 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from urllib.parse import urlsplit
 
 import aiofiles.os
@@ -13,6 +12,7 @@ from aiohttp.typedefs import Handler
 from daemon.access.callers import ANONYMOUS, OWNER, in_every_organization
 from daemon.access.oauth.server import TokenExpired
 from daemon.api.call import SOCKET, Call
+from daemon.api.under_way import revocable, trust
 from daemon.client.headers import ORGANIZATION_HEADER, SSH_AGENT_HEADER
 from daemon.service.state import Daemon
 from transfer.base.errors import Denied, HaulError, Unauthenticated
@@ -46,6 +46,7 @@ class Gate:
         self._daemon = daemon
         self._failures: Counter[str] = Counter()
         self._failures_since = time.monotonic()
+        daemon.members.on_loss_of_rights(lambda user_id, _: daemon.keys.hang_up(user_id))  # their pages' requests
 
     @web.middleware
     async def guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -69,7 +70,7 @@ class Gate:
             caller = ANONYMOUS
         elif secret is not None:
             caller = self._daemon.oauth.authenticate(secret, request.path) or self._daemon.keys.authenticate(secret)
-            self._trust(request)
+            trust(self._daemon, request)
         elif peer == SOCKET:
             caller = OWNER
         else:
@@ -96,22 +97,10 @@ class Gate:
     async def note_upgrade(self, request: web.Request, response: web.StreamResponse) -> None:
         """An agent's route checks a credential of its own, and only then grants the WebSocket."""
         if isinstance(response, web.WebSocketResponse):
-            self._trust(request)
+            trust(self._daemon, request)
 
-    def _trust(self, request: web.Request) -> None:
-        if connection := request.get_extra_info("socket"):
-            self._daemon.connections.trust(connection.fileno())
-
-    @contextmanager
-    def revocable(self, call: Call, request: web.Request) -> Iterator[None]:
-        """Revoking a key also breaks off its streams and waits."""
-
-        def hang_up() -> None:
-            if request.transport:
-                request.transport.abort()
-
-        with self._daemon.keys.in_use(call.caller.id, hang_up):
-            yield
+    def revocable(self, call: Call, request: web.Request) -> AbstractContextManager[None]:
+        return revocable(self._daemon, call.caller.id, request)
 
     def _check_host_and_origin(self, request: web.Request) -> None:
         """Keeps out web pages, which can make a browser call any port of its machine."""

@@ -12,6 +12,7 @@ from daemon.api.gate import FAILURE_SECONDS, Gate, TooManyFailures
 from daemon.api.json_body import MAX_BODY
 from daemon.api.table import Operation
 from daemon.client.headers import VERSION_HEADER
+from daemon.console.attachments import mark_download
 from daemon.service.state import Daemon
 from transfer.base import errors
 from transfer.base.errors import HaulError
@@ -92,7 +93,7 @@ async def _add_version(request: web.Request, response: web.StreamResponse) -> No
 def build_app(daemon: Daemon, operations: Sequence[Operation]) -> web.Application:
     gate = Gate(daemon)
     app = web.Application(middlewares=[_errors_as_json, gate.guard], client_max_size=MAX_BODY)
-    app.on_response_prepare.extend([_add_version, gate.note_upgrade, gate.add_challenge])
+    app.on_response_prepare.extend([_add_version, gate.note_upgrade, gate.add_challenge, mark_download])
     for operation in operations:
         path = re.sub(r"\{(\w+)\}", r"{\1:[^/]+}", operation.path)  # a name may hold braces
         app.router.add_route(operation.method, path, _route(gate, operation))

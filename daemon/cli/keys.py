@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from daemon.access.callers import CAPABILITIES, TEMPLATES
+from daemon.access.wording import describe_rights
 from daemon.cli.base import Group, HaulCommand, connect
 from daemon.cli.output import local_time, print_line, print_table, say, show
 from daemon.client.http import route
@@ -41,16 +42,6 @@ def key_options(command: F) -> F:
     for option in reversed(_KEY_OPTIONS):
         command = option(command)
     return command
-
-
-def describe_rights(capabilities: list[str]) -> str:
-    """The template's name where there is one."""
-    for name, held in TEMPLATES.items():
-        if set(held) == set(capabilities):
-            return name
-        if set(held) - {"local:files"} == set(capabilities):
-            return f"{name}, no local:files"
-    return ", ".join(capabilities)
 
 
 def _full_name(key: KeyView) -> str:

@@ -200,6 +200,24 @@ class DeviceHealth(TypedDict):
     error: Error | None
 
 
+class DeviceOverview(TypedDict):
+    """`DeviceOverview` in the API description."""
+
+    id: str
+    name: str
+    status: Literal['online', 'offline', 'unknown']
+    labels: dict[str, str]
+    os: str | None
+    arch: str | None
+    model: str | None
+    target: str
+    last_seen: str | None
+    reservation: ReservationView | None
+    cores: int | None
+    health: HealthSample | None
+    job: JobAtWork | None
+
+
 class DeviceProgress(TypedDict):
     """`DeviceProgress` in the API description."""
 
@@ -332,6 +350,14 @@ class FileView(TypedDict):
     target: str | None
 
 
+class FleetOverview(TypedDict):
+    """`FleetOverview` in the API description."""
+
+    items: list[DeviceOverview]
+    next_cursor: str | None
+    counts: dict[str, int]
+
+
 class GpuView(TypedDict):
     """`GpuView` in the API description."""
 
@@ -391,6 +417,26 @@ class Headline(TypedDict):
     name: str
     lowest: float
     highest: float
+
+
+class HealthHistory(TypedDict):
+    """`HealthHistory` in the API description."""
+
+    items: list[HealthSample]
+
+
+class HealthSample(TypedDict):
+    """`HealthSample` in the API description."""
+
+    at: str
+    celsius: float | None
+    throttled: bool | None
+    load: float | None
+    gpu_percent: float | None
+    memory_total_bytes: int | None
+    memory_available_bytes: int | None
+    disk_total_bytes: int | None
+    disk_free_bytes: int | None
 
 
 class HealthView(TypedDict):
@@ -457,6 +503,13 @@ class InvitationLink(TypedDict):
     url: str
     expires_at: str
     warnings: list[str]
+
+
+class JobAtWork(TypedDict):
+    """`JobAtWork` in the API description."""
+
+    id: str
+    kind: str
 
 
 class JobOutcome(TypedDict):

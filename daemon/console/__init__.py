@@ -1,1 +1,1 @@
-"""The pages that the daemon serves to browsers: rendering, cookies and forms. Their handlers are operations."""
+"""The pages that the daemon serves to browsers: signing in, and the console, whose pages are in `sections`."""

@@ -16,10 +16,14 @@ from daemon.console.forms import csrf_token
 from transfer.base.errors import HaulError, Unauthenticated
 from transfer.store.records import storable
 
-HOME = "/account"
+HOME = "/console"
+ACCOUNT = "/account"
+LINK_PATH = "/sign-in/link/{secret}"
 _POLICY = "default-src 'none'; style-src 'self'; img-src 'self' data:; base-uri 'none'; frame-ancestors 'none'"
-_HEADERS = {
+HEADERS = {
     "Cache-Control": "no-store",
+    # A page on another port of this host counts as the same site, so the browser sends it our cookies.
+    "Cross-Origin-Resource-Policy": "same-origin",
     # Under `no-referrer` a browser sends forms with `Origin: null`, which the gate refuses.
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
@@ -66,13 +70,20 @@ def _status(error: HaulError) -> int:
 
 
 def reply(text: str, content_type: str = "text/html", status: int = 200) -> web.Response:
-    response = web.Response(text=storable(text), content_type=content_type, status=status, headers=_HEADERS)
+    response = web.Response(text=storable(text), content_type=content_type, status=status, headers=HEADERS)
     response.force_close()  # the door drops a connection that shows no key, and could do so under its next request
     return response
 
 
 def render(
-    call: Call, template: str, /, *, error: HaulError | None = None, form_action: Sequence[str] = (), **values: object
+    call: Call,
+    template: str,
+    /,
+    *,
+    error: HaulError | None = None,
+    form_action: Sequence[str] = (),
+    has_script: bool = False,
+    **values: object,
 ) -> web.Response:
     """The template shows `error` above its content. `form_action` has the URLs to which a form may be redirected."""
     from daemon.console.templating import fill
@@ -82,7 +93,8 @@ def render(
     text = fill(template, csrf_token(site, browser), {"root": site.root, "error": error, **values})
     response = reply(text, status=_status(error) if error else 200)
     targets = [match[0] for url in form_action if (match := _FORM_TARGET.match(url))]
-    response.headers["Content-Security-Policy"] = " ".join([f"{_POLICY}; form-action 'self'", *targets])
+    policy = f"{_POLICY}; script-src 'self'; connect-src 'self'" if has_script else _POLICY
+    response.headers["Content-Security-Policy"] = " ".join([f"{policy}; form-action 'self'", *targets])
     site.set_cookie(response, "browser", browser)
     return response
 

@@ -12,7 +12,7 @@ from daemon.access.members.users import User
 from daemon.api.call import Call
 from daemon.config.validation import describe_problems
 from daemon.console.forms import new_password, read_form
-from daemon.console.pages import HOME, page, redirect, redirect_to_sign_in, render
+from daemon.console.pages import ACCOUNT, page, redirect, redirect_to_sign_in, render
 from daemon.operations.keys import NewKey, create_key, revoke_own_key
 from transfer.base.errors import HaulError, Invalid
 
@@ -75,28 +75,28 @@ async def _change_keys(call: Call, form: Mapping[str, str]) -> ShownOnce | None:
     return ShownOnce(key.key, key.warnings)
 
 
-@page("GET", HOME)
+@page("GET", ACCOUNT)
 async def account_page(call: Call) -> web.Response:
     """Shows who is signed in."""
     user = call.sign_in.user(call.request)
-    return _account(call, user) if user else redirect_to_sign_in(call, HOME)
+    return _account(call, user) if user else redirect_to_sign_in(call, ACCOUNT)
 
 
-@page("POST", HOME)
+@page("POST", ACCOUNT)
 async def change_account(call: Call) -> web.Response:
     """Makes or revokes a member's key, makes a session token, or changes the password."""
     form = await read_form(call)
     user = call.sign_in.user(call.request)
     if not user:
-        return redirect_to_sign_in(call, HOME)
-    if user.is_owner:  # or a cookie could be turned into the owner's full rights
-        return redirect(call, HOME)
+        return redirect_to_sign_in(call, ACCOUNT)
+    if user.is_owner:  # who has no password, and whose session tokens only `haul token` makes
+        return redirect(call, ACCOUNT)
     try:
         if "password" in form:
             with call.as_caller(call.sign_in.caller_of(user)).audited("change_password", {}):
                 await call.sign_in.change_password(user, form.get("present", ""), new_password(form), call.peer)
-            return redirect_to_sign_in(call, HOME)
+            return redirect_to_sign_in(call, ACCOUNT)
         made = await _change_keys(_in_organization(call, user, form.get("organization", "")), form)
     except HaulError as error:
         return _account(call, user, error=error)
-    return _account(call, user, made) if made else redirect(call, HOME)
+    return _account(call, user, made) if made else redirect(call, ACCOUNT)

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import cache
-from importlib.resources import files
 from typing import NamedTuple
 
 from aiohttp import web
@@ -13,25 +11,8 @@ from daemon.access.members.sessions import BrowserSession
 from daemon.access.members.users import THE_OWNER, User
 from daemon.api.call import Call
 from daemon.console.forms import new_password, read_form
-from daemon.console.pages import HOME, own_path, page, redirect, render, reply
+from daemon.console.pages import ACCOUNT, LINK_PATH, own_path, page, redirect, render
 from transfer.base.errors import Conflict, Denied, HaulError, Invalid, Unauthenticated
-
-
-@cache
-def _stylesheet() -> str:
-    return files("daemon.console").joinpath("style.css").read_text()
-
-
-@page("GET", "/console/style.css")
-async def stylesheet(call: Call) -> web.Response:
-    """The pages' stylesheet."""
-    return reply(_stylesheet(), "text/css")
-
-
-@page("GET", "/")
-async def front_page(call: Call) -> web.Response:
-    """Leads on to the account page."""
-    return redirect(call, HOME)
 
 
 def _audit_sign_in(call: Call, user: User | None, method: str, outcome: str) -> None:
@@ -112,6 +93,17 @@ async def sign_in(call: Call) -> web.Response:
         return _sign_in_form(call, form, error)
 
 
+@page("GET", LINK_PATH)
+async def sign_in_by_link(call: Call, secret: str) -> web.Response:
+    """Uses up a link from `haul console`."""
+    try:
+        with _failure_audited(call, None, "link"):
+            user, token_id = call.sign_in.use_link(secret)
+    except Unauthenticated as error:
+        return _sign_in_form(call, call.request.query, error)
+    return _enter(call, user, "link", call.request.query.get("next"), token_id)
+
+
 @page("GET", "/sign-in/callback")
 async def return_from_provider(call: Call) -> web.Response:
     """Where the provider sends the browser back to."""
@@ -170,13 +162,13 @@ async def join(call: Call, secret: str) -> web.Response:
     form = await read_form(call)
     call.sign_in.invitation(secret)
     if "provider" in form:
-        return await _leave_for_provider(call, HOME, secret)
+        return await _leave_for_provider(call, ACCOUNT, secret)
     try:
         with _join_audited(call, secret):
             if "password" not in form:
                 await call.sign_in.accept_as_signed_in(secret, call.request)
-                return redirect(call, HOME)
+                return redirect(call, ACCOUNT)
             user = await call.sign_in.accept_with_password(secret, new_password(form))
     except (Invalid, Conflict, Denied) as error:
         return _join_form(call, secret, error)
-    return _enter(call, user, "password", HOME)
+    return _enter(call, user, "password", ACCOUNT)

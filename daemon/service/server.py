@@ -9,6 +9,7 @@ import queue
 import resource
 import signal
 import socket
+import ssl
 import sys
 import threading
 import time
@@ -146,8 +147,15 @@ async def _serve(home: Home, supervisor: Supervisor) -> None:
     stopping = Cancel()
     network = await asyncio.to_thread(daemon.door.open)  # it may make and sync a certificate
     daemon.start()
-    assert runner.server
-    accepting = network and asyncio.create_task(daemon.connections.serve(network, runner.server, daemon.door.tls))
+    accepting: list[asyncio.Task[None]] = []
+
+    def accept_at(port: socket.socket, tls: ssl.SSLContext | None) -> None:
+        assert runner.server
+        accepting.append(asyncio.create_task(daemon.connections.serve(port, runner.server, tls)))
+
+    daemon.door.serve_with(accept_at)
+    if network:
+        accept_at(network, daemon.door.tls)
     with nullcontext(supervisor.listener) if supervisor.listener else _own_socket(home) as listener:
         await web.SockSite(runner, listener, backlog=BACKLOG).start()
         threading.Thread(target=sweep_regularly, args=[daemon, stopping], name="housekeeping", daemon=True).start()
@@ -158,8 +166,8 @@ async def _serve(home: Home, supervisor: Supervisor) -> None:
     log.info("stopping")
     supervisor.notify("STOPPING=1")
     stopping.set()
-    if accepting:
-        accepting.cancel()
+    for task in accepting:
+        task.cancel()
     daemon.jobs.pause()
     await runner.cleanup()
     await daemon.close()

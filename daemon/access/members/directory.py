@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 from daemon.access.callers import GRANTS, ROLES, Grant, Role, Tenant
 from daemon.access.members.attempts import SignInAttempts
 from daemon.access.members.invitations import Invitations, MemberInvitation
+from daemon.access.members.links import SignInLinks
 from daemon.access.members.passwords import Passwords
 from daemon.access.members.sessions import BrowserSessions
 from daemon.access.members.users import THE_OWNER, Proof, User, Users
@@ -51,6 +52,7 @@ class Members:
         self.users = Users(db)
         self.invitations = Invitations(db)
         self.sessions = BrowserSessions(db)
+        self.links = SignInLinks()
         self.passwords = Passwords()
         self.attempts = SignInAttempts()
 

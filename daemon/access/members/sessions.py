@@ -17,6 +17,7 @@ class BrowserSession(NamedTuple):
 
     user_id: str
     token_id: str | None
+    local_user: int | None = None  # if the browser runs on this machine; no other user here may send its cookie
 
 
 class BrowserSessions:
@@ -35,7 +36,7 @@ class BrowserSessions:
         return secret
 
     def find(self, secret: str) -> BrowserSession | None:
-        query = "SELECT user_id, token_id FROM browser_sessions WHERE sha256 = ? AND expires_at > ?"
+        query = "SELECT user_id, token_id, local_user FROM browser_sessions WHERE sha256 = ? AND expires_at > ?"
         row = self._db.row(query, secret_digest(secret), timestamp())
         return BrowserSession(*row) if row else None
 

@@ -1,6 +1,7 @@
 """The daemon itself, as operations see it."""
 
 import asyncio
+from contextlib import suppress
 
 from daemon.access.scopes.base import Scope
 from daemon.api.door import DoorStatus
@@ -37,6 +38,12 @@ class ServiceScope(Scope):
         """What counts against the quota."""
         self._caller.require_owner("measuring the store")
         return await asyncio.to_thread(self._daemon.stores.used)
+
+    async def stops_within(self, seconds: float) -> bool:
+        """Waits that long, unless the daemon begins to stop."""
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._daemon.stop_requested.wait(), seconds)
+        return self._daemon.stop_requested.is_set()
 
     def request_stop(self) -> None:
         """Begins an orderly stop, and returns at once."""

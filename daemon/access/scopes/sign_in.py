@@ -1,5 +1,6 @@
 """Signing in through a browser."""
 
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -7,10 +8,13 @@ from aiohttp import web
 
 from daemon.access.callers import ANONYMOUS, OWNER, Caller, Tenant, in_every_organization, member_caller
 from daemon.access.members.invitations import MemberInvitation
+from daemon.access.members.links import link_ended
+from daemon.access.members.local_user import local_user_of
 from daemon.access.members.sessions import SESSION_SECONDS, BrowserSession
 from daemon.access.members.users import ProviderIdentity, User, clean_name
 from daemon.access.organizations import Organization
 from daemon.access.scopes.base import Scope
+from daemon.api.under_way import revocable, trust
 from daemon.console.site import Site
 from transfer.base.errors import Conflict, Denied, Unauthenticated
 
@@ -28,11 +32,42 @@ class SignInScope(Scope):
 
     def user(self, request: web.Request) -> User | None:
         """Who is signed in, in the browser that sent this request."""
-        members, cookie = self._daemon.members, self.site(request).cookie("session")
-        session = members.sessions.find(cookie) if cookie else None
-        if not session or (session.token_id and not self._daemon.keys.is_active(session.token_id)):
+        cookie = self.site(request).cookie("session")
+        session = self._daemon.members.sessions.find(cookie) if cookie else None
+        if not session or (session.local_user is not None and session.local_user != local_user_of(request)):
             return None
-        return members.user(session.user_id)
+        return self._user_of(session)
+
+    def _user_of(self, session: BrowserSession) -> User | None:
+        if session.token_id and not self._daemon.keys.is_active(session.token_id):
+            return None
+        return self._daemon.members.user(session.user_id)
+
+    def attending(self, request: web.Request, user: User) -> AbstractContextManager[None]:
+        """For a signed-in user's request: it may last as long as one with a key, and ends if they lose rights."""
+        trust(self._daemon, request)
+        return revocable(self._daemon, user.id, request)
+
+    def create_link(self) -> str:
+        """The secret of a one-time link that signs the caller in. It never gives more than their credential has."""
+        caller, keys = self._caller, self._daemon.keys
+        keys.require_person(caller, "opening the console")
+        token_id = caller.id if keys.is_active(caller.id) else None
+        if not caller.is_owner and (token_id or caller.user_id == OWNER.id):
+            hint = "Sign in on the daemon's own page. Its owner can run `haul console` on the workstation."
+            raise Denied("session_required", "the console would have more rights than this credential", hint)
+        return self._daemon.members.links.create(BrowserSession(caller.person, token_id))
+
+    def use_link(self, secret: str) -> tuple[User, str | None]:
+        """Whom it signs in, and the id of the session token with which it was made."""
+        session = self._daemon.members.links.use(secret)
+        if not (user := self._user_of(session)):
+            raise link_ended()
+        return user, session.token_id
+
+    def console_url(self) -> str:
+        """Where a browser reaches the pages. This may open a port for them."""
+        return self._daemon.door.pages_url()
 
     def user_named(self, name: str) -> User | None:
         return self._daemon.members.users.named(name)
@@ -53,7 +88,8 @@ class SignInScope(Scope):
         """Always with a new cookie, so that one which was planted earlier is worth nothing."""
         site, sessions = self.site(request), self._daemon.members.sessions
         sessions.end(site.cookie("session") or "")
-        site.set_cookie(response, "session", sessions.start(session), SESSION_SECONDS)
+        cookie = sessions.start(session._replace(local_user=local_user_of(request)))
+        site.set_cookie(response, "session", cookie, SESSION_SECONDS)
 
     async def end_session(self, request: web.Request, response: web.Response) -> None:
         site, members = self.site(request), self._daemon.members

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import click
 
+from daemon.access.wording import describe_rights
 from daemon.cli.base import Group, connect, connect_in, settings
-from daemon.cli.keys import describe_rights, key_options, warn_about_key
+from daemon.cli.keys import key_options, warn_about_key
 from daemon.cli.output import say, show
 from daemon.cli.setup.assistant_config import CLIENTS, HostConfig
 from daemon.cli.setup.login import endpoint_to_save

@@ -78,9 +78,8 @@ def test_a_cookie_is_no_key(member):
 
 @pytest.mark.parametrize("elsewhere", ["https://example.invalid", "//example.invalid", "/\\example.invalid", "/\t/x"])
 def test_signing_in_leads_only_to_the_daemons_own_pages(member, elsewhere):
-    assert (
-        member.submit("/sign-in", name=member.name, password=PASSWORD, next=elsewhere).headers["Location"] == "/account"
-    )
+    signed_in = member.submit("/sign-in", name=member.name, password=PASSWORD, next=elsewhere)
+    assert signed_in.headers["Location"] == "/console"
 
 
 def test_a_name_and_a_password_are_taken_as_people_type_them(served, door):

@@ -1,0 +1,28 @@
+"""Replies that a browser saves. Their content comes from users and devices, so it is never shown as a page."""
+
+from urllib.parse import quote
+
+from aiohttp import web
+
+from transfer.store.records import storable
+
+_SAVED_AS = web.RequestKey("saved_as", str)
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": "default-src 'none'; sandbox",
+    "Content-Type": "application/octet-stream",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+def save_as(request: web.Request, path: str) -> None:
+    """Makes the reply to this request a download under the path's last part, whichever operation sends it."""
+    request[_SAVED_AS] = storable(path).rstrip("/").rpartition("/")[2] or "download"
+
+
+async def mark_download(request: web.Request, response: web.StreamResponse) -> None:
+    """For aiohttp's `on_response_prepare`. An error that comes in the download's place stays a page."""
+    if _SAVED_AS in request and response.status < 300:
+        response.headers.update(_HEADERS)
+        response.headers["Content-Disposition"] = f"attachment; filename*=UTF-8''{quote(request[_SAVED_AS], safe='')}"

@@ -1,0 +1,64 @@
+// The page's one event stream. It is closed while the tab is hidden, since a browser allows a host six connections.
+
+import { appendOutput } from "./output.js";
+import { parsePage, redraw } from "./redraw.js";
+
+const RETRY_MS = 2000;
+const SILENCE_MS = 30_000; // the daemon sends something at least every ten seconds
+
+let source;
+let timer;
+
+const isLive = () => document.querySelector("main[data-live]");
+
+function disconnect() {
+  source?.close();
+  clearTimeout(timer);
+}
+
+function showLost(isLost) {
+  document.getElementById("connection").hidden = !isLost;
+}
+
+function lose() {
+  disconnect();
+  showLost(true);
+  timer = setTimeout(connect, RETRY_MS);
+}
+
+function expectMore() {
+  clearTimeout(timer);
+  timer = setTimeout(lose, SILENCE_MS);
+}
+
+export function connect() {
+  disconnect();
+  if (document.hidden || !isLive()) return showLost(false);
+  const url = new URL(location);
+  const cursor = document.querySelector(".output")?.dataset.cursor;
+  if (cursor) url.searchParams.set("output_from", cursor);
+  source = new EventSource(url);
+  source.onerror = lose;
+  expectMore();
+  const handlers = {
+    alive() {},
+    page(html) {
+      redraw(parsePage(html));
+      if (!isLive()) disconnect();
+    },
+    output: appendOutput,
+    reload: () => location.reload(),
+    version: (version) => version === document.body.dataset.version || location.reload(),
+  };
+  for (const [name, handle] of Object.entries(handlers)) {
+    source.addEventListener(name, (event) => {
+      showLost(false);
+      expectMore();
+      handle(JSON.parse(event.data));
+    });
+  }
+}
+
+document.addEventListener("visibilitychange", connect);
+addEventListener("pagehide", disconnect);
+addEventListener("pageshow", (event) => event.persisted && connect());
