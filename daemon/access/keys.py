@@ -210,14 +210,22 @@ class ApiKeys:
         if not key:
             hint = "Check that it was copied whole, and that this is the daemon that made it."
             raise Unauthenticated("bad_credential", "the daemon does not know this credential", hint)
+        caller = self._caller_of(key)
+        if (key.last_used_at or "") < timestamp(time.time() - _USE_NOTED_EVERY):
+            with suppress(sqlite3.Error):  # a full disk must not lock everyone out
+                self._db.update("keys", key.id, last_used_at=timestamp())
+        return caller
+
+    def holder_of(self, key_id: str) -> Caller | None:
+        """As an API key's holder would call now. Raises if it has ended; None if the id is not an API key's."""
+        return next(map(self._caller_of, self._select("id = ? AND kind = 'key'", key_id)), None)
+
+    def _caller_of(self, key: Key) -> Caller:
         if key.state != "active":
             subject = f"the key {key.full_name}" if key.kind == "key" else "the session token"
             ending = f"was revoked at {key.revoked_at}" if key.revoked_at else f"expired at {key.expires_at}"
             hint = _MEMBERS_RENEWAL if key.user_id else _RENEWAL[key.kind]
             raise Unauthenticated(f"credential_{key.state}", f"{subject} {ending}", hint)
-        if (key.last_used_at or "") < timestamp(time.time() - _USE_NOTED_EVERY):
-            with suppress(sqlite3.Error):  # a full disk must not lock everyone out
-                self._db.update("keys", key.id, last_used_at=timestamp())
         return Caller(
             key.id,
             key.full_name,

@@ -11,6 +11,7 @@ MAX_WAIT = 50
 DEFAULT_WAIT = 25
 DEVICE_OPS = ("device-ops",)
 BENCHMARK_OPS = ("benchmark-ops",)
+DEPLOY_OPS = ("deploy-ops",)
 BOTH_TOOLSETS = DEVICE_OPS + BENCHMARK_OPS
 
 

@@ -8,7 +8,7 @@ A reference in the form of a SHA-256 always means that content, never an artifac
 import json
 import sqlite3
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, fields, replace
 
@@ -79,6 +79,7 @@ class Artifacts:
         self._db = db
         self._store = store
         self._tags = Tags(db, organization_id)
+        self.deletion_guards: list[Callable[[Artifact], None]] = []  # each raises if it needs the artifact
         for (id,) in db.rows("SELECT id FROM unlisted_artifacts WHERE organization_id = ?", organization_id):
             self._discard_rows(id)  # left by a crash
 
@@ -260,6 +261,8 @@ class Artifacts:
         return self.find(artifact.id)
 
     def _require_deletable(self, artifact: Artifact, with_tags: Collection[str]) -> None:
+        for require_unused in self.deletion_guards:
+            require_unused(artifact)
         if others := [tag for tag in self.tags_of(artifact) if tag not in with_tags]:
             message = f"{artifact.name} ({artifact.id}) is kept, since it has the tag {some_of(others)}"
             hint = with_flags("Remove the tags first, or delete it with --force.")

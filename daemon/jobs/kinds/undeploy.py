@@ -1,0 +1,58 @@
+"""The undeploy job: forgets a deployment, after removing its releases from the devices if that was asked for."""
+
+from collections.abc import Mapping, Sequence
+
+from daemon.deployments.site import DeploymentSite
+from daemon.deployments.work import DeploymentJobKind, DeploymentParameters
+from daemon.jobs.kind import DeviceStep, JobStep, Nothing
+from daemon.jobs.tracks import DeviceTrack, Track
+from devices.sessions.session import Session
+from transfer.base.errors import Conflict, HaulError, some_of
+from transfer.base.hints import with_flags
+
+OnDevice = DeviceTrack[Nothing]
+
+
+class UndeployJob(DeploymentJobKind[DeploymentParameters, Nothing, Nothing, Mapping[str, object]], name="undeploy"):
+    """Its devices are those to purge. If one of them cannot be, the deployment stays, so that it can be tried again."""
+
+    stores_content = False
+    changed = "purged on"
+
+    @property
+    def summary(self) -> str:
+        return self.parameters.name
+
+    def steps(self) -> Sequence[JobStep[Nothing]]:
+        return [JobStep("stop converging", self._stop_converging)]
+
+    def device_steps(self) -> Sequence[DeviceStep[Nothing]]:
+        return [DeviceStep("purge", self._purge)]
+
+    def _stop_converging(self, home: Track[Nothing]) -> None:
+        home.holdings.deployments.change(self.deployment(home), deployer=None)
+
+    def _purge(self, track: OnDevice, session: Session) -> None:
+        deployment = self.deployment(track)
+        DeploymentSite(session, deployment.name, deployment.path, track.cancel).purge()
+        track.holdings.deployments.placements.forget(deployment, track.device_id)
+
+    def finish(self, home: Track[Nothing], devices: Sequence[OnDevice], error: HaulError | None) -> HaulError | None:
+        registry = home.holdings.deployments
+        if error or not (deployment := registry.get(self.parameters.deployment_id)):
+            return error
+        left = registry.placements.of(deployment) if devices else {}
+        if names := [track.name for track in devices if track.device_id in left]:
+            message = f"{deployment.name} could not be purged on {some_of(names)}, so it was not removed"
+            return Conflict("devices_failed", message, with_flags("Try again, or remove it without --purge."))
+        registry.remove(deployment)
+        return None
+
+    def result(self, track: Track[Nothing]) -> Mapping[str, object]:
+        return {"name": self.parameters.name}
+
+    def device_result(self, track: OnDevice) -> None:
+        return None
+
+    def lines(self, device: str, result: Mapping[str, object]) -> list[str]:
+        return [f"{device}: purged"]
