@@ -33,7 +33,7 @@ class JobRequest(Request):
     """A request that starts a job."""
 
     job_name: Rare[JobName | None] = Field(None, description="To tell the job from others in a list.")
-    idempotency_key: IdempotencyKey = None
+    idempotency_key: Rare[IdempotencyKey] = None
     wait: Wait = DEFAULT_WAIT
 
     def job_of(self, work: AnyKind) -> Job:

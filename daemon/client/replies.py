@@ -290,6 +290,7 @@ class DeviceView(TypedDict):
 class DiffView(TypedDict):
     """`DiffView` in the API description."""
 
+    outcome: str
     devices: list[dict[str, Any]]
     id: str
     state: Literal['queued', 'running', 'succeeded', 'failed', 'cancelled', 'interrupted']

@@ -1,8 +1,9 @@
 """How a job went, or is going, in one line. Its state alone misleads: a command that exits with 3 has `succeeded`."""
 
 from collections import defaultdict
+from typing import get_args
 
-from daemon.jobs.job import CANCELLED, Job, Stored
+from daemon.jobs.job import CANCELLED, Job, JobState, Stored
 from daemon.jobs.kind import DeviceJobKind
 
 _DID_NOT_PASS = "ran, but did not pass"
@@ -40,6 +41,8 @@ def _effect(job: Job, result: Stored) -> str:
     work = job.work
     assert isinstance(work, DeviceJobKind)
     changed = "" if work.is_dry_run else work.changed
+    if result["state"] not in get_args(JobState):  # a finding of the kind's own, such as `differs`
+        return f"{result['state']} on"
     if not result["error"]:
         return (changed or "succeeded on") if work.has_passed(result) else f"{_DID_NOT_PASS}, on"
     if result.get("lost_contact") or result["error"]["code"] == "outcome_unknown":

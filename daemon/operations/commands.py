@@ -19,6 +19,7 @@ from daemon.api.fields import (
     system_text,
 )
 from daemon.api.job_request import JobRequest
+from daemon.api.listing import CliOnly, Rare
 from daemon.api.table import operation
 from daemon.api.views import JobView
 from daemon.jobs.job import Job
@@ -69,9 +70,11 @@ class Exec(JobRequest):
     ] = {}
     stdin: str | None = Field(None, description="Text for the command's input.")
     timeout: float | None = Field(None, gt=0, le=MAX_TIMEOUT, description="Seconds until it is killed; default none.")
-    tty: Terminal | None = Field(None, description="Give it a terminal.")
-    attach: bool = Field(False, description="For streaming clients only: tie it to one reader of the job's events.")
-    stream_stdin: bool = Field(False, description="For streaming clients only.")
+    tty: Rare[Terminal | None] = Field(None, description="Give it a terminal.")
+    attach: CliOnly[bool] = Field(
+        False, description="For streaming clients only: tie it to one reader of the job's events."
+    )
+    stream_stdin: CliOnly[bool] = Field(False, description="For streaming clients only.")
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
@@ -116,8 +119,8 @@ def _cancel_if_unread(call: Call, job: Job) -> None:
 @operation("POST", "/api/devices/{id}/exec", "devices:exec", toolsets=DEVICE_OPS, destructive=True)
 async def execute(call: Call, id: DeviceId, body: Exec) -> JobView:
     """Run a command on a device. The result has `exit_code` and the start and end of its output; `succeeded` only
-    means that it ran to its end. A longer command comes back running and goes on, even through a lost link: follow
-    it with get_jobs_id or get_jobs_id_output, and do not start it again."""
+    means that it ran to its end. A longer command comes back running and goes on, through a lost link or a restart of
+    haul. Follow it with get_jobs_id or get_jobs_id_output, and do not start it again."""
     return await _start(call, [call.devices.find(id)], body)
 
 

@@ -26,6 +26,7 @@ class NewDiff(JobRequest, SourceRequest):
 class DiffView(BaseModel):
     """How the devices compare, once the job that finds it out has ended."""
 
+    outcome: str = Field(description="Which devices are the same and which are not, in one line.")
     devices: list[dict[str, Any]] = Field(
         description="Each has `device`, and `state`: same, differs, missing, unreachable, or failed with an `error`."
     )
@@ -37,7 +38,7 @@ class DiffView(BaseModel):
 @operation("POST", "/api/fleet/diff", "devices:files", toolsets=DEVICE_OPS, read_only=True)
 async def diff(call: Call, body: NewDiff) -> DiffView:
     """Say for each device whether `path` is the same as a source, differs, or is missing, and name the files that
-    differ. It writes nothing. If still running, follow with get_jobs_id."""
+    differ. It writes nothing. Give one source, as for post_devices_id_push."""
     devices = call.devices.select(body.devices)
     # What a push would delete is what only the device has. At / that is the whole system.
     finds_extras = posixpath.normpath(body.path).strip("/") != ""
@@ -46,4 +47,5 @@ async def diff(call: Call, body: NewDiff) -> DiffView:
         call, **options, delete=finds_extras, dry_run=True, limit_rate=None, mode=None, fleet=True
     )
     job = await JobView.after(call.jobs.start(body.job_of(DiffJob(*push)), devices), body.wait)
-    return DiffView(devices=(job.result or {}).get("devices", []), id=job.id, state=job.state, error=job.error)
+    compared = (job.result or {}).get("devices", [])
+    return DiffView(outcome=job.outcome, devices=compared, id=job.id, state=job.state, error=job.error)

@@ -20,6 +20,7 @@ from daemon.api.fields import (
     Wait,
 )
 from daemon.api.job_request import WhenOnlineRequest
+from daemon.api.listing import Rare
 from daemon.api.multipart import store_multipart
 from daemon.api.push_request import InnerPaths, SourceRequest
 from daemon.api.table import operation
@@ -41,10 +42,10 @@ class Transfer(WhenOnlineRequest):
 
     path: DevicePath
     exclude: Globs = Field([], description="Globs to leave out of a folder.")
-    delete: bool = Field(False, description="Remove what the destination folder holds and the source does not.")
-    copy_links: bool = Field(False, description="Copy what a folder's symlinks lead to, not the links.")
+    delete: bool = Field(False, description="Remove what only the destination has. By default nothing is deleted.")
+    copy_links: Rare[bool] = Field(False, description="Copy what a folder's symlinks lead to, not the links.")
     dry_run: bool = Field(False, description="Only report the bytes to send and the space needed.")
-    limit_rate: Rate | None = Field(None, description='Bytes a second, such as "10M".')
+    limit_rate: Rare[Rate | None] = Field(None, description='Bytes a second, such as "10M".')
 
     def options(self) -> dict[str, object]:
         """As `TransferParameters` has them."""
@@ -99,7 +100,7 @@ async def _start_push(call: Call, devices: list[Device], body: NewPush) -> JobVi
 async def push(call: Call, id: DeviceId, body: NewPush) -> JobView:
     """Put a file or folder at `path` on a device: verified, atomic, and sending only what it lacks. Give one source:
     `url`, `local_path` or `artifact_id` for anything large, `text` for a small file. A file goes into `path` if that
-    is a folder or ends in /; a folder's content becomes its content. If still running, follow with get_jobs_id."""
+    is a folder or ends in /; a folder's content becomes its content."""
     return await _start_push(call, [call.devices.find(id)], body)
 
 
