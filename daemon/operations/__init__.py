@@ -6,7 +6,7 @@ from importlib.resources import files
 
 from daemon.api.table import TABLE
 
-for _package in ("daemon.operations", "daemon.jobs.kinds"):
+for _package in ("daemon.operations", "daemon.console.sections", "daemon.jobs.kinds"):
     for _module in pkgutil.iter_modules([str(files(_package))]):
         importlib.import_module(f"{_package}.{_module.name}")
 
