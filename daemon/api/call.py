@@ -22,6 +22,7 @@ from daemon.access.scopes.members import MemberScope
 from daemon.access.scopes.models import ModelScope
 from daemon.access.scopes.oauth import OAuthScope
 from daemon.access.scopes.organizations import OrganizationScope
+from daemon.access.scopes.ports import PortScope
 from daemon.access.scopes.reservations import ReservationScope
 from daemon.access.scopes.service import ServiceScope
 from daemon.access.scopes.sign_in import SignInScope
@@ -70,6 +71,7 @@ class Call:
         self.oauth = OAuthScope(daemon, rights)
         self.organizations = OrganizationScope(daemon, rights)
         self.reservations = ReservationScope(daemon, rights)
+        self.ports = PortScope(daemon, rights, self.devices, self.reservations)
         self.sign_in = SignInScope(daemon, rights)
         self.service = ServiceScope(daemon, rights)
         self.uploads = UploadScope(daemon, rights)
