@@ -12,6 +12,7 @@ from daemon.access.scopes.audit import AuditScope, DoorName
 from daemon.access.scopes.base import Rights
 from daemon.access.scopes.benchmarks import BenchmarkScope
 from daemon.access.scopes.definitions import DefinitionScope
+from daemon.access.scopes.deployments import DeploymentScope
 from daemon.access.scopes.devices import DeviceScope
 from daemon.access.scopes.enrollments import EnrollmentScope
 from daemon.access.scopes.files import FileScope
@@ -76,6 +77,7 @@ class Call:
         self.service = ServiceScope(daemon, rights)
         self.uploads = UploadScope(daemon, rights)
         self.benchmarks = BenchmarkScope(daemon, rights, self.devices, self.jobs)
+        self.deployments = DeploymentScope(daemon, rights, self.devices, self.jobs)
         self.models = ModelScope(daemon, rights, self.jobs)
 
     @property

@@ -6,6 +6,7 @@ from daemon.access.organizations import Organization
 from daemon.benchmarks.definitions import Definitions
 from daemon.benchmarks.groups import BenchmarkGroups
 from daemon.benchmarks.models import Models
+from daemon.deployments.registry import Deployments
 from devices.inventory.devices import Inventory
 from transfer.portable.index import ContentIndex
 from transfer.sources.history import FetchHistory
@@ -18,7 +19,7 @@ from transfer.store.uploads import Uploads
 
 
 class Holdings:
-    """One organization's content, devices, models and definitions. Nothing here leads to another's.
+    """One organization's content, devices, deployments, models and definitions. Nothing here leads to another's.
 
     Its content lies in a folder of its own. For `default`, that is the daemon's state folder itself.
     """
@@ -41,6 +42,7 @@ class Holdings:
         self.fetches = FetchHistory(db, id)
         self.chunks = ChunkMemory(folder / "chunks.db")
         self.inventory = every_device.within(id)
+        self.deployments = Deployments(db, self.artifacts, self.inventory)
         self.models = Models(db, self.artifacts)
         self.definitions = Definitions(db, id)
         self.benchmark_groups = BenchmarkGroups(db, id)
