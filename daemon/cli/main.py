@@ -23,6 +23,7 @@ COMMANDS = {
     "call": "tools:call",
     "completion": "setup.completion:completion",
     "connections": "connections:connections",
+    "console": "console:console",
     "daemon": "setup.process:daemon",
     "demo": "setup.demo:demo",
     "devices": "devices:devices",

@@ -51,6 +51,7 @@ def test_few_operations_need_no_capability():
         *("get_jobs", "get_jobs_id", "get_jobs_id_output", "get_jobs_id_events", "post_jobs_id_cancel"),
         "get_jobs_id_report",
         *("get_account_keys", "post_account_keys", "delete_account_keys_id"),  # their scope refuses an API key
+        "post_account_console_links",  # so does this one's
         *("get_oauth_grants", "delete_oauth_grants_id"),  # a member's own; a key cannot revoke
         *("get_mcp", "get_mcp_api_key", "get_mcp_device_ops", "get_mcp_benchmark_ops"),  # they only answer 405
     }
