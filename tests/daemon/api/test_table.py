@@ -49,7 +49,7 @@ def test_few_operations_need_no_capability():
     assert open_to_keys == {
         *("get_whoami", "get_openapi_json", "get_mcp_toolsets", "post_mcp", "post_mcp_toolset"),
         *("get_jobs", "get_jobs_id", "get_jobs_id_output", "get_jobs_id_events", "post_jobs_id_cancel"),
-        "get_jobs_id_report",
+        *("get_jobs_id_report", "post_jobs_id_retry"),  # a retry is checked as the request that it repeats
         *("get_account_keys", "post_account_keys", "delete_account_keys_id"),  # their scope refuses an API key
         "post_account_console_links",  # so does this one's
         *("get_oauth_grants", "delete_oauth_grants_id"),  # a member's own; a key cannot revoke
