@@ -11,13 +11,17 @@ PURPOSES = {
     DEFAULT_TOOLSET: "Every operation that an API key can call as a tool.",
     "device-ops": "A short list for moving files and running commands.",
     "benchmark-ops": "A short list for running benchmarks and reading their results.",
+    "deploy-ops": "A short list for rolling out releases, watching them and going back.",
 }
-# Each operation names the curated toolsets that hold it. A toolset is served only if these tools of it exist.
+# A curated toolset holds these tools, and is served only if they exist. Any other operation can name it to join.
 _ESSENTIAL = {
     "device-ops": "get_devices post_devices_id_push post_devices_id_pull post_devices_id_exec get_jobs_id",
     "benchmark-ops": "get_benchmark_types get_models post_models get_job_definitions post_job_definitions"
     " post_compatibility post_benchmark_groups get_benchmark_groups_id get_jobs_id_benchmark_results"
     " get_jobs_id_benchmark_results_samples get_jobs_id_benchmark_results_io",
+    "deploy-ops": "post_deployments get_deployments_name post_deployments_name_rollback get_whoami get_devices"
+    " get_devices_id get_devices_id_health get_devices_id_files get_devices_id_files_read get_artifacts"
+    " get_artifacts_id_versions post_artifacts_id_tags get_jobs get_jobs_id post_jobs_id_cancel",
 }
 
 
@@ -41,7 +45,8 @@ def is_curated(toolset: str) -> bool:
 
 
 def holds(toolset: str, tool: Tool) -> bool:
-    return toolset == FULL or (tool.form == "json" and toolset in (DEFAULT_TOOLSET, *tool.toolsets))
+    is_named = toolset in (DEFAULT_TOOLSET, *tool.toolsets) or tool.name in _ESSENTIAL.get(toolset, "").split()
+    return toolset == FULL or (tool.form == "json" and is_named)
 
 
 def tools_of(toolset: str, capabilities: Collection[str] | None = None) -> list[Tool]:
