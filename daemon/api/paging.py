@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import Annotated, Literal, TypeVar
 
+import pybase64
 from pydantic import BaseModel, Field
 
 from transfer.base.errors import Invalid
@@ -49,6 +50,17 @@ def as_content(data: bytes, more_follows: bool) -> tuple[Content, int]:
     except UnicodeDecodeError:
         pass
     return Content(data=base64.b64encode(data).decode(), encoding="base64"), len(data)
+
+
+def bytes_of_base64(text: str, further_hint: str) -> bytes:
+    """Line breaks are allowed, as tools wrap base64. Spaces inside a line are not: that is how prose looks."""
+    if "\n" in text or text != text.strip():
+        text = "".join(line.strip() for line in text.splitlines())
+    try:
+        return pybase64.b64decode(text, validate=True)
+    except ValueError as error:
+        hint = "Encode the bytes as standard base64, with padding." + further_hint
+        raise Invalid("invalid_base64", "`data` is not base64", hint) from error
 
 
 class Window(Content):

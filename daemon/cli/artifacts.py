@@ -11,6 +11,7 @@ import click
 from daemon.cli.base import Group, connect, settings
 from daemon.cli.deleting import yes_option
 from daemon.cli.output import local_time, print_fields, print_json, print_line, print_table, say, show
+from daemon.cli.reading import line_options, print_file
 from daemon.cli.watching import report, run_job
 from daemon.client.http import Client, route
 from daemon.jobs.wording import describe_artifact
@@ -235,6 +236,17 @@ def get(artifact: str) -> None:
     """Show an artifact, given by name, NAME:TAG, id or SHA-256."""
     found: ArtifactDetails = connect().get(artifact_route(artifact))
     show(found, lambda: print_fields(found))
+
+
+@artifacts.command(
+    example="haul artifacts read train.log --tail 20\nhaul artifacts read results logs/run.log --grep loss"
+)
+@click.argument("artifact")
+@click.argument("path", required=False)
+@line_options
+def read(artifact: str, path: str | None, tail: int | None, grep: str | None) -> None:
+    """Print a file artifact, or the file PATH of a folder artifact."""
+    print_file(connect(), f"{artifact_route(artifact)}/read", path=path, tail=tail, grep=grep)
 
 
 @artifacts.command(

@@ -15,6 +15,7 @@ from daemon.cli.device_import import import_devices
 from daemon.cli.execute import execute
 from daemon.cli.output import local_time, print_fields, print_line, print_table, say, show
 from daemon.cli.pull import pull
+from daemon.cli.reading import edit, read
 from daemon.cli.reservations import describe_reservation, release, reserve
 from daemon.cli.transfers import diff, push
 from daemon.client.http import route
@@ -65,7 +66,7 @@ def _asking_about_host_key(send: Callable[[str | None], DeviceView], host_key: s
 
 @click.group(
     cls=Group,
-    commands=[push, pull, diff, execute, reserve, release, health, import_devices],
+    commands=[push, pull, diff, read, edit, execute, reserve, release, health, import_devices],
     example="haul devices add orin nvidia@orin.lab",
 )
 def devices() -> None:

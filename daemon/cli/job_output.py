@@ -15,13 +15,13 @@ _DESCRIPTORS = {"stdout": 1, "stderr": 2}
 _MAX_LINE = 1 << 16
 
 
-def _write(stream: str, data: bytes) -> None:
+def write_stream(stream: str, data: bytes) -> None:
     view = memoryview(data)
     while view:
         view = view[os.write(_DESCRIPTORS[stream], view) :]
 
 
-class _Lines:
+class PrefixedLines:
     """Writes each line of output after its device's name. It holds back unfinished lines, so that none are mixed."""
 
     def __init__(self, devices: list[str]) -> None:
@@ -35,7 +35,7 @@ class _Lines:
         elif rest:
             self._unfinished[device, stream] = rest
         prefix = f"{device:<{self._width}} | ".encode()
-        _write(stream, b"".join(prefix + line + b"\n" for line in lines))
+        write_stream(stream, b"".join(prefix + line + b"\n" for line in lines))
 
     def flush(self) -> None:
         for device, stream in list(self._unfinished):
@@ -44,7 +44,7 @@ class _Lines:
 
 def copy_output(client: Client, job: JobView, prefixed: bool, follow: bool = True, silent: bool = False) -> JobView:
     """Returns the job as it stands at the end."""
-    lines = _Lines(job["devices"]) if prefixed else None
+    lines = PrefixedLines(job["devices"]) if prefixed else None
     with client.stream("GET", route("/api/jobs/{}/events", job["id"]), {"format": "frames", "follow": follow}) as reply:
         while (event := reply.json_line())["event"] != "job":
             if event["event"] != "output":
@@ -57,7 +57,7 @@ def copy_output(client: Client, job: JobView, prefixed: bool, follow: bool = Tru
             if lines:
                 lines.add(event["device"], event["stream"], data)
             else:
-                _write(event["stream"], data)
+                write_stream(event["stream"], data)
     if lines:
         lines.flush()
     ended: JobView = event["job"]

@@ -12,6 +12,7 @@ from daemon.cli.base import Group, connect, settings
 from daemon.cli.job_output import copy_output
 from daemon.cli.job_report import kind_of, print_job, progress_of, report_of, say_what_a_cancel_left
 from daemon.cli.output import local_time, print_json, print_line, print_table, show
+from daemon.cli.reading import line_options, print_output_lines
 from daemon.cli.watching import owned_job, report, wait_for
 from daemon.client.http import Client, route
 
@@ -73,13 +74,17 @@ def _exit_status(client: Client, ended: JobView) -> int:
     return report(ended, client) or int(not report_of(client, ended)["passed"])
 
 
-@jobs.command(example="haul jobs logs 3fa9 --follow")
+@jobs.command(example="haul jobs logs 3fa9 --follow\nhaul jobs logs 3fa9 --grep loss --tail 5")
 @click.argument("job")
 @click.option("-f", "--follow", is_flag=True, help="Go on until the job ends.")
-def logs(job: str, follow: bool) -> None:
+@line_options
+def logs(job: str, follow: bool, tail: int | None, grep: str | None) -> None:
     """Print a command's output."""
     client = connect()
     found: JobView = client.get(route("/api/jobs/{}", job))
+    if tail or grep:
+        print_output_lines(client, found, tail, grep, follow)
+        return
     found = copy_output(client, found, prefixed=len(found["devices"]) > 1, follow=follow, silent=settings.json)
     if settings.json:
         print_json(found)

@@ -341,6 +341,19 @@ class ExchangeView(TypedDict):
     output: str
 
 
+class FileExcerpt(TypedDict):
+    """`FileExcerpt` in the API description."""
+
+    data: str
+    encoding: Literal['utf-8', 'base64']
+    offset: int
+    size: int
+    next_offset: int | None
+    media_type: str | None
+    note: str | None
+    picture: ScaledPicture | None
+
+
 class FileView(TypedDict):
     """`FileView` in the API description."""
 
@@ -680,7 +693,10 @@ class OutputPage(TypedDict):
 
     items: list[OutputItem]
     next_cursor: str | None
+    outcome: str
     state: Literal['queued', 'running', 'succeeded', 'failed', 'cancelled', 'interrupted']
+    note: str | None
+    has_more: bool
 
 
 class PageOfArtifactDetails(TypedDict):
@@ -892,6 +908,17 @@ class SampleView(TypedDict):
     status: str
 
 
+class ScaledPicture(TypedDict):
+    """`ScaledPicture` in the API description."""
+
+    mime_type: str
+    width: int
+    height: int
+    data: str
+    original_width: int
+    original_height: int
+
+
 class SessionToken(TypedDict):
     """`SessionToken` in the API description."""
 
@@ -984,13 +1011,3 @@ class Verdict(TypedDict):
     device: str
     compatible: bool
     checks: list[Check]
-
-
-class Window(TypedDict):
-    """`Window` in the API description."""
-
-    data: str
-    encoding: Literal['utf-8', 'base64']
-    offset: int
-    size: int
-    next_offset: int | None

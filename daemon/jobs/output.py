@@ -74,18 +74,27 @@ class Chunk(NamedTuple):
     dropped: int  # bytes before this that are no longer kept
 
 
+def cursor_places(job: Job, text: str | None) -> list[dict[int, int]]:
+    """For each device, where to go on in each stream. Only a search leaves the two apart, as in `12.40`."""
+    count = len(job.devices) or 1
+    places = text.split("-") if text and text != "0" else ["0"] * count
+    if len(places) != count or not all(re.fullmatch(r"[0-9]{1,18}(\.[0-9]{1,18})?", place) for place in places):
+        raise Invalid(
+            "invalid_cursor", "that is not a cursor of this job", "Pass the `next_cursor` of the page before."
+        )
+    return [{STDOUT: int(place.partition(".")[0]), STDERR: int(place.rpartition(".")[2])} for place in places]
+
+
 class OutputCursor:
     """A place in all of a job's logs. As text, it is one byte count for each device, joined by `-`."""
 
     def __init__(self, job: Job, text: str | None) -> None:
         self._names = list(job.devices.values()) or [""]
-        places = text.split("-") if text and text != "0" else ["0"] * len(self._names)
-        if len(places) != len(self._names) or not all(re.fullmatch(r"[0-9]{1,18}", place) for place in places):
-            raise Invalid(
-                "invalid_cursor", "that is not a cursor of this job", "Pass the `next_cursor` of the page before."
-            )
         self._folder = job.folder
-        self._readers = [OutputReader(str(job.folder / str(number)), int(place)) for number, place in enumerate(places)]
+        self._readers = [
+            OutputReader(str(job.folder / str(number)), min(places.values()))
+            for number, places in enumerate(cursor_places(job, text))
+        ]
         self._turn = 0
 
     @property

@@ -24,6 +24,7 @@ from daemon.api.fields import (
     Wait,
     page_limit,
 )
+from daemon.api.listing import Rare
 from daemon.api.multipart import store_multipart
 from daemon.api.paging import cursor_number
 from daemon.api.streams import BlockReader, body_of
@@ -42,7 +43,7 @@ class LocalImport(Request):
     path: LocalPath
     name: Name | None = Field(None, description="Default: the path's last part.")
     exclude: Globs = Field([], description="Globs to leave out of a folder.")
-    copy_links: bool = Field(False, description="Copy what a folder's symlinks lead to, not the links.")
+    copy_links: Rare[bool] = Field(False, description="Copy what a folder's symlinks lead to, not the links.")
     wait: Wait = DEFAULT_WAIT
 
 
@@ -110,8 +111,8 @@ async def import_local(call: Call, body: LocalImport) -> JobView:
     "/api/artifacts",
     "artifacts:write",
     form="multipart",
-    instead="post_artifacts_local for a path, post_artifacts_external for a URL, or post_artifacts_uploads,"
-    " post_artifacts_uploads_id_chunks and post_artifacts_uploads_id_complete for base64",
+    instead="post_artifacts_local for a path, post_artifacts_external for a URL, post_artifacts_inline for a small"
+    " file, or post_artifacts_uploads, post_artifacts_uploads_id_chunks and post_artifacts_uploads_id_complete",
 )
 async def upload_multipart(call: Call, name: Name | None = None, sha256: Sha256 | None = None) -> ArtifactView:
     """Store the form's `file` as an artifact. `name` and `sha256` may be form fields too."""

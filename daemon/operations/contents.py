@@ -10,9 +10,12 @@ from pydantic import BaseModel, Field
 
 from daemon.api.call import Call
 from daemon.api.fields import BOTH_TOOLSETS, DEVICE_OPS, ArtifactId, Cursor, Page, Path, Request, Size, page_limit
-from daemon.api.paging import DEFAULT_WINDOW, Length, Offset, Window, page_of
+from daemon.api.paging import Length, Offset, page_of
 from daemon.api.replies import SMALLEST_BLOCK, ContentReply
 from daemon.api.table import operation
+from daemon.reading.excerpts import FileExcerpt, ReadOptions, excerpt_of
+from daemon.reading.files import FileOnWorkstation
+from daemon.reading.parameters import Grep, Tail
 from transfer.base.errors import Invalid, NotFound
 from transfer.base.hints import either
 from transfer.portable.listing import FILE, FOLDER, LINK, MAX_ENTRIES, Entry, encode_manifest
@@ -104,14 +107,23 @@ async def get_content(call: Call, id: ArtifactId, path: InnerPath = None) -> web
 
 @operation("GET", "/api/artifacts/{id}/read", "artifacts:read", toolsets=BOTH_TOOLSETS)
 async def read_artifact(
-    call: Call, id: ArtifactId, offset: Offset = 0, length: Length = DEFAULT_WINDOW, path: InnerPath = None
-) -> Window:
-    """Read part of an artifact, as text or else base64. Go on from `next_offset` until it is null."""
+    call: Call,
+    id: ArtifactId,
+    offset: Offset | None = None,
+    length: Length | None = None,
+    path: InnerPath = None,
+    tail: Tail | None = None,
+    grep: Grep | None = None,
+) -> FileExcerpt:
+    """Read part of an artifact, or see it if it is a picture. Go on from `next_offset` until it is null."""
     artifact = call.artifacts.find(id)
     entry = await _one_file(call, artifact, path)
-    start = max(entry.size + offset, 0) if offset < 0 else offset
-    blocks = call.artifacts.read_part(artifact, entry, length, start, min(start + length, entry.size))
-    return Window.of(await asyncio.to_thread(b"".join, blocks), start, entry.size)
+
+    def read() -> FileExcerpt:
+        with call.artifacts.on_disk(artifact, entry) as stored:
+            return excerpt_of(FileOnWorkstation(stored), ReadOptions(offset, length, tail, grep))
+
+    return await asyncio.to_thread(read)
 
 
 @operation("GET", "/api/artifacts/{id}/files", "artifacts:read", toolsets=DEVICE_OPS)

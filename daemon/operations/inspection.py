@@ -7,8 +7,11 @@ from pydantic import BaseModel, Field
 
 from daemon.api.call import Call
 from daemon.api.fields import BOTH_TOOLSETS, DEVICE_OPS, Cursor, DeviceId, DevicePath, Page, page_limit
-from daemon.api.paging import DEFAULT_WINDOW, Length, Offset, Window
+from daemon.api.paging import Length, Offset
 from daemon.api.table import operation
+from daemon.reading.excerpts import FileExcerpt, ReadOptions, excerpt_of
+from daemon.reading.files import FileOnDevice
+from daemon.reading.parameters import Grep, Tail
 from devices.sessions.probe import read_health
 from transfer.store.records import timestamp
 
@@ -107,11 +110,17 @@ async def list_files(
 
 @operation("GET", "/api/devices/{id}/files/read", "devices:files", toolsets=DEVICE_OPS)
 async def read_file(
-    call: Call, id: DeviceId, path: DevicePath, offset: Offset = 0, length: Length = DEFAULT_WINDOW
-) -> Window:
-    """Read part of a file on a device, as text or else base64; a negative offset gives the end of a log. For a whole
-    large file, use post_devices_id_pull."""
-    device = call.devices.find(id)
-    return Window.of(
-        *await call.devices.ask(device, lambda session, cancel: session.read_window(path, offset, length, cancel))
+    call: Call,
+    id: DeviceId,
+    path: DevicePath,
+    offset: Offset | None = None,
+    length: Length | None = None,
+    tail: Tail | None = None,
+    grep: Grep | None = None,
+) -> FileExcerpt:
+    """Read part of a file on a device, or see it if it is a picture. For a whole large file, use
+    post_devices_id_pull."""
+    device, options = call.devices.find(id), ReadOptions(offset, length, tail, grep)
+    return await call.devices.ask(
+        device, lambda session, cancel: excerpt_of(FileOnDevice(session, path, cancel), options)
     )

@@ -20,9 +20,12 @@ from daemon.api.replies import block_size, counted_stream
 from daemon.api.table import operation
 from daemon.api.views import JobView
 from daemon.jobs.job import Job, JobState
+from daemon.jobs.outcome import outcome_of
 from daemon.jobs.output import Chunk, OutputCursor
 from daemon.jobs.records import JobFilter
 from daemon.jobs.report import JobReport, report_of
+from daemon.reading.output_lines import OutputLines
+from daemon.reading.parameters import Grep, Tail
 
 _CANCEL_WAIT = 10
 _PROGRESS_SECONDS = 0.2
@@ -44,7 +47,12 @@ class OutputItem(Content):
 class OutputPage(Page[OutputItem]):
     """A job's output from a cursor on."""
 
+    outcome: str = Field(description="How the job went, in one line.")
     state: JobState
+    note: str | None = Field(default=None, description="With `tail` or `grep`: what was left out, and why.")
+    has_more: bool = Field(
+        default=False, description="With `tail` or `grep`: it stopped before the output so far ends."
+    )
 
 
 @operation("GET", "/api/jobs", None, toolsets=DEVICE_OPS)
@@ -109,15 +117,37 @@ async def _next_output(job: Job, place: OutputCursor, limit: int, seconds: float
             change.cancel()
 
 
+async def _output_lines(job: Job, lines: OutputLines, wait: float) -> OutputPage:
+    chunks = await lines.read(wait)
+    items = [OutputItem.of(one, Content(data=one.data.decode(errors="replace"), encoding="utf-8")) for one in chunks]
+    note = " ".join(lines.notes) or None
+    return OutputPage(
+        items=items,
+        next_cursor=lines.cursor,
+        outcome=outcome_of(job),
+        state=job.state,
+        note=note,
+        has_more=lines.has_more,
+    )
+
+
 @operation("GET", "/api/jobs/{id}/output", None, toolsets=BOTH_TOOLSETS)
 async def get_output(
-    call: Call, id: JobId, cursor: Cursor = None, wait: PollWait = 0, length: Length = DEFAULT_WINDOW
+    call: Call,
+    id: JobId,
+    cursor: Cursor = None,
+    wait: PollWait = 0,
+    length: Length | None = None,
+    tail: Tail | None = None,
+    grep: Grep | None = None,
 ) -> OutputPage:
     """Read a command's output, also while it runs. Go on from `next_cursor`, which is null once the job has ended
     and all is read. `wait` waits for new output."""
     job = call.jobs.find(id)
+    if tail or grep:
+        return await _output_lines(job, OutputLines(job, cursor, tail, grep, length), wait)
     place = OutputCursor(job, cursor)
-    chunks, finished = await _next_output(job, place, length, wait)
+    chunks, finished = await _next_output(job, place, length or DEFAULT_WINDOW, wait)
     last_of = {chunk.number: chunk for chunk in chunks}
     items = []
     for chunk in chunks:
@@ -125,8 +155,8 @@ async def get_output(
         if used < len(chunk.data):
             place.unread(chunk, len(chunk.data) - used)
         items.append(OutputItem.of(chunk, content))
-    return OutputPage.model_validate(
-        {"items": items, "next_cursor": None if finished else str(place), "state": job.state}
+    return OutputPage(
+        items=items, next_cursor=None if finished else str(place), outcome=outcome_of(job), state=job.state
     )
 
 

@@ -3,13 +3,13 @@
 import asyncio
 from typing import Annotated, Literal
 
-import pybase64
 from pydantic import BaseModel, BeforeValidator, Field
 from xxhash import xxh3_64_hexdigest
 
 from daemon.api.call import Call
 from daemon.api.fields import DEVICE_OPS, Cursor, Mode, Name, Page, Reference, Request, Sha256, Size, page_limit
-from daemon.api.paging import page_of
+from daemon.api.listing import CliOnly, Rare
+from daemon.api.paging import bytes_of_base64, page_of
 from daemon.api.streams import body_of
 from daemon.api.table import operation
 from daemon.api.views import ArtifactView
@@ -75,15 +75,15 @@ class FileFacts(Request):
 
     name: Name = Field(description="The artifact's name. An earlier artifact of that name is kept.")
     size: FileSize = Field(description="Bytes, before base64.")
-    mode: Mode | None = None
-    mtime_ns: int | None = Field(None, ge=-(1 << 62), le=1 << 62)
+    mode: Rare[Mode | None] = None
+    mtime_ns: CliOnly[int | None] = Field(None, ge=-(1 << 62), le=1 << 62)
 
 
 class NewUpload(FileFacts):
     """A request to upload a file whose SHA-256 is known."""
 
     sha256: Sha256 = Field(description="Of the whole file, in hex.")
-    part: bool = Field(False, description="Store the content for a folder upload, and make no artifact.")
+    part: CliOnly[bool] = Field(False, description="Store the content for a folder upload, and make no artifact.")
 
 
 class NewUnhashedUpload(FileFacts):
@@ -97,19 +97,13 @@ class NewChunk(Request):
 
     offset: FileSize = Field(description="Where these bytes start in the file.")
     data: str = Field(description="The bytes in base64; at most 2 MiB of them over MCP.")
-    xxh3: str | None = Field(None, pattern="^[0-9a-fA-F]{16}$", description="XXH3-64 of the decoded bytes, in hex.")
+    xxh3: Rare[str | None] = Field(
+        None, pattern="^[0-9a-fA-F]{16}$", description="XXH3-64 of the decoded bytes, in hex."
+    )
 
 
 def decode_chunk(chunk: NewChunk) -> bytes:
-    """Line breaks are allowed, as tools wrap base64. Spaces inside a line are not: that is how prose looks."""
-    text = chunk.data
-    if "\n" in text or text != text.strip():
-        text = "".join(line.strip() for line in text.splitlines())
-    try:
-        data = pybase64.b64decode(text, validate=True)
-    except ValueError as error:
-        hint = "Encode the bytes as standard base64, with padding. The upload is unchanged." + RETYPING_HINT
-        raise Invalid("invalid_base64", "`data` is not base64", hint) from error
+    data = bytes_of_base64(chunk.data, " The upload is unchanged." + RETYPING_HINT)
     if chunk.xxh3 and xxh3_64_hexdigest(data) != chunk.xxh3.lower():
         raise Invalid("chunk_damaged", "the decoded bytes do not match `xxh3`", "Send the chunk again." + RETYPING_HINT)
     return data
@@ -117,9 +111,9 @@ def decode_chunk(chunk: NewChunk) -> bytes:
 
 @operation("POST", "/api/artifacts/uploads", "artifacts:write", toolsets=DEVICE_OPS)
 async def create_upload(call: Call, body: NewUpload) -> UploadView:
-    """Start uploading bytes that you hold yourself. If the file has a path or URL, use post_artifacts_local or
-    post_artifacts_external instead: base64 is slow and easily mistyped. Repeating the call resumes. If `state` is
-    complete, the content was already stored; otherwise call post_artifacts_uploads_id_chunks next."""
+    """Start an upload too large for post_artifacts_inline. For a path or URL, use post_artifacts_local or
+    post_artifacts_external instead: base64 is easily mistyped. Repeating the call resumes. Unless `state` is
+    complete, call post_artifacts_uploads_id_chunks next."""
     upload = await asyncio.to_thread(lambda: call.uploads.create(**dict(body)))
     return UploadView.of(call, upload)
 
@@ -168,7 +162,7 @@ async def add_content(call: Call, id: UploadId, offset: Size = 0) -> UploadView:
 
 @operation("POST", "/api/artifacts/uploads/{id}/complete", "artifacts:write", toolsets=DEVICE_OPS)
 async def complete_upload(call: Call, id: UploadId) -> ArtifactView:
-    """Check an upload's SHA-256 and make it an artifact, which post_devices_id_push can deliver."""
+    """Check an upload's SHA-256 and make it an artifact. post_devices_id_push can deliver that."""
     uploads = call.uploads
     upload = await asyncio.to_thread(uploads.complete, call.uploads.find(id))
     if upload.artifact_id:

@@ -93,6 +93,18 @@ class ArtifactScope(Scope):
             for offset in range(start, end, block_size):
                 yield from read_blocks(file.fileno(), offset, min(offset + block_size, end))
 
+    @contextmanager
+    def on_disk(self, artifact: Artifact, entry: Entry) -> Iterator[str]:
+        """The path of one of its files, for a program to read inside the block. Its digest is checked first."""
+        store = self._holdings.store
+        try:
+            with store.pinned([entry.sha256]):
+                require_intact(store, self._daemon.index, entry.sha256, artifact.name)
+                yield store.path(entry.sha256)
+        finally:
+            if self.is_deleted(artifact):
+                store.remove_unless(entry.sha256, self._holdings.artifacts.references)
+
     def lacking(self, digests: Iterable[str]) -> list[str]:
         """Those of these contents that are not stored. The others are kept for a while, for an upload to count on."""
         return self._holdings.store.lease(list(digests))

@@ -1,0 +1,1 @@
+"""Looking into files and output without moving them: windows, last lines, matching lines and pictures."""

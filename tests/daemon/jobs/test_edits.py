@@ -1,0 +1,55 @@
+"""Edits that meet other writers, other owners and odd line ends."""
+
+import os
+
+import pytest
+
+from daemon.reading.replacing import replace_once
+from tests.support.boards import dropbear_board, local_board
+from tests.support.files import write
+from tests.support.programs import wait_until
+from tests.support.sudoers import SUDO_LINKS, sudo_board
+from transfer.base.errors import HaulError
+
+
+@pytest.mark.parametrize(
+    ("content", "old", "new", "expected"),
+    [
+        (b"a\r\nb\r\n", b"\nb", b"\nc\nd", b"a\r\nc\r\nd\r\n"),
+        (b"a\nb\n", b"a\r\nb", b"c\r\nd", b"c\nd\n"),
+        (b"a\nb\r\nc\r\n", b"b\nc", b"d\ne", b"a\nd\r\ne\r\n"),
+        (b"a\nb\r\n", b"a\n", b"", b"b\r\n"),
+    ],
+)
+def test_line_ends_follow_the_file(content, old, new, expected):
+    assert replace_once(content, old, new, "f").content == expected
+
+
+def test_overlapping_matches_are_several():
+    with pytest.raises(HaulError, match="more than once"):
+        replace_once(b"aaa", b"aa", b"b", "f")
+
+
+@pytest.mark.parametrize("link", [local_board, dropbear_board])
+def test_a_change_that_comes_between_is_kept(haul, link, tmp_path):
+    """A slow push holds the destination, so the edit waits between its reading and its delivery."""
+    with link(haul, tmp_path / "board") as board:
+        file, source = write(board.home / "d/f", "a=1\nb=1\n"), write(tmp_path / "slow", os.urandom(1 << 20))
+        push = haul.post(f"{board.route}/push", local_path=str(source), path="d/f", limit_rate=20_000, wait=0)
+        wait_until(lambda: len(os.listdir(file.parent)) > 1)
+        job = haul.post(f"{board.route}/files/edit", path="d/f", old="a=1", new="a=2", wait=0)
+        wait_until(lambda: (haul.home / "incoming" / job["id"] / "edited").exists())
+        file.write_text("a=1\nb=7\n")
+        haul.post(f"/api/jobs/{push['id']}/cancel")
+        assert haul.finish(job)["state"] == "succeeded"
+        assert (file.read_text(), os.listdir(file.parent)) == ("a=2\nb=7\n", ["f"])
+
+
+@pytest.mark.parametrize("link", SUDO_LINKS)
+def test_anothers_file_is_edited_only_as_root(haul, link):
+    with sudo_board(haul, link) as (board, _):
+        file = write(board.home / "roots", "a=1\n")
+        assert "not permitted" in haul.run("devices", "edit", board.name, "roots", "1", "2", status=1).err
+        assert (file.read_text(), list(board.home.glob(".haul-*"))) == ("a=1\n", [])
+        assert "edited at line 1" in haul.run("devices", "edit", board.name, "roots", "1", "2", "--sudo").out
+        assert (haul.run("devices", "read", board.name, "roots").out, file.stat().st_uid) == ("a=2\n", 0)
