@@ -27,7 +27,8 @@ from daemon.api.rest import build_app
 from daemon.client.launch import stop_daemon
 from daemon.config.home import Home
 from daemon.config.settings import load_config
-from daemon.jobs.runner import Runner
+from daemon.deployments.converging import Converger
+from daemon.jobs.lockstep_runner import runner_for
 from daemon.operations import OPERATIONS
 from daemon.service.housekeeping import sweep_regularly
 from daemon.service.state import Daemon
@@ -133,7 +134,7 @@ async def _serve(home: Home, supervisor: Supervisor) -> None:
     loop = asyncio.get_running_loop()
     loop.set_default_executor(ThreadPoolExecutor(_MAX_BLOCKING_CALLS))
     with attempting(f"open {home.state_folder}"):
-        daemon = Daemon(home, load_config(home.config_file), Runner)
+        daemon = Daemon(home, load_config(home.config_file), runner_for)
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         loop.add_signal_handler(number, daemon.stop_requested.set)
     runner = web.AppRunner(
@@ -147,11 +148,11 @@ async def _serve(home: Home, supervisor: Supervisor) -> None:
     stopping = Cancel()
     network = await asyncio.to_thread(daemon.door.open)  # it may make and sync a certificate
     daemon.start()
-    accepting: list[asyncio.Task[None]] = []
+    background = [asyncio.create_task(Converger(daemon).run())]
 
     def accept_at(port: socket.socket, tls: ssl.SSLContext | None) -> None:
         assert runner.server
-        accepting.append(asyncio.create_task(daemon.connections.serve(port, runner.server, tls)))
+        background.append(asyncio.create_task(daemon.connections.serve(port, runner.server, tls)))
 
     daemon.door.serve_with(accept_at)
     if network:
@@ -166,7 +167,7 @@ async def _serve(home: Home, supervisor: Supervisor) -> None:
     log.info("stopping")
     supervisor.notify("STOPPING=1")
     stopping.set()
-    for task in accepting:
+    for task in background:
         task.cancel()
     daemon.jobs.pause()
     await runner.cleanup()
