@@ -13,10 +13,10 @@ from daemon.console.visit import Visit
 from transfer.base.errors import HaulError
 
 if TYPE_CHECKING:
-    from daemon.client.replies import OutputItem, Window
+    from daemon.client.replies import FileExcerpt, OutputItem
 
 
-def bytes_of(content: Window | OutputItem) -> bytes:
+def bytes_of(content: FileExcerpt | OutputItem) -> bytes:
     return pybase64.b64decode(content["data"]) if content["encoding"] == "base64" else content["data"].encode()
 
 

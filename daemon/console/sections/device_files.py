@@ -17,7 +17,7 @@ from transfer.base.errors import Conflict, HaulError
 from transfer.base.units import MIB
 
 if TYPE_CHECKING:
-    from daemon.client.replies import DeviceView, JobView, Listing, Window
+    from daemon.client.replies import DeviceView, FileExcerpt, JobView, Listing
 
 _A_PAGE = 200
 
@@ -43,15 +43,17 @@ class _DeviceFile:
         self._visit = visit
         self._place = {"id": device, "path": visit.query.get("path")}
 
-    async def window(self, offset: int) -> Window:
-        window: Window = await self._visit.call("get_devices_id_files_read", **self._place, offset=offset, length=MIB)
+    async def window(self, offset: int) -> FileExcerpt:
+        window: FileExcerpt = await self._visit.call(
+            "get_devices_id_files_read", **self._place, offset=offset, length=MIB
+        )
         return window
 
     async def modified_at(self) -> str:
         listing: Listing = await self._visit.call("get_devices_id_files", **self._place, limit=1)
         return "".join(entry["modified_at"] for entry in listing["items"])
 
-    async def blocks(self, first: Window, modified_at: str) -> AsyncIterator[bytes]:
+    async def blocks(self, first: FileExcerpt, modified_at: str) -> AsyncIterator[bytes]:
         """Fails at the end if the file was rewritten meanwhile. One that has only grown, like a log, passes."""
         window = first
         yield bytes_of(window)
