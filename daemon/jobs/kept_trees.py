@@ -14,7 +14,7 @@ from transfer.portable.disk import (
     write_atomically,
 )
 from transfer.portable.filesystem import below
-from transfer.portable.listing import FILE, Entry, decode_manifest, encode_manifest, total_size
+from transfer.portable.listing import FILE, Entry, decode_manifest, encode_listing, total_size
 from transfer.portable.tree import Tree, source_changed
 
 
@@ -25,7 +25,7 @@ def _manifest_of(root: Path) -> Path:
 def keep_listing(root: Path, entries: list[Entry]) -> None:
     """For files that are at `root` already. Their modes and mtimes are those of the listing, not their own."""
     with attempting("keep the list of the source's files"):
-        write_atomically(_manifest_of(root), encode_manifest(entries))
+        write_atomically(_manifest_of(root), encode_listing(entries))
 
 
 def keep_copy(root: Path, tree: Tree, cancel: Cancel) -> None:

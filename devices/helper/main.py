@@ -23,11 +23,12 @@ from devices.protocol.receiver import Receiver
 from devices.protocol.sender import Sender
 from transfer.base.cancel import Cancel
 from transfer.base.errors import HaulError, explain
-from transfer.portable.catalog import Catalog
+from transfer.portable.growing import GrowingCatalog
 from transfer.portable.index import ContentIndex
+from transfer.portable.on_demand import captured_here
 from transfer.portable.staging import expire_staging
 from transfer.portable.survey import Destination
-from transfer.portable.tree import read_tree
+from transfer.portable.tree import SourceChoice, read_choice
 
 _PROGRESS_SECONDS = 0.1
 _SWEEP_SECONDS = 3600
@@ -116,9 +117,19 @@ class Helper:
         ).run()
 
     def _send(self, channel: Channel, request: PullRequest) -> None:
-        tree = read_tree(resolve(request["path"]), request["exclude"], request["copy_links"], request["complete"])
-        with closing(Catalog(tree, self._index, _cancel_with(channel))) as catalog:
-            Sender(channel, catalog, request["dry_run"], request["limit_rate"]).run()
+        choice = SourceChoice(
+            request["exclude"],
+            request["copy_links"],
+            request["complete"],
+            glob=request["glob"],
+            include=request["include"],
+            on_demand=True,
+        )
+        tree, dry_run = read_choice(resolve(request["path"]), choice), request["dry_run"]
+        with captured_here(tree, choice.complete):
+            catalog = GrowingCatalog(tree, self._index, _cancel_with(channel), dry_run)
+            with closing(catalog):
+                Sender(channel, catalog, dry_run, request["limit_rate"]).run()
 
     def sweep(self) -> None:
         while True:

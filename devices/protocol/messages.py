@@ -37,6 +37,8 @@ class DestinationFields(TypedDict):
     ignored: Sequence[IgnoreList]
     delete_only: Optional[Sequence[str]]
     compares: bool
+    glob: str
+    include: Sequence[str]
 
 
 class PushRequest(TypedDict):
@@ -54,6 +56,8 @@ class PullRequest(TypedDict):
     path: str
     exclude: Sequence[str]
     copy_links: bool
+    glob: str
+    include: Sequence[str]
     complete: bool  # fail, rather than leave out what cannot be read
     dry_run: bool
     limit_rate: Optional[int]
@@ -212,6 +216,7 @@ class FilesSent(TypedDict):
     """The sender has sent all that was asked for."""
 
     new_bytes: int  # what could not be built from the receiver's own files
+    warnings: List[str]  # besides those of the listing
 
 
 class SendAgain(TypedDict):

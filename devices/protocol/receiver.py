@@ -27,6 +27,7 @@ from devices.protocol.wire import (
     LITERAL,
     USE_HELD,
     USE_OLD,
+    ZEROS,
     Kind,
     decode_batch,
     decode_json,
@@ -35,7 +36,7 @@ from devices.protocol.wire import (
 from transfer.base.cancel import Cancel
 from transfer.portable.anchors import MAX_CHUNKS, signature
 from transfer.portable.catalog import HELD_PREFIX, LARGE
-from transfer.portable.delivery import Delivery
+from transfer.portable.delivery import Delivery, Need
 from transfer.portable.disk import read_blocks
 from transfer.portable.index import ContentIndex
 from transfer.portable.listing import check_listing, total_size
@@ -74,10 +75,11 @@ class Receiver:
         self._file = 0
         self._basis = ""
 
-    def run(self) -> TransferSummary:
+    def run(self, expects_growth: bool = False) -> TransferSummary:
+        """`expects_growth` is that of `Delivery.plan`."""
         delivery = self.delivery
         with delivery.opened():
-            self._send_plan()
+            self._send_plan(delivery.plan(expects_growth))
             for number in self._channel.receive_message(KeepFiles)["keep"]:
                 delivery.keep(number)
             delivery.reserve()
@@ -97,8 +99,7 @@ class Receiver:
                 self.warnings = page["warnings"]
                 return
 
-    def _send_plan(self) -> None:
-        needs = self.delivery.plan()
+    def _send_plan(self, needs: list[Need]) -> None:
         sizes = (self.delivery.entries[need.file].size for need in needs)
         # Naming what is held costs bytes too, so it is done in proportion to what it could save.
         limit = min(_MAX_HELD, sum(size for size in sizes if size >= LARGE) // 2048)
@@ -118,7 +119,9 @@ class Receiver:
                 continue
             message = decode_json(payload)
             if "signature" not in message:
-                return checked(FilesSent, message)["new_bytes"]
+                sent = checked(FilesSent, message)
+                self.warnings += [warning for warning in sent["warnings"] if warning not in self.warnings]
+                return sent["new_bytes"]
             self._send_signature(checked(SignatureWanted, message)["signature"])
 
     def _apply(self, payload: bytearray) -> None:
@@ -137,6 +140,8 @@ class Receiver:
                 delivery.begin(count, resume=bool(offset))
             elif code == COPY:
                 delivery.copy(self._basis, offset, count)
+            elif code == ZEROS:
+                delivery.write_hole(offset)
             elif code == USE_OLD:
                 self._basis = delivery.old_path(self._file)
             elif code == USE_HELD:

@@ -16,14 +16,15 @@ from typing import Any, Iterable, Iterator, Sequence
 from devices.protocol.batcher import Batcher
 from devices.protocol.channel import Channel, OpenFile
 from devices.protocol.messages import FilesSent, KeepFiles, ListingPage, NeedsPage, SendAgain, SignatureWanted, checked
-from devices.protocol.wire import BEGIN, COPY, END, END_AS_LISTED, USE_HELD, USE_OLD, Kind, protocol_error
+from devices.protocol.wire import BEGIN, COPY, END, END_AS_LISTED, USE_HELD, USE_OLD, ZEROS, Kind, protocol_error
 from transfer.base.errors import Conflict
 from transfer.base.units import MIB
 from transfer.portable.anchors import MAX_CHUNKS, SIGNATURE_RECORD, match_signature
-from transfer.portable.catalog import LARGE, OLD_FILE, Catalog, Span
+from transfer.portable.catalog import HOLE, LARGE, OLD_FILE, Catalog, Span
 from transfer.portable.delivery import Need
 from transfer.portable.disk import read_blocks
-from transfer.portable.listing import FILE
+from transfer.portable.holes import data_ranges
+from transfer.portable.listing import FILE, as_row
 
 PAGE = 500
 # Below this size, asking for an old file's signature costs more in waiting than it saves.
@@ -79,7 +80,7 @@ class Sender:
                 for number in (need.file for need in again):
                     if number in sent_again:
                         raise self._mismatch(number)
-                    self._catalog.tree.require_unchanged(number)
+                    self._catalog.require_content(number, self._entries[number].sha256)
                 if not again:
                     raise protocol_error("it asks again for nothing")
                 sent_again.update(need.file for need in again)
@@ -91,7 +92,8 @@ class Sender:
             page = self._catalog.page(start, PAGE)
             self._listed.update(number for number, entry in enumerate(page, start) if entry.sha256)
             more = start + PAGE < len(self._entries)
-            self._channel.send_message(ListingPage(entries=page, more=more, warnings=self._catalog.tree.warnings))
+            rows = [as_row(entry) for entry in page]
+            self._channel.send_message(ListingPage(entries=rows, more=more, warnings=self._catalog.tree.warnings))
 
     def _receive_plan(self) -> tuple[list[Need], list[str]]:
         needs: list[Need] = []
@@ -123,7 +125,8 @@ class Sender:
             self._send_file(need, held, whole)
         self._batcher.flush()
         self.has_sent_all = True
-        self._channel.send_message(FilesSent(new_bytes=self._new_bytes))
+        warnings = self._catalog.late_warnings([need.file for need in needs])
+        self._channel.send_message(FilesSent(new_bytes=self._new_bytes, warnings=warnings))
         self._catalog.save()  # while the receiver syncs
         reply = self._channel.receive_json()
         self.has_sent_all = "again" not in reply
@@ -138,14 +141,18 @@ class Sender:
         resume = need.partial_size > 0 and catalog.starts_with(number, need.partial_size, need.partial_sha256)
         position = need.partial_size if resume else 0
         file = OpenFile(catalog.tree.paths[number])
-        spans = self._spans(need, held, file.fd) if large and not whole and position < size else [Span(size)]
+        spans = self._spans(need, held, file.fd) if not whole and position < size else [Span(size)]
+        if self._entries[number].holes:
+            spans = _best_of(_holes(file.fd, size), spans)
         if self._dry_run:
             self._new_bytes += sum(span.length for span in _joined(spans, position) if not span.basis)
             return
         batcher.step(BEGIN, number, resume)
         current_basis = ""
         for length, basis, offset in _joined(spans, position):
-            if basis:
+            if basis == HOLE:
+                batcher.step(ZEROS, 0, length)
+            elif basis:
                 if basis != current_basis:
                     self._switch_basis(basis)
                     current_basis = basis
@@ -170,6 +177,12 @@ class Sender:
 
     def _spans(self, need: Need, held: Sequence[str], fd: int) -> Iterable[Span]:
         size = self._entries[need.file].size
+        if self._catalog.only_grew(need):
+            starts = range(0, need.old_size, _MAX_SPAN)
+            old = [Span(min(_MAX_SPAN, need.old_size - start), OLD_FILE, start) for start in starts]
+            return [*old, Span(size - need.old_size)]
+        if size < LARGE:
+            return [Span(size)]
         if min(size, need.old_size) < _SIGNATURE_FROM or self._catalog.remembers(need):
             return self._catalog.spans(need, held)
         self._batcher.flush()
@@ -197,6 +210,16 @@ class Sender:
             f"{self._entries[number].path or self._catalog.tree.name} arrived with the wrong SHA-256 twice",
             "Nothing was replaced. The source is changing, or a disk is failing.",
         )
+
+
+def _holes(fd: int, size: int) -> Iterator[Span]:
+    """An account of a file in which only its holes have a basis."""
+    position = 0
+    for start, end in data_ranges(fd, 0, size):
+        yield Span(start - position, HOLE, position)
+        yield Span(end - start)
+        position = end
+    yield Span(size - position, HOLE, position)
 
 
 def _best_of(first: Iterable[Span], second: Iterable[Span]) -> Iterator[Span]:

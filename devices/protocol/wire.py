@@ -79,6 +79,7 @@ USE_OLD = 3  # the basis is now the file being replaced
 USE_HELD = 4  # the basis is now the content with this digest
 END = 5  # the file must now have this digest
 END_AS_LISTED = 6  # the file must now have the digest in the listing
+ZEROS = 7  # nothing; the length of a hole
 
 _STEP = struct.Struct("<BIQ")
 _BATCH = struct.Struct("<BII")
@@ -113,7 +114,7 @@ def decode_batch(payload: Bytes) -> tuple[list[BatchStep], memoryview]:
             code, count, offset = _STEP.unpack_from(view, place)
             start = place + _STEP.size
             place = start + (_DIGEST_SIZE if code in (USE_HELD, END) else 0)
-            if code > END_AS_LISTED or offset >> 62 or place > min(end, len(view)):
+            if code > ZEROS or offset >> 62 or place > min(end, len(view)):
                 raise ValueError("a step is malformed")
             steps.append(BatchStep(code, count, offset, view[start:place].hex()))
         if literal_size > MAX_LITERALS or literal_size != sum(step.number for step in steps if step.code == LITERAL):

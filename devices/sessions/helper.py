@@ -154,13 +154,15 @@ class HelperSession:
             path=path,
             exclude=destination.exclude,
             copy_links=destination.copy_links,
+            glob=destination.glob,
+            include=destination.include,
             complete=destination.delete,
             dry_run=destination.dry_run,
             limit_rate=limit_rate,
         )
         with self._request(request, cancel, meter) as channel:
             receiver = Receiver(channel, destination, last_part(path, "pulled"), index, cancel, on_progress, meter.say)
-            summary = receiver.run()
+            summary = receiver.run(expects_growth=True)
             with suppress(HaulError):  # the files are in place, whatever becomes of the link now
                 channel.send_message(Empty())
             return receiver.delivery.entries, summary

@@ -101,7 +101,10 @@ class Session(Protocol):
         meter: Meter,
         cancel: Cancel,
     ) -> tuple[list[Entry], TransferSummary]:
-        """Delivers the device's `path` to the workstation as `push` would. Also returns its listing, with digests."""
+        """Delivers the device's `path` to the workstation as `push` would. Also returns its listing, with digests.
+
+        A file that only grows arrives as it was at the start. Files in /proc and /sys are read to their ends.
+        """
 
     def run(
         self, command: Command, on_start: Callable[[CommandInput], None], on_output: OnOutput, cancel: Cancel

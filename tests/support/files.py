@@ -56,3 +56,12 @@ def snapshot(root, metadata=True):
             details = (stat.S_IMODE(status.st_mode), int(status.st_mtime)) if metadata else ()
             found[str(path.relative_to(root))] = (content, *details)
     return found
+
+
+def sparse(path, size, pieces):
+    """A file of holes, but for the bytes that `pieces` has for some offsets."""
+    with open(write(path, b""), "r+b") as file:
+        file.truncate(size)
+        for offset, data in pieces.items():
+            os.pwrite(file.fileno(), data, offset)
+    return path

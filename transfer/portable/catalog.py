@@ -5,12 +5,14 @@ from __future__ import annotations
 import hashlib
 import os
 import threading
+from collections import defaultdict
 from typing import Iterator, NamedTuple, Sequence
 
 from transfer.base.cancel import Cancel
 from transfer.base.units import KIB
 from transfer.portable.delivery import Need
 from transfer.portable.disk import BLOCK, hash_file
+from transfer.portable.hard_links import first_names
 from transfer.portable.index import ContentIndex
 from transfer.portable.listing import FILE, Entry
 from transfer.portable.tree import Tree, settled_at
@@ -18,6 +20,7 @@ from transfer.portable.tree import Tree, settled_at
 # Smaller files are hashed before they are offered, and always sent whole.
 LARGE = 64 * KIB
 OLD_FILE = "old"
+HOLE = "hole"
 HELD_PREFIX = 16  # a receiver names what it holds by this many hex digits
 
 
@@ -25,7 +28,7 @@ class Span(NamedTuple):
     """The next `length` bytes of a file. They lie at `offset` of `basis`; with no basis they are sent."""
 
     length: int
-    basis: str = ""  # OLD_FILE, or the SHA-256 of content that the receiver holds
+    basis: str = ""  # OLD_FILE, HOLE, or the SHA-256 of content that the receiver holds
     offset: int = 0
 
 
@@ -103,13 +106,18 @@ class Catalog:
         self.cancel = cancel
         self._index = index
         self._closed = Cancel()
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
+        self._sharing = threading.Lock()  # a reading must not wait for `_lock`, whose holder may be waiting for it
         self._readings: dict[int, Reading] = {}
         self._learned: list[tuple[str, str, str]] = []
         self._known: dict[str, tuple[str, str]] = {}
         for root in (tree.paths[0], *tree.followed) if any(tree.stamps) else ():
             self._known.update(index.under(root))
         self._prepared = 0
+        self._firsts = first_names(tree.entries)
+        self._further: dict[int, list[int]] = defaultdict(list)
+        for number, first in self._firsts.items():
+            self._further[first].append(number)
 
     def close(self) -> None:
         self._closed.set()
@@ -135,18 +143,39 @@ class Catalog:
                 if entry.kind != FILE or entry.sha256:
                     continue
                 stamp, sha256 = self._known.pop(path, ("", ""))
-                if stamp and stamp == tree.stamps[number]:
+                if number in self._firsts:
+                    self._share(self._firsts[number], [number])
+                elif stamp and stamp == tree.stamps[number]:
                     tree.entries[number] = entry._replace(sha256=sha256)
-                elif entry.size < LARGE:
-                    self.learn(number, hash_file(path, entry.size).hexdigest())
+                else:
+                    self.prepare(number)
             self._prepared = max(self._prepared, end)
         return tree.entries[start:end]
+
+    def prepare(self, number: int) -> None:
+        """Called for a file whose digest is not known, just before it is offered."""
+        if (size := self.tree.entries[number].size) < LARGE:
+            self.learn(number, hash_file(self.tree.paths[number], size).hexdigest())
+
+    def _share(self, first: int, further: Sequence[int]) -> None:
+        """What is known of a file holds for its other names."""
+        tree = self.tree
+        with self._sharing:
+            for number in further:
+                tree.entries[number] = tree.entries[first]._replace(path=tree.entries[number].path)
+                tree.stamps[number] = tree.stamps[first]
+
+    def require_content(self, number: int, sha256: str) -> None:
+        """Raises `source_changed` if the file may no longer have the listed bytes, which have this digest."""
+        self.tree.require_unchanged(number)
 
     def learn(self, number: int, sha256: str) -> None:
         """Take the digest of a file that has just been read. Raises if it has changed since it was listed."""
         tree = self.tree
-        tree.require_unchanged(number)
+        self.require_content(number, sha256)
         tree.entries[number] = tree.entries[number]._replace(sha256=sha256)
+        if number in self._further:
+            self._share(number, self._further[number])
         stamp = tree.stamps[number]
         if stamp and settled_at(stamp) < tree.listed_at_ns:
             self._learned.append((tree.paths[number], stamp, sha256))
@@ -163,6 +192,7 @@ class Catalog:
 
     def reading(self, number: int) -> Reading:
         """The one pass over this file, which is started if need be."""
+        number = self._firsts.get(number, number)
         with self._lock:
             if number not in self._readings:
                 self._readings[number] = self.new_reading(number)
@@ -185,12 +215,20 @@ class Catalog:
         """Whether `spans` can tell, unaided, what this file shares with the receiver's old one."""
         return False
 
+    def only_grew(self, need: Need) -> bool:
+        """Whether the file is known to start with all of the receiver's old one."""
+        return False
+
+    def late_warnings(self, sent: Sequence[int]) -> list[str]:
+        """What there is to say of these files, now that they have been sent."""
+        return []
+
     def spans(self, need: Need, held: Sequence[str]) -> Iterator[Span]:
         """The whole of a large file, built as far as possible from contents that the receiver holds."""
         yield Span(self.tree.entries[need.file].size)
 
     def forget(self, number: int) -> None:
         """The file did not match its remembered digest, so that must not be trusted again."""
-        self.tree.require_unchanged(number)
+        self.require_content(number, self.tree.entries[number].sha256)
         self._index.forget([self.tree.paths[number]])
         self.tree.on_mismatch(self.tree.entries[number])

@@ -122,6 +122,9 @@ class Commit:
             os.unlink(path)  # left by an earlier try
         os.symlink(target, path)
 
+    def _hard_link(self, path: str, name: str) -> None:
+        os.link(path, name)
+
     def _move(self, path: str, target: str) -> None:
         if os.path.lexists(target):
             time.sleep(_NAME_CACHE_SECONDS)

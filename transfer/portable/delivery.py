@@ -16,15 +16,17 @@ from transfer.base.cancel import Cancel
 from transfer.base.errors import Conflict, TooLarge, attempting
 from transfer.portable.commit import FEW_SYNCS, Commit, ignoring_ctrl_c
 from transfer.portable.difference import changed_since, destination_changed
-from transfer.portable.disk import Bytes, HashingWriter, hash_file, read_blocks, sync_file_system
+from transfer.portable.disk import BLOCK, Bytes, HashingWriter, hash_file, read_blocks, sync_file_system
 from transfer.portable.filesystem import Found, LocalFileSystem, below, stamp_of
+from transfer.portable.hard_links import plan_hard_links
+from transfer.portable.holes import SparseWriter
 from transfer.portable.index import ContentIndex
-from transfer.portable.listing import FILE, LINK, MODE_BITS, Entry, total_size
+from transfer.portable.listing import FILE, MODE_BITS, Entry, total_size
 from transfer.portable.names import doubtful_names
-from transfer.portable.plan import DeliverySummary, out_of_inodes, staged_name
+from transfer.portable.plan import CommitPlan, DeliverySummary, out_of_inodes, staged_name
 from transfer.portable.planner import plan_commit
 from transfer.portable.staging import Staging, nearest_folder
-from transfer.portable.survey import Destination, Surveyor
+from transfer.portable.survey import Destination, Survey, Surveyor
 from transfer.portable.turns import commit_turn
 
 
@@ -79,6 +81,7 @@ class Delivery:
         self._writer: HashingWriter | None = None
         self._file = 0
         self._done = 0
+        self._staged_before = 0  # the room that partial data takes
         self._has_asked_again = False
         self._until_closed = ExitStack()
 
@@ -114,9 +117,14 @@ class Delivery:
                 raise out_of_inodes(f"cannot write {self.root}: its file system has no inodes left") from error
             raise
 
-    def plan(self) -> list[Need]:
-        """Compare the listing with what is there, and return the files that may have to be sent."""
+    def plan(self, expects_growth: bool = False) -> list[Need]:
+        """Compare the listing with what is there, and return the files that may have to be sent.
+
+        With `expects_growth`, a `Need` has the digest of any shorter old file, since the new one may start with it.
+        """
         self._first = self._surveyor.survey()
+        self._facts = self._staging.facts(self.entries)
+        self._links = plan_hard_links(self.entries, self._first, self._destination, self._facts)
         old_root = self._old(0)
         if self._destination.keep_mode and old_root:
             self.entries[0] = self.entries[0]._replace(mode=old_root.mode & MODE_BITS)
@@ -124,7 +132,9 @@ class Delivery:
         wanted = [
             number
             for number, entry in enumerate(self.entries)
-            if entry.kind == FILE and (self._old_digest(number, known) != entry.sha256 or not entry.sha256)
+            if entry.kind == FILE
+            and number not in self._links.firsts
+            and (self._old_digest(number, known, expects_growth) != entry.sha256 or not entry.sha256)
         ]
         self._incoming = set(wanted)
         holders = self.index.holders([self.entries[number].sha256 for number in wanted if self.entries[number].sha256])
@@ -149,14 +159,15 @@ class Delivery:
         """Where the file that an entry replaces can be read; empty if there is none."""
         return self._target(number) if self._old(number) else ""
 
-    def _old_digest(self, number: int, known: dict[str, tuple[str, str]]) -> str:
+    def _old_digest(self, number: int, known: dict[str, tuple[str, str]], expects_growth: bool) -> str:
         """Empty unless it is remembered, or worth computing."""
         old, target = self._old(number), self._target(number)
-        if not old or self._destination.must_replace(old, self.entries[number]):
+        if not old or number in self._links.anew or self._destination.must_replace(old, self.entries[number]):
             return ""
         stamp, sha256 = known.get(target, ("", ""))
         if stamp != old.stamp:
-            if old.size != self.entries[number].size or not os.access(target, os.R_OK):
+            size = self.entries[number].size
+            if not (old.size == size or (expects_growth and old.size < size)) or not os.access(target, os.R_OK):
                 return ""
             sha256 = hash_file(target, old.size, self._cancel).hexdigest()
             self._unindexed.add(number)
@@ -169,7 +180,8 @@ class Delivery:
         if self._has_leftover(number):
             path = self._staged_path(number)
             left = self._files.look([path]).get(path)
-            if left and 0 < left.size <= self.entries[number].size:
+            if left and left.names == 1 and 0 < left.size <= self.entries[number].size:
+                self._staged_before += left.size - left.holes
                 if not self._destination.dry_run:
                     with suppress(OSError):
                         os.chmod(path, 0o600)  # a finished file has its own mode, which may forbid writing
@@ -189,14 +201,16 @@ class Delivery:
 
     def reserve(self) -> None:
         """Refuse now, before any content is sent, what would fail later."""
-        self._facts = self._staging.facts(has_links=any(entry.kind == LINK for entry in self.entries))
-        self._plan = plan_commit(self.entries, self._incoming, self._first, self._destination, self._facts)
+        self._plan = self._plan_for(self._first)
         self._room = self._files.room(nearest_folder(self._staging.path))
-        self._staged_before = sum(need.partial_size for need in self.needs.values())
         if not self._destination.dry_run:
             self._plan.require_room(self._room, self._staged_before, len(self._leftovers))
             self._staging.try_names(doubtful_names(self.entries, self._first))
         self._on_progress(self._done)
+
+    def _plan_for(self, found: Survey) -> CommitPlan:
+        firsts = self._links.firsts
+        return plan_commit(self.entries, self._incoming, firsts, found, self._destination, self._facts, self._first)
 
     def begin(self, number: int, resume: bool = False) -> None:
         """Start to stage a file: with `resume`, after the partial data that its `Need` names."""
@@ -209,7 +223,8 @@ class Delivery:
         if not offset and self._has_leftover(number):
             with suppress(FileNotFoundError):
                 os.unlink(self._path)  # its mode may forbid writing
-        self._writer = HashingWriter(self._path, offset, digest if offset else None)
+        writer = SparseWriter if self.entries[number].holes else HashingWriter
+        self._writer = writer(self._path, offset, digest if offset else None)
         self._done += offset
 
     def write(self, data: Bytes) -> None:
@@ -219,6 +234,13 @@ class Delivery:
         writer.write(data)
         self._done += len(data)
         self._on_progress(self._done)
+
+    def write_hole(self, length: int) -> None:
+        """Append zeros. They count for the digest like any bytes."""
+        zeros = bytes(min(length, BLOCK))
+        for start in range(0, length, BLOCK):
+            self._cancel.check()
+            self.write(zeros[: length - start])
 
     def copy(self, path: str, offset: int, length: int) -> None:
         """Append bytes of a local file. If that has changed or gone, `end` finds out."""
@@ -269,15 +291,17 @@ class Delivery:
         with commit_turn("", self.root, self._cancel):
             self._now = self._surveyor.survey()
             if self._has_asked_again or self._now != self._first:  # otherwise the plan of `reserve` still holds
-                if spoiled := changed_since(self._first, self._now, self.entries, self._incoming):
+                if spoiled := changed_since(
+                    self._first, self._now, self.entries, {*self._incoming, *self._links.firsts}
+                ):
                     self._ask_again(spoiled)
                     return False
-                self._plan = plan_commit(
-                    self.entries, self._incoming, self._now, self._destination, self._facts, self._first
-                )
+                self._plan = self._plan_for(self._now)
             self._cancel.check()
             self._until_closed.enter_context(ignoring_ctrl_c())
             self._commit.run(self._plan)
+        for number, first in self._links.firsts.items():
+            self.entries[number] = self.entries[number]._replace(sha256=self.entries[first].sha256)
         self.index.forget(self._plan.deleted)
         self.index.record(self._newly_known())
         return True
@@ -303,10 +327,13 @@ class Delivery:
     def _newly_known(self) -> Iterator[tuple[str, str, str]]:
         """A rename or chmod changes a stamp. The new one counts only if nothing else has written to the file."""
         touched = {change.place for change in self._plan.changes}
+        for number, first in self._links.firsts.items():  # a new name changes the stamp too
+            if self._target(number) in touched:
+                touched.add(self._target(first))
         if not (touched or self._unindexed):
             return
         for number, entry in enumerate(self.entries):
-            if entry.kind != FILE:
+            if entry.kind != FILE or number in self._links.firsts:
                 continue
             target, staged = self._target(number), self._verified.get(number)
             if staged:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
-from typing import AbstractSet, Sequence
+from typing import AbstractSet, Mapping, Sequence
 
 from transfer.base.errors import Conflict, Denied, HaulError, Invalid
 from transfer.base.hints import with_flags
 from transfer.portable.filesystem import Found, below
+from transfer.portable.hard_links import is_same_file
 from transfer.portable.listing import FILE, FOLDER, LINK, MAX_PATH, Entry
 from transfer.portable.survey import Destination, Survey
 
@@ -30,12 +31,18 @@ def exists_error(target: str) -> HaulError:
     return Conflict("exists", f"{target} exists already", "Set `overwrite` to replace it, or choose another path.")
 
 
-def changed_since(first: Survey, now: Survey, entries: Sequence[Entry], incoming: AbstractSet[int]) -> list[int]:
-    """The files that had the right content at the first survey, and may have lost it."""
+def changed_since(first: Survey, now: Survey, entries: Sequence[Entry], provided: AbstractSet[int]) -> list[int]:
+    """The files that had the right content at the first survey, and may have lost it.
+
+    Those that are `provided` are staged, or are to be linked, whatever is there.
+    """
+    stamps = {path: (there.disk, there.stamp) for path, there in now.held.items()}
     return [
         number
         for number, entry in enumerate(entries)
-        if entry.kind == FILE and number not in incoming and now.held.get(entry.path) != first.held[entry.path]
+        if entry.kind == FILE
+        and number not in provided
+        and stamps.get(entry.path) != (first.held[entry.path].disk, first.held[entry.path].stamp)
     ]
 
 
@@ -54,6 +61,7 @@ class Difference:
         self,
         entries: Sequence[Entry],
         incoming: AbstractSet[int],
+        firsts: Mapping[int, int],
         found: Survey,
         first: Survey,
         destination: Destination,
@@ -61,6 +69,7 @@ class Difference:
     ) -> None:
         self._entries = entries
         self._incoming = incoming
+        self._firsts = firsts
         self._found = found
         self._held = found.held
         self._first = first
@@ -69,6 +78,7 @@ class Difference:
         self.new_folders: list[str] = []
         self.arriving: list[Entry] = []  # the files and links that are renamed into place
         self.in_place: list[Entry] = []  # the files that have the right content
+        self.linked: dict[str, int] = {}  # the arriving files that are hard links, each with its first name's number
         self.obstacles: set[str] = set()  # a folder where a file must go, or the reverse
         self.newcomers: list[str] = []  # would be deleted, had they not been written during the transfer
         self.skips_links = False
@@ -95,6 +105,13 @@ class Difference:
                 if there and there.kind == FOLDER:
                     continue
                 self.new_folders.append(entry.path)
+            elif number in self._firsts:
+                first = self._firsts[number]
+                if first not in self._incoming and is_same_file(there, self._held.get(self._entries[first].path)):
+                    self.in_place.append(entry)
+                    continue
+                self.linked[entry.path] = first
+                self.arriving.append(entry)
             elif entry.kind == FILE and number not in self._incoming:
                 self.in_place.append(entry)
                 continue
@@ -121,6 +138,8 @@ class Difference:
             raise Conflict("in_the_way", message, "Move it away, or choose another path.")
         if not self._destination.delete:
             raise Conflict("in_the_way", message, with_flags("Pass --delete to replace it, or move it away."))
+        if entry.path in self._found.unselected:
+            raise Conflict("in_the_way", f"{message}, and the globs do not match it", "Move it away.")
         if entry.path in self._found.excluded_obstacles:
             raise Conflict(
                 "in_the_way", f"{message}, and it is excluded", "Exclude its name with no final /, or move it."
@@ -153,10 +172,11 @@ class Difference:
             return [], []
         listed = {entry.path for entry in self._entries}
         unlisted = [path for path in self._held if path not in listed]
-        self.newcomers = [path for path in unlisted if self._is_newcomer(path)]
+        unselected = self._found.unselected.difference(listed)
+        self.newcomers = [path for path in unlisted if path not in unselected and self._is_newcomer(path)]
         newcomers = set(self.newcomers)
         staying: set[str] = set()
-        for spared in (*self._found.excluded, *self._found.hidden, *newcomers):
+        for spared in (*self._found.excluded, *self._found.hidden, *sorted(unselected), *newcomers):
             path = spared
             while path and path not in staying:
                 if path in self.obstacles and spared in newcomers:

@@ -185,10 +185,13 @@ class HashingWriter:
             os.lseek(self.fd, offset, os.SEEK_SET)
 
     def write(self, data: Bytes) -> None:
-        write_all(self.fd, data)
+        self._put(data)
         self.digest.update(data)
         self.size += len(data)
         self._writeback.wrote(len(data))
+
+    def _put(self, data: Bytes) -> None:
+        write_all(self.fd, data)
 
     def close(self) -> None:
         if self.fd >= 0:

@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import NamedTuple, Protocol, Sequence
 
 from transfer.portable.disk import free_space
+from transfer.portable.holes import holes_in
 from transfer.portable.listing import FILE, FOLDER, LINK
 
 SPECIAL = "special file"  # a socket, a pipe or a device file
@@ -29,6 +30,8 @@ class Found(NamedTuple):
     inode: int
     stamp: str  # differs after a write
     target: str = ""  # where a link points
+    holes: int = 0  # how many of a file's bytes take no room
+    names: int = 1  # how many hard links a file has
 
 
 class FolderContents(NamedTuple):
@@ -103,6 +106,11 @@ def stamp_of(status: os.stat_result) -> str:
     return f"{status.st_size}:{status.st_ino}:{status.st_mtime_ns}:{status.st_ctime_ns}"
 
 
+def size_and_inode(stamp: str) -> tuple[int, int]:
+    size, inode, _ = stamp.split(":", 2)
+    return int(size), int(inode)
+
+
 class LocalFileSystem:
     """The `FileSystem` of the machine that this code runs on."""
 
@@ -130,6 +138,8 @@ class LocalFileSystem:
                 status.st_ino,
                 stamp_of(status),
                 target,
+                holes_in(size, status.st_blocks * 512),
+                status.st_nlink if kind == FILE else 1,
             )
         return found
 

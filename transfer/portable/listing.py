@@ -30,6 +30,16 @@ class Entry(NamedTuple):
     mtime_ns: int
     sha256: str = ""  # empty until the file is hashed
     target: str = ""  # where a link points
+    # These two say how a file lies on its disk. They are no part of a manifest, and so of no digest.
+    holes: int = 0  # how many of its bytes take no room
+    inode: str = ""  # the same for all names of one file; empty if it has only one
+
+
+_MANIFEST_FIELDS = 7
+
+
+def as_row(entry: Entry) -> Sequence[object]:
+    return entry if entry.holes or entry.inode else entry[:_MANIFEST_FIELDS]
 
 
 class Deletions(TypedDict):
@@ -93,11 +103,13 @@ def check_listing(rows: Iterable[Any]) -> list[Entry]:
 def _check_entry(row: Any) -> Entry:
     try:
         entry = Entry(*row)
-        path, kind, size, mode, mtime_ns, sha256, target = entry
+        path, kind, size, mode, mtime_ns, sha256, target, holes, inode = entry
         if (
-            tuple(map(type, entry)) == (str, str, int, int, int, str, str)
+            tuple(map(type, entry)) == (str, str, int, int, int, str, str, int, str)
             and kind in (FILE, FOLDER, LINK)
             and (size == 0 or (size > 0 and kind == FILE))
+            and 0 <= holes <= size
+            and (not inode or (kind == FILE and len(inode) <= MAX_PATH))
             and not mode & ~MODE_BITS
             and abs(mtime_ns) < 1 << 63
             and (not sha256 or (kind == FILE and SHA256.fullmatch(sha256)))
@@ -120,7 +132,16 @@ def _refused(why: str) -> Invalid:
 
 def encode_manifest(entries: Sequence[Entry]) -> bytes:
     """One JSON array a line, ordered by path, so that equal trees have equal digests."""
-    return "".join(json.dumps(entry, separators=(",", ":")) + "\n" for entry in sorted(entries)).encode()
+    return _json_lines(entry[:_MANIFEST_FIELDS] for entry in sorted(entries))
+
+
+def encode_listing(entries: Sequence[Entry]) -> bytes:
+    """As the manifest, line for line, but with holes and hard links. `decode_manifest` reads both."""
+    return _json_lines(map(as_row, sorted(entries)))
+
+
+def _json_lines(rows: Iterable[Sequence[object]]) -> bytes:
+    return "".join(json.dumps(row, separators=(",", ":")) + "\n" for row in rows).encode()
 
 
 def decode_manifest(lines: Iterable[bytes]) -> list[Entry]:

@@ -34,7 +34,10 @@ class StagingFacts(NamedTuple):
     path: str
     attempt: str = ""  # tells the files that this commit sets aside from those that an earlier one left
     status: Found | None = None  # its user and group are those of the staged files; a dry run has none
+    # Each of these is tried only if the listing needs it.
     holds_links: bool = True
+    holds_hard_links: bool = True
+    holds_holes: bool = True
 
 
 class DeliverySummary(Deletions):
@@ -77,7 +80,7 @@ class CommitPlan:
     files_changed: int = 0
     space_needed: int = 0
     inodes_needed: int = 0
-    skips_links: bool = False
+    skipped: set[Action] = field(default_factory=set)  # kinds of step that the file system would refuse
     warnings: list[str] = field(default_factory=list)
 
     def require_room(self, room: Room, staged_bytes: int, staged_files: int) -> None:
@@ -90,7 +93,6 @@ class CommitPlan:
     def summary(self, room: Room, staged_bytes: int, refused: AbstractSet[Action]) -> DeliverySummary:
         """`refused` are the kinds of step that the executor passed over."""
         changed = sorted(self.replaced + ([] if Action.SET_MODE in refused else self.new_modes))
-        skipped = {*refused, Action.MAKE_LINK} if self.skips_links else refused
         return {
             "path": self.root,
             "existed": self.existed,
@@ -102,7 +104,7 @@ class CommitPlan:
             "deleted": len(self.deleted),
             "deleted_paths": self.deleted[:MAX_NAMED],
             "kept": self.kept,
-            "warnings": [*self.warnings, *refusal_warnings(self.root, skipped)],
+            "warnings": [*self.warnings, *refusal_warnings(self.root, {*self.skipped, *refused})],
             "space_needed": max(self.space_needed - staged_bytes, 0),
             "space_free": None if room.bytes == float("inf") else int(room.bytes),
         }

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import posixpath
 import stat
-from typing import AbstractSet, Sequence
+from typing import AbstractSet, Mapping, Sequence
 
 from transfer.base.errors import some_of
 from transfer.portable.difference import Difference, destination_changed, parent_of
@@ -25,16 +25,18 @@ _DISK_BLOCK = 4096
 def plan_commit(
     entries: Sequence[Entry],
     incoming: AbstractSet[int],
+    firsts: Mapping[int, int],
     found: Survey,
     destination: Destination,
     staging: StagingFacts,
     first: Survey | None = None,
 ) -> CommitPlan:
-    """`incoming` are the numbers of the files that are staged, or will be; the others are in place already.
+    """`incoming` are the numbers of the files that are staged, or will be. `firsts` are those of `HardLinks`.
+    The other files are in place already.
 
     Given the `first` survey of this transfer, nothing is deleted that has been written since.
     """
-    difference = Difference(entries, incoming, found, first or found, destination, staging.holds_links)
+    difference = Difference(entries, incoming, firsts, found, first or found, destination, staging.holds_links)
     return _Planner(entries, incoming, difference, found, destination, staging).plan()
 
 
@@ -57,7 +59,7 @@ class _Planner:
         self._held = found.held
         self._destination = destination
         self._staging = staging
-        self._plan = CommitPlan(found.root, files_changed=len(incoming), skips_links=difference.skips_links)
+        self._plan = CommitPlan(found.root, files_changed=len(incoming) + len(difference.linked))
         # Read-only folders that are made writable for the time being.
         self._opened = found.read_only.intersection(difference.changing_held)
 
@@ -87,6 +89,7 @@ class _Planner:
             Step(Action.SET_TIME, self._at(path), str(self._held[path].mtime_ns)) for path in difference.changing_held
         ]
         self._name_changes()
+        self._name_what_is_skipped()
         self._account(deleted, difference.changing - gone)
         return self._plan
 
@@ -94,6 +97,8 @@ class _Planner:
         return below(self._found.root, path)
 
     def _staged(self, path: str) -> str:
+        if path in self._difference.linked:  # under its usual name, a later try would take it for partial data
+            return f"{self._staging.path}/name-{self._staging.attempt}-{staged_name(path)}"
         return f"{self._staging.path}/{staged_name(path)}"
 
     def _aside(self, path: str) -> str:
@@ -116,6 +121,11 @@ class _Planner:
             old = self._held.get(entry.path)
             if entry.kind == LINK:
                 self._add("", Step(Action.MAKE_LINK, self._staged(entry.path), entry.target))
+            elif entry.path in self._difference.linked:
+                first = self._difference.linked[entry.path]
+                file = (self._staged if first in self._incoming else self._at)(self._entries[first].path)
+                self._add("", Step(Action.HARD_LINK, file, self._staged(entry.path)))
+                self._plan.to_sync.append(self._at(entry.path))
             elif ours and old and old.kind == FILE and (old.owner, old.group) != (ours.owner, ours.group):
                 action = Action.REQUIRE_OWNER if self._destination.edits else Action.SET_OWNER
                 self._add("", Step(action, self._staged(entry.path), f"{old.owner}:{old.group}"))
@@ -221,6 +231,14 @@ class _Planner:
         for path in dict.fromkeys((*written, *difference.respelled)):
             (plan.replaced if path in self._held else plan.new).append(self._at(path))
 
+    def _name_what_is_skipped(self) -> None:
+        if self._difference.skips_links:
+            self._plan.skipped.add(Action.MAKE_LINK)
+        if not self._staging.holds_hard_links:
+            self._plan.skipped.add(Action.HARD_LINK)
+        if not self._staging.holds_holes and any(self._entries[number].holes for number in self._incoming):
+            self._plan.warnings.append(f"sparse files take their full size at {self._found.root}: it cannot hold holes")
+
     def _account(self, deleted: list[str], changing: set[str]) -> None:
         """What was in place already is synced too: whoever wrote it may not have done so."""
         plan, found = self._plan, self._found
@@ -231,9 +249,11 @@ class _Planner:
         plan.disks = [self._staging.path, *(self._at(path) for path in elsewhere if parent_of(path) not in elsewhere)]
         plan.deleted = [self._at(path) for path in deleted]
         plan.kept = max(len(self._held) - 1, 0) - len(deleted) + len(found.excluded) + len(found.hidden)
-        sizes = (self._entries[number].size for number in self._incoming)
+        staged = (self._entries[number] for number in self._incoming)
+        sizes = (entry.size - entry.holes * self._staging.holds_holes for entry in staged)
         plan.space_needed = sum(-(-size // _DISK_BLOCK) * _DISK_BLOCK for size in sizes)
         plan.inodes_needed = len(self._difference.arriving) + len(self._difference.new_folders)
+        plan.inodes_needed -= len(self._difference.linked)
         if found.hidden:
             plan.warnings.append(
                 f"a home folder's hidden entries are never deleted, so these stay: {some_of(found.hidden)}"

@@ -19,16 +19,20 @@ from typing import Callable, Iterator, Sequence
 
 from transfer.base.cancel import Cancel
 from transfer.base.errors import Conflict, Denied, HaulError
+from transfer.base.units import KIB
 from transfer.portable.difference import closed_folder_error
 from transfer.portable.disk import remove_tree, sync_path
 from transfer.portable.filesystem import LocalFileSystem
+from transfer.portable.hard_links import first_names
 from transfer.portable.index import ContentIndex
+from transfer.portable.listing import LINK, Entry
 from transfer.portable.names import refused_name_error, twins_error
 from transfer.portable.plan import StagingFacts, staging_path
 
 EXPIRY_SECONDS = 7 * 24 * 3600
 WAITING = "waiting for another transfer to this destination"
 MIN_STALL_SECONDS = 4  # FAT's clock ticks every two
+HOLE_TRIAL = 64 * KIB
 _PULSE_SECONDS = 1
 _DEFAULT_ACL = "system.posix_acl_default"
 _BAD_NAME = (errno.EINVAL, errno.EILSEQ, errno.ENAMETOOLONG, errno.ENOENT, errno.EPERM)
@@ -135,20 +139,29 @@ class Staging:
             finally:
                 remove_tree(trial)
 
-    def facts(self, has_links: bool) -> StagingFacts:
-        """With `has_links`, it finds out whether the file system can hold one."""
+    def facts(self, entries: Sequence[Entry]) -> StagingFacts:
+        """It finds out whether the file system can hold the links and holes that these entries have."""
         if self._lock < 0:
             return StagingFacts(self.path)
-        facts = StagingFacts(self.path, secrets.token_hex(4), LocalFileSystem().look([self.path])[self.path])
-        try:
-            if has_links:
-                os.symlink(".", trial := f"{self.path}/link-{facts.attempt}")
-                os.unlink(trial)
-        except OSError as error:
-            if error.errno not in UNSUPPORTED:
-                raise
-            return facts._replace(holds_links=False)
-        return facts
+        attempt, files = secrets.token_hex(4), LocalFileSystem()
+        trial = f"{self.path}/trial-{attempt}"
+
+        def make_file(size: int) -> None:
+            with open(trial, "wb") as file:
+                file.truncate(size)
+
+        holds_links = all(entry.kind != LINK for entry in entries) or _works(os.symlink, ".", f"{trial}-link")
+        holds_hard_links = holds_holes = True
+        if first_names(entries):
+            make_file(0)
+            holds_hard_links = _works(os.link, trial, f"{trial}-name")
+        if any(entry.holes for entry in entries):
+            make_file(HOLE_TRIAL)
+            holds_holes = files.look([trial])[trial].holes > 0
+        with suppress(FileNotFoundError):
+            os.unlink(trial)
+        status = files.look([self.path])[self.path]
+        return StagingFacts(self.path, attempt, status, holds_links, holds_hard_links, holds_holes)
 
     def _inherit(self) -> None:
         """Staged files get the group and access list that they would get in a shared destination folder."""
@@ -171,6 +184,17 @@ class Staging:
                     os.rmdir(folder)
         os.close(self._lock)
         self._lock = -1
+
+
+def _works(make_link: Callable[[str, str], None], target: str, link: str) -> bool:
+    try:
+        make_link(target, link)
+    except OSError as error:
+        if error.errno not in UNSUPPORTED:
+            raise
+        return False
+    os.unlink(link)
+    return True
 
 
 def _last_touched(path: str) -> float | None:

@@ -21,6 +21,7 @@ class Action(Enum):
     MAKE_FOLDER = "make_folder"  # a folder that is there already will do
     REMOVE_FOLDER = "remove_folder"  # one that is not empty stays
     MAKE_LINK = "make_link"  # that points to `value`
+    HARD_LINK = "hard_link"  # give the file the further name `value`
     MOVE = "move"  # to `value`, where nothing may be
     REPLACE = "replace"  # move over `value`, in one rename
     PUT_BACK = "put_back"  # the same, unless both are names of one file
@@ -57,6 +58,7 @@ def refusal_warnings(root: str, refused: Iterable[Action]) -> list[str]:
         Action.SET_TIME: "mtimes",
         Action.SET_OWNER: "owners",
         Action.MAKE_LINK: "symlinks",
+        Action.HARD_LINK: "hard links",
     }
     refused, warnings = set(refused), []
     what = " or ".join(word for action, word in words.items() if action in refused)

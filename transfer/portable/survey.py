@@ -14,6 +14,7 @@ from transfer.base.hints import with_flags
 from transfer.portable.exclusions import Exclusions, IgnoreList
 from transfer.portable.filesystem import FileSystem, Found, below, mount_points
 from transfer.portable.listing import FOLDER, MODE_BITS, Entry, require_entry_count
+from transfer.portable.selection import PathSelection
 
 _FOLDERS_OF_HOMES = ("/home", "/Users")
 
@@ -40,6 +41,9 @@ class Destination:
     ignored: Sequence[IgnoreList] = ()  # like `exclude`, what they match is never deleted
     delete_only: Sequence[str] | None = None  # `delete` removes no more than these: see `only` of `Exclusions`
     compares: bool = False  # a dry run that only asks what differs, so the destination need not be writable
+    # For a pull: only their `PathSelection` is taken from the source, and only that is deleted.
+    glob: str = ""
+    include: Sequence[str] = ()
 
     def takes_name(self, name: str, kind: str, is_folder: bool) -> bool:
         """A file goes into the path, under its `name`, if that is a folder or ends in `/`. A folder never does."""
@@ -74,6 +78,7 @@ class Survey:
     spellings: dict[str, str] = field(default_factory=dict)
     excluded: list[str] = field(default_factory=list)  # there, but not the transfer's to delete
     excluded_obstacles: set[str] = field(default_factory=set)  # held folders, excluded, where a file must go
+    unselected: set[str] = field(default_factory=set)  # held, but outside the selection, so not to be deleted
     hidden: list[str] = field(default_factory=list)  # not to be deleted, being among a home folder's hidden entries
     sheltered: set[str] = field(default_factory=set)  # held, and among a home folder's hidden entries
     read_only: set[str] = field(default_factory=set)  # folders of this user's that a chmod would open
@@ -99,6 +104,7 @@ class Surveyor:
         self._root = root
         self._delete = destination.delete
         self._exclusions = Exclusions(destination.exclude, destination.ignored, destination.delete_only)
+        self._selection = PathSelection(destination.glob, destination.include)
         self._homes = (home, "/root")
         self._count = len(entries)
         self._listed: dict[str, set[str]] = defaultdict(set)  # the names in each folder of the listing
@@ -157,13 +163,15 @@ class Surveyor:
             if not status or path in misspelt or (self._delete and self._spares(found, path, status, path in unlisted)):
                 continue
             found.held[path] = status
+            if self._delete and not self._selection.takes(path, status.kind == FOLDER):
+                found.unselected.add(path)
             if status.kind != FOLDER:
                 continue
             if path in self._folders:
                 deeper.append(path)
             elif self._delete and self._exclusions.match(path, posixpath.basename(path), is_folder=True):
                 found.excluded_obstacles.add(path)  # `cache/` excludes this folder, but not the source's link `cache`
-            elif self._delete:
+            elif self._delete and self._selection.leads_to_any(path):
                 deeper.append(path)
         return deeper
 

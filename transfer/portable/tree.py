@@ -14,8 +14,10 @@ from transfer.base.hints import with_flags
 from transfer.portable.exclusions import Exclusions
 from transfer.portable.filesystem import SPECIAL, FileSystem, Found, LocalFileSystem, below, lies_in, stamp_of
 from transfer.portable.listing import FILE, FOLDER, LINK, MODE_BITS, Entry, require_entry_count, require_file_size
+from transfer.portable.selection import PathSelection
 
 _PAGE = 65536
+_MADE_ON_DEMAND = ("/proc", "/sys")
 
 
 def settled_at(stamp: str) -> int:
@@ -35,6 +37,7 @@ class Tree:
     stamps: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     followed: list[str] = field(default_factory=list)  # where the links that were followed lead
+    on_demand: set[str] = field(default_factory=set)  # the paths whose size is not known yet: see `on_demand.py`
     listed_at_ns: int = field(default_factory=time.time_ns)
     on_mismatch: Callable[[Entry], None] = lambda entry: None  # a file's bytes did not have its listed digest
 
@@ -44,6 +47,11 @@ class Tree:
         self.paths.append(path)
         self.stamps.append(stamp)
         require_entry_count(len(self.entries))
+
+    def retain(self, numbers: Sequence[int]) -> None:
+        self.entries = [self.entries[number] for number in numbers]
+        self.paths = [self.paths[number] for number in numbers]
+        self.stamps = [self.stamps[number] for number in numbers]
 
     def without(self, exclusions: Exclusions) -> Tree:
         kept, folders = Tree(self.name, on_mismatch=self.on_mismatch), set()
@@ -70,6 +78,13 @@ class Tree:
 
 
 def source_changed(path: str) -> Conflict:
+    """Of a file's content."""
+    error = listing_changed(path)
+    error.details["file"] = path
+    return error
+
+
+def listing_changed(path: str) -> Conflict:
     hint = with_flags("Nothing was replaced. Wait until it is complete, --exclude it, or send a copy of it.")
     return Conflict("source_changed", f"{path} changed while it was being read", hint)
 
@@ -85,6 +100,9 @@ class SourceChoice(NamedTuple):
     copy_links: bool = False  # take what each link leads to, in place of the link
     complete: bool = False  # something will be deleted on the strength of the listing, so it must have no gap
     name_filter: NameFilter | None = None
+    glob: str = ""  # with `include`, a `PathSelection`
+    include: Sequence[str] = ()
+    on_demand: bool = False  # the caller will capture the files in /proc and /sys
 
 
 def read_tree(
@@ -95,6 +113,11 @@ def read_tree(
     require_allowed: Callable[[str], object] = lambda path: None,
     name_filter: NameFilter | None = None,
 ) -> Tree:
+    """As `read_choice`."""
+    return read_choice(root, SourceChoice(exclude, copy_links, complete, name_filter), require_allowed)
+
+
+def read_choice(root: str, choice: SourceChoice, require_allowed: Callable[[str], object] = lambda path: None) -> Tree:
     """The listing of a path of this machine. A link at `root` is always followed.
 
     `require_allowed` is called with the real path behind every other link that is followed, and may raise.
@@ -106,9 +129,8 @@ def read_tree(
 
     with attempting(f"read {root}"):
         status = os.stat(root)
-        selection = SourceChoice(exclude, copy_links, complete, name_filter=name_filter)
-        tree = TreeReader(LocalFileSystem(), os.path.realpath(root), selection, resolve).read()
-        if tree.entries[0].kind == FILE and not status.st_blocks:
+        tree = TreeReader(LocalFileSystem(), os.path.realpath(root), choice, resolve).read()
+        if tree.entries[0].kind == FILE and not (status.st_blocks or tree.on_demand):
             _require_true_size(tree.paths[0], status.st_size)
     tree.name = os.path.basename(os.path.abspath(root))
     return tree
@@ -118,12 +140,8 @@ def _require_true_size(path: str, size: int) -> None:
     """A file in /proc or /sys has no blocks, and a size that is made up."""
     with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as file:
         if size <= _PAGE and len(file.read(size + 1) or b"") != size:
-            raise made_up_size(path)
-
-
-def made_up_size(path: str) -> Invalid:
-    message = f"cannot read {path}: it is made on demand, and has no true size"
-    return Invalid("special_file", message, "Read it with a command on the device, such as `cat`.")
+            message = f"cannot read {path}: it is made on demand, and has no true size"
+            raise Invalid("special_file", message, "Copy it to a file first.")
 
 
 def _is_hub_cache_link(link: str, target: str) -> bool:
@@ -144,13 +162,15 @@ class TreeReader:
     """Lists `root` one level at a time. `resolve` gives the path by which a followed link's target is read."""
 
     def __init__(
-        self, files: FileSystem, root: str, selection: SourceChoice, resolve: Callable[[str], str] = lambda link: link
+        self, files: FileSystem, root: str, choice: SourceChoice, resolve: Callable[[str], str] = lambda link: link
     ) -> None:
         self._files = files
         self._root = root
-        self._selection = selection
+        self._choice = choice
         self._resolve = resolve
-        self._exclusions = Exclusions(selection.exclude)
+        self._exclusions = Exclusions(choice.exclude)
+        self._selection = PathSelection(choice.glob, choice.include)
+        self._made_on_demand: set[str] = set()  # disks
         self._tree = Tree(posixpath.basename(root))
         self._seen: list[tuple[_Folder, list[str]]] = []
         self._unsteady: list[str] = []  # what came or went meanwhile
@@ -158,9 +178,13 @@ class TreeReader:
         self._leaving: list[str] = []
 
     def read(self) -> Tree:
-        top = self._files.look([self._root], follow=True).get(self._root)
+        system = ["/", *_MADE_ON_DEMAND] if self._choice.on_demand else []
+        found = self._files.look([self._root, *system], follow=True)
+        if system:  # where they are not mounted, they are plain folders
+            self._made_on_demand = {found[path].disk for path in system if path in found} - {found["/"].disk}
+        top = found.get(self._root)
         if not top:
-            raise source_changed(self._root)
+            raise listing_changed(self._root)
         if top.kind == SPECIAL:
             message = f"cannot read {self._root}: it is neither a file nor a folder"
             raise Invalid("special_file", message, "Copy it to a file first.")
@@ -170,7 +194,25 @@ class TreeReader:
         if top.kind == FOLDER:
             self._look_again()
             self._warn()
+        if self._choice.glob or (self._choice.include and top.kind == FOLDER):
+            self._drop_unselected_folders()
         return self._tree
+
+    def _drop_unselected_folders(self) -> None:
+        """A folder that was only searched stays if something was found in it."""
+        entries, leading, kept = self._tree.entries, {""}, []
+        for number in reversed(range(len(entries))):
+            entry = entries[number]
+            if entry.kind != FOLDER or entry.path in leading or self._selection.takes(entry.path, is_folder=True):
+                leading.add(entry.path.rpartition("/")[0])
+                kept.append(number)
+        if len(kept) == 1:
+            globs = " and ".join(filter(None, (self._choice.glob, " or ".join(self._choice.include))))
+            message = f"nothing in {self._root} matches {globs}"
+            raise NotFound("no_match", message, "Check the glob against the names there. Nothing was changed.")
+        if self._choice.glob:  # the folder itself was not asked for, and may be one like /tmp
+            entries[0] = entries[0]._replace(mode=entries[0].mode & 0o755 | 0o700)
+        self._tree.retain(kept[::-1])
 
     def _read_level(self, level: list[_Folder]) -> list[_Folder]:
         contents, children = self._files.contents([folder.location for folder in level]), []
@@ -196,30 +238,41 @@ class TreeReader:
             path, there = below(folder.path, name), found.get(location)
             if not there:
                 self._unsteady.append(location)
-            elif not (there.kind == FOLDER and self._exclusions.match(path, name, is_folder=True)):
-                deeper += self._add(path, targets.get(location, location), there, folder.lineage)
+            elif there.kind == FOLDER:
+                if not self._exclusions.match(path, name, is_folder=True):
+                    deeper += self._add(path, targets.get(location, location), there, folder.lineage)
+            elif self._selection.takes(path, is_folder=False):
+                # What a link leads to arrives as a copy, however many names it has.
+                there = there._replace(names=1) if location in targets else there
+                self._add(path, targets.get(location, location), there, folder.lineage)
         return deeper
 
     def _included(self, folder: _Folder, names: list[str]) -> list[str]:
         """Without the names that are excluded whatever their kind."""
-        if self._selection.name_filter:
-            names = self._selection.name_filter(folder.path, folder.location, names)
-        if not self._selection.exclude:
+        if self._choice.name_filter:
+            names = self._choice.name_filter(folder.path, folder.location, names)
+        if self._selection.is_partial:
+            names = [name for name in names if self._selection.leads_to_any(below(folder.path, name))]
+        if not self._choice.exclude:
             return names
         return [name for name in names if not self._exclusions.match(below(folder.path, name), name, is_folder=False)]
 
     def _follow(self, links: list[tuple[_Folder, str, str]], found: dict[str, Found]) -> dict[str, str]:
         """Puts their targets in place of the links that are to be followed, and returns where those are."""
-        targets = {}
+        targets, required = {}, set()
         for folder, name, link in links:
             path, text = below(folder.path, name), found[link].target
             leaves = posixpath.normpath(posixpath.join(folder.path, text)).partition("/")[0] in ("", "..")
             target = posixpath.normpath(posixpath.join(folder.location, text))
-            if self._selection.copy_links or (leaves and _is_hub_cache_link(link, target)):
+            is_taken = self._selection.takes(path, is_folder=False)
+            is_copied = self._choice.copy_links or (leaves and _is_hub_cache_link(link, target))
+            if is_copied or self._selection.follows(path):
                 targets[link] = self._resolve(link)
-            elif leaves:
+                required.update([link] if is_copied and is_taken else [])
+            elif leaves and is_taken:
                 self._leaving.append(path)
         behind = self._files.look(list(targets.values()), follow=True)
+        targets = {link: target for link, target in targets.items() if target in behind or link in required}
         for link, target in targets.items():
             if target not in behind:
                 message = f"cannot follow the link {link}: there is nothing at {found[link].target}"
@@ -234,22 +287,32 @@ class TreeReader:
             self._special.append(path)
             return []
         mode = 0o777 if there.kind == LINK else there.mode & MODE_BITS
-        entry = Entry(path, there.kind, there.size, mode, there.mtime_ns, "", there.target)
+        inode = f"{there.disk}:{there.inode}" if there.names > 1 else ""
+        entry = Entry(path, there.kind, there.size, mode, there.mtime_ns, "", there.target, there.holes, inode)
+        if self._is_made_on_demand(location, there):
+            # The copy of a folder must let its owner remove what is in it.
+            entry = entry._replace(size=0, holes=0, inode="", mode=mode | 0o200)
+            self._tree.on_demand.update([location] if there.kind == FILE else [])
         self._tree.add(entry, location, there.stamp if there.kind == FILE else "")
         if there.kind != FOLDER:
             return []
-        if not self._selection.copy_links:
+        if not self._choice.copy_links:
             return [_Folder(path, location, ())]
         if (there.disk, there.inode) in lineage:
             message = f"cannot follow the links in {self._root}: {path} leads back to a folder around it"
             raise Invalid("link_loop", message, with_flags("Leave that link out with --exclude."))
         return [_Folder(path, location, (*lineage, (there.disk, there.inode)))]
 
+    def _is_made_on_demand(self, location: str, there: Found) -> bool:
+        return self._choice.on_demand and (
+            there.disk in self._made_on_demand or any(lies_in(location, folder) for folder in _MADE_ON_DEMAND)
+        )
+
     def _look_again(self) -> None:
         """A name that moved during the listing can be missed in both places, so each folder is read a second time."""
         now = self._files.contents([folder.location for folder, _ in self._seen])
         if self._root not in now:
-            raise source_changed(self._root)
+            raise listing_changed(self._root)
         for folder, names in self._seen:
             later = now[folder.location].names if folder.location in now else None
             if later is None:
@@ -258,8 +321,8 @@ class TreeReader:
                 for name in self._included(folder, list(set(names).symmetric_difference(later))):
                     if not self._exclusions.match(below(folder.path, name), name, is_folder=True):
                         self._unsteady.append(below(folder.location, name))
-        if self._unsteady and self._selection.complete:
-            raise source_changed(self._unsteady[0])
+        if self._unsteady and self._choice.complete:
+            raise listing_changed(self._unsteady[0])
 
     def _warn(self) -> None:
         warnings = self._tree.warnings

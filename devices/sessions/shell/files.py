@@ -13,6 +13,7 @@ from devices.sessions.shell.shell import Shell, encode
 from transfer.base.errors import Conflict, Denied, Invalid
 from transfer.base.units import KIB
 from transfer.portable.filesystem import SPECIAL, FolderContents, Found, Room, below
+from transfer.portable.holes import holes_in
 from transfer.portable.listing import FILE, FOLDER, LINK, MAX_ENTRIES, MAX_PATH
 
 _KINDS = {"-": FILE, "d": FOLDER, "l": LINK}
@@ -28,9 +29,10 @@ def read_from(path: str, offset: int) -> str:
     return f"read_from {shlex.quote(path)} {offset // _BLOCK} {offset % _BLOCK}"
 
 
-def read_up_to(path: str, offset: int) -> str:
-    """A script that prints a file's first `offset` bytes."""
-    return f"read_up_to {shlex.quote(path)} {offset // _BLOCK} {offset % _BLOCK}"
+def read_part(path: str, start: int, end: int) -> str:
+    """A script that prints a file's bytes from `start` to `end`."""
+    numbers = (*divmod(start, _BLOCK), *divmod(end - start, _BLOCK))
+    return f"read_part {shlex.quote(path)} {' '.join(map(str, numbers))}"
 
 
 def piped(paths: Iterable[str], command: str) -> str:
@@ -76,14 +78,19 @@ class ShellFileSystem:
         now, *records = self.ask(piped(paths, command)).split(f"{self.shell.mark} ")
         found = {}
         for record in records:
-            line, _, path = record.removesuffix("\n").partition("\n")
+            head, _, path = record.removesuffix("\n").partition("\n")
+            blocks, block_size, names, line = head.split(" ", 3)
             letters, size, mtime, owner, group, disk, inode, *change = line.split(" ")
             # Where change times are whole seconds, a second write within one would not show.
             if not (change and (re.search(r"\.0*[1-9]", line) or int(change[0]) + _SETTLE_SECONDS < int(now))):
                 self._unsettled.add(line)
             kind = _KINDS.get(letters[0], SPECIAL)
             facts = (_mode(letters), int(mtime) * 10**9, int(owner), int(group), disk, int(inode), line)
-            found[path] = Found(kind, int(size) if kind == FILE else 0, *facts)
+            if kind == FILE:
+                holes = holes_in(int(size), int(blocks) * int(block_size))
+                found[path] = Found(kind, int(size), *facts, holes=holes, names=int(names))
+            else:
+                found[path] = Found(kind, 0, *facts)
         if len(found) < len(records) or not found.keys() <= set(paths):
             raise protocol_error("it describes a path that was not asked for")
         targets = self.link_targets([path for path, there in found.items() if there.kind == LINK])
@@ -141,6 +148,14 @@ class ShellFileSystem:
         script = "\n".join(lines if required else ["set +e", *lines, "true"])
         found = re.findall(r"(?m)^([0-9a-f]{64})  (.*)$", self.ask(script)) if paths else []
         return {odd.get(name, name): sha256 for sha256, name in found}
+
+    def hash_starts(self, starts: Sequence[tuple[str, int]]) -> list[str]:
+        """The digest of the first so many bytes of each path."""
+        lines = [f"true <{shlex.quote(path)}; {read_part(path, 0, size)} | sha256sum" for path, size in starts]
+        digests = re.findall(r"(?m)^[0-9a-f]{64}", self.ask("\n".join(lines))) if lines else []
+        if len(digests) != len(starts):
+            raise protocol_error("it gives the wrong number of digests")
+        return digests
 
     def digests(self, stamps: Mapping[str, str], required: bool = False) -> dict[str, str]:
         """As `hash`, for paths with their stamps. A file is not hashed again while its stamp stays the same."""

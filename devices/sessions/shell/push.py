@@ -1,6 +1,7 @@
 """A push to a shell-only device: stage the needed files, check each SHA-256 there, then rename them into place."""
 
 import posixpath
+import shlex
 import tarfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, suppress
@@ -10,6 +11,7 @@ from devices.sessions.session import Meter
 from devices.sessions.shell.commit import ShellCommit, whole_seconds
 from devices.sessions.shell.files import ShellFileSystem
 from devices.sessions.shell.pace import paced
+from devices.sessions.shell.pieces import Piece, in_batches, pieces_of
 from devices.sessions.shell.shell import Shell, decode, encode, failure
 from devices.sessions.shell.staging import ShellStaging
 from transfer.base.errors import Conflict, HaulError, TooLarge
@@ -18,7 +20,8 @@ from transfer.portable.catalog import Catalog
 from transfer.portable.difference import changed_since, destination_changed
 from transfer.portable.disk import read_blocks
 from transfer.portable.filesystem import below
-from transfer.portable.listing import FILE, LINK, MODE_BITS, total_size
+from transfer.portable.hard_links import plan_hard_links
+from transfer.portable.listing import FILE, MODE_BITS, total_size
 from transfer.portable.names import doubtful_names
 from transfer.portable.plan import CommitPlan, StagingFacts, staged_name
 from transfer.portable.planner import plan_commit
@@ -83,13 +86,15 @@ class Push:
         if self._destination.keep_mode and old_root and old_root.kind == FILE:
             entries[0] = entries[0]._replace(mode=old_root.mode & MODE_BITS)
         self._listed = entries  # a copy, since other devices of the job have other modes to keep
+        facts = self._staging.facts(entries)
+        self._links = plan_hard_links(entries, first, self._destination, facts)
         with self._catalog.tree.reading():
             needed = self._needed_files(first)
             sizes, offsets = self._leftovers(needed)
-        facts = self._staging.facts(has_links=any(entry.kind == LINK for entry in entries))
-        plan = plan_commit(entries, set(needed), first, self._destination, facts)
+        plan = plan_commit(entries, set(needed), self._links.firsts, first, self._destination, facts)
         room, size = self._staging.room(), total_size(entries)
-        new_bytes = sum(entries[number].size - offsets.get(number, 0) for number in needed)
+        with self._catalog.tree.reading():
+            new_bytes = sum(end - start for n in needed for _, start, end in self._pieces(n, offsets.get(n, 0)))
         self._meter.done = size - new_bytes
         if not self._destination.dry_run:
             plan.require_room(room, sum(sizes.values()), len(sizes))
@@ -106,22 +111,28 @@ class Push:
     def _staged_path(self, number: int) -> str:
         return f"{self._staging.path}/{staged_name(self._entries[number].path)}"
 
+    def _pieces(self, number: int, offset: int) -> Iterable[Piece]:
+        """What must be sent of a file from `offset` on."""
+        entry, path = self._entries[number], self._catalog.tree.paths[number]
+        return pieces_of(number, path, offset, entry.size) if entry.holes else [Piece(number, offset, entry.size)]
+
     def _needed_files(self, found: Survey) -> list[int]:
         files = {number: found.held.get(entry.path) for number, entry in enumerate(self._entries) if entry.kind == FILE}
+        files = {n: None if n in self._links.anew else old for n, old in files.items() if n not in self._links.firsts}
         alike = {n: old for n, old in files.items() if old and old.kind == FILE and old.size == self._entries[n].size}
         alike = {n: old for n, old in alike.items() if not self._destination.must_replace(old, self._entries[n])}
         digests = self._files.digests({self._target(number): old.stamp for number, old in alike.items()})
         return [n for n in files if n not in alike or digests.get(self._target(n)) != self._catalog.digest(n)]
 
     def _leftovers(self, needed: list[int]) -> tuple[dict[int, int], dict[int, int]]:
-        """The sizes of what an earlier push staged, and of those files among it that the source starts with."""
-        left = self._staging.sizes()
-        sizes = {number: size for number in needed if (size := left.get(self._staged_path(number)))}
-        digests = self._files.hash([self._staged_path(number) for number in sizes])
-        return sizes, {
-            number: size
-            for number, size in sizes.items()
-            if self._catalog.starts_with(number, size, digests.get(self._staged_path(number), ""))
+        """The room that each file of an earlier push takes, and the sizes of those that the source starts with."""
+        left = self._staging.leftovers()
+        partial = {n: file for n in needed if (file := left.get(self._staged_path(n))) and file.size}
+        digests = self._files.hash([self._staged_path(number) for number, file in partial.items() if file.names == 1])
+        return {number: file.size - file.holes for number, file in partial.items()}, {
+            number: file.size
+            for number, file in partial.items()
+            if self._catalog.starts_with(number, file.size, digests.get(self._staged_path(number), ""))
         }
 
     def _put_in_place(self, needed: list[int], first: Survey, facts: StagingFacts) -> CommitPlan:
@@ -129,9 +140,10 @@ class Push:
         for is_last_try in (False, True):
             with commit_turn(self._client, self.root, self._catalog.cancel):
                 now = self._surveyor.survey()
-                spoiled = changed_since(first, now, self._listed, set(needed))
+                spoiled = changed_since(first, now, self._listed, {*needed, *self._links.firsts})
                 if not spoiled:
-                    plan = plan_commit(self._listed, set(needed), now, self._destination, facts, first)
+                    firsts = self._links.firsts
+                    plan = plan_commit(self._listed, set(needed), firsts, now, self._destination, facts, first)
                     staged = {self._staged_path(number): self._listed[number] for number in needed}
                     self._commit.run(plan, staged, {self._staged_path(n) for n in self._untimed}, self._meter)
                     self._remember(needed)
@@ -174,17 +186,40 @@ class Push:
 
     def _send(self, needed: list[int], offsets: dict[int, int]) -> str:
         """Returns the complaints of the programs that wrote the files."""
-        alone = {number for number in needed if number in offsets or self._entries[number].size > _MAX_ARCHIVED}
-        archived = [number for number in needed if number not in alone]
-        self._untimed |= alone
+        sparse = {number for number in needed if self._entries[number].holes}
+        alone = {n for n in needed if n not in sparse and (n in offsets or self._entries[n].size > _MAX_ARCHIVED)}
+        self._untimed |= alone | sparse
+        archived = {
+            staged_name(self._entries[number].path): Piece(number, 0, self._entries[number].size)
+            for number in needed
+            if number not in alone and number not in sparse
+        }
         complaints = self._feed("tar xof -", self._archive(archived)) if archived else ""
+        if sparse and not complaints:
+            complaints = self._send_sparse(sorted(sparse), offsets)
         for number in sorted(alone):
             offset = offsets.get(number, 0)
             if offset < self._entries[number].size:
                 prepare = 'chmod 600 "$0" 2>/dev/null' if offset else 'rm -f "$0"'
                 program = f"""sh -c '{prepare}; exec cat >>"$0"' {staged_name(self._entries[number].path)}"""
-                complaints += self._feed(program, self._content(number, offset))
+                complaints += self._feed(program, self._content(Piece(number, offset, self._entries[number].size)))
         return complaints
+
+    def _send_sparse(self, numbers: list[int], offsets: dict[int, int]) -> str:
+        """Each batch of pieces is joined to its files before the next is sent, so a repeat goes on from there."""
+        names = {number: staged_name(self._entries[number].path) for number in numbers}
+        paths = {number: shlex.quote(self._staged_path(number)) for number in numbers}
+        self._files.ask(
+            "\n".join(f"chmod 600 {paths[n]} || true" if n in offsets else f"rm -f {paths[n]}" for n in numbers)
+        )
+        with self._catalog.tree.reading():
+            for batch in in_batches(piece for n in numbers for piece in self._pieces(n, offsets.get(n, 0))):
+                members = {f"{names[piece.file]}-{piece.start}": piece for piece in batch}
+                if complaints := self._feed("tar xof -", self._archive(members)):
+                    return complaints
+                lines = (f"add_piece {names[piece.file]} {piece.start}" for piece in batch)
+                self._files.ask("\n".join(["umask 077", *lines]))
+        return ""
 
     def _feed(self, program: str, blocks: Iterable[bytes]) -> str:
         with self._open_shell(self._staging.prelude) as shell, self._catalog.tree.reading():
@@ -198,27 +233,26 @@ class Push:
                 complaint = shell.read_until(f"{shell.mark}\n")
             return decode(complaint)
 
-    def _archive(self, numbers: list[int]) -> Iterator[bytes]:
+    def _archive(self, members: dict[str, Piece]) -> Iterator[bytes]:
         """Its members have the staged names, so that no tar ever sees an odd or long one."""
-        for number in numbers:
-            entry = self._entries[number]
-            member = tarfile.TarInfo(staged_name(entry.path))
-            member.size, member.mode, member.mtime = entry.size, 0o600, min(whole_seconds(entry.mtime_ns), 8**11 - 1)
+        for name, piece in members.items():
+            member, mtime = tarfile.TarInfo(name), whole_seconds(self._entries[piece.file].mtime_ns)
+            member.size, member.mode, member.mtime = piece.end - piece.start, 0o600, min(mtime, 8**11 - 1)
             yield member.tobuf(tarfile.USTAR_FORMAT)
-            yield from self._content(number, 0)
-            yield bytes(-entry.size % tarfile.BLOCKSIZE)
+            yield from self._content(piece)
+            yield bytes(-member.size % tarfile.BLOCKSIZE)
         yield bytes(2 * tarfile.BLOCKSIZE)
 
-    def _content(self, number: int, offset: int) -> Iterator[bytes]:
-        size = self._entries[number].size
+    def _content(self, piece: Piece) -> Iterator[bytes]:
+        number, offset, end = piece
         if not self._entries[number].sha256:
             self._catalog.reading(number)  # hashes it meanwhile
         with open(self._catalog.tree.paths[number], "rb", buffering=0) as file:
-            for block in read_blocks(file.fileno(), offset, size):
+            for block in read_blocks(file.fileno(), offset, end):
                 for start in range(0, len(block), _STEP):
-                    yield (piece := block[start : start + _STEP])
-                    self._meter.done += len(piece)
+                    yield (data := block[start : start + _STEP])
+                    self._meter.done += len(data)
                 offset += len(block)
-        if offset < size:
+        if offset < end:
             self._catalog.tree.require_unchanged(number)
             raise Conflict("source_changed", f"{file.name} is shorter than it was", "Nothing was replaced. Try again.")

@@ -16,12 +16,14 @@ from devices.sessions.shell.files import KnownDigests, ShellFileSystem
 from devices.sessions.shell.pull import Pull
 from devices.sessions.shell.push import Push
 from devices.sessions.shell.shell import Shell, library
+from devices.sessions.shell.source import ShellSource
 from transfer.base.cancel import Cancel
 from transfer.base.errors import Conflict, HaulError
 from transfer.portable.catalog import Catalog
 from transfer.portable.index import ContentIndex
 from transfer.portable.listing import Entry, last_part
 from transfer.portable.survey import Destination
+from transfer.portable.tree import SourceChoice
 
 PROGRAMS = (
     "cat chmod date dd df grep head ln ls mkdir mv readlink rm rmdir setsid sha256sum sleep sync tail tar touch xargs"
@@ -39,7 +41,7 @@ class ShellSession:
     Making one blocks, and raises `no_python` if the device lacks a program that it needs.
     """
 
-    lacks: tuple[str, ...] = ("delta", "compression")
+    lacks: tuple[str, ...] = ("delta", "compression", "hole_skipping")
 
     def __init__(self, connection: ShellConnection, client: str, cancel: Cancel) -> None:
         self._connection = connection
@@ -113,8 +115,17 @@ class ShellSession:
     ) -> tuple[list[Entry], TransferSummary]:
         with self._files(cancel, "read", path) as (files, root):
             meter.reached = True
+            choice = SourceChoice(
+                destination.exclude,
+                destination.copy_links,
+                destination.delete,
+                glob=destination.glob,
+                include=destination.include,
+                on_demand=True,
+            )
             try:
-                return Pull(files, root, limit_rate, cancel).run(destination, last_part(path, "pulled"), index, meter)
+                source = ShellSource(files, root, choice)
+                return Pull(files, source, limit_rate, cancel).run(destination, last_part(path, "pulled"), index, meter)
             finally:
                 meter.wire_bytes += files.shell.bytes_received
 

@@ -12,10 +12,12 @@ from devices.sessions.shell.shell import library
 from transfer.base.cancel import Cancel
 from transfer.base.errors import HaulError
 from transfer.portable.difference import closed_folder_error
-from transfer.portable.filesystem import Room, mount_points
+from transfer.portable.filesystem import Found, Room, mount_points
+from transfer.portable.hard_links import first_names
+from transfer.portable.listing import LINK, Entry
 from transfer.portable.names import refused_name_error, twins_error
 from transfer.portable.plan import StagingFacts, out_of_inodes, staged_name, staging_path
-from transfer.portable.staging import MIN_STALL_SECONDS, WAITING, busy_error
+from transfer.portable.staging import HOLE_TRIAL, MIN_STALL_SECONDS, WAITING, busy_error
 
 # A shell that waits for its next command gives no sign of life, so unless it is stopped it gets this much longer.
 _PATIENCE_WITH_A_RUNNING_SHELL = 20
@@ -81,11 +83,11 @@ class ShellStaging:
     def release(self, keep_partial: bool) -> None:
         self._files.ask(self.release_script(keep_partial))
 
-    def sizes(self) -> dict[str, int]:
-        """Of the files that are in the folder, by their paths."""
+    def leftovers(self) -> dict[str, Found]:
+        """The files that are in the folder, by their paths."""
         there = self._files.contents([self.path]).get(self.path)
         paths = [f"{self.path}/{name}" for name in (there.names or () if there else ()) if not name.startswith("busy.")]
-        return {path: status.size for path, status in self._files.look(paths).items()}
+        return self._files.look(paths)
 
     def room(self) -> Room:
         return self._files.room(self._nearest)
@@ -96,12 +98,26 @@ class ShellStaging:
             return out_of_inodes(f"cannot write {self._root}: its file system has no inodes left")
         return error
 
-    def facts(self, has_links: bool) -> StagingFacts:
-        """With `has_links`, it finds out whether the file system can hold one."""
+    def facts(self, entries: Sequence[Entry]) -> StagingFacts:
+        """It finds out whether the file system can hold the links and holes that these entries have."""
         if not self._is_held:
             return StagingFacts(self.path)
-        holds_links = not (has_links and self._files.ask("try_link"))
-        return StagingFacts(self.path, secrets.token_hex(4), self._files.status(self.path, follow=False), holds_links)
+        files = self._files
+        return StagingFacts(
+            self.path,
+            secrets.token_hex(4),
+            files.status(self.path, follow=False),
+            holds_links=not (any(entry.kind == LINK for entry in entries) and files.ask("try_link")),
+            holds_hard_links=not (first_names(entries) and files.ask("try_hard_link")),
+            holds_holes=not any(entry.holes for entry in entries) or self._holds_holes(),
+        )
+
+    def _holds_holes(self) -> bool:
+        trial = f"{self.path}/trial-hole"
+        self._files.ask(f"extend {shlex.quote(trial)} {HOLE_TRIAL}")
+        holes = self._files.status(trial, follow=False).holes
+        self._files.ask(f"rm -f {shlex.quote(trial)}")
+        return holes > 0
 
     def try_names(self, groups: Sequence[Sequence[str]]) -> None:
         """Raises unless the file system can hold each group of names side by side."""

@@ -102,9 +102,9 @@ def test_a_missing_path_is_named(any_board, tmp_path):
     assert not (tmp_path / "x").exists()
 
 
-def test_a_file_with_no_true_size_is_refused(any_board, tmp_path):
-    local = write(tmp_path / "cpu", "old")
-    assert any_board.job("pull", path="/proc/cpuinfo", local_path=str(local))["error"]["code"] == "special_file"
+def test_a_file_with_no_end_is_refused(any_board, tmp_path):
+    local = write(tmp_path / "zeros", "old")
+    assert any_board.job("pull", path="/dev/zero", local_path=str(local))["error"]["code"] == "special_file"
     assert local.read_text() == "old"
 
 

@@ -26,24 +26,24 @@ contents() {
     done
 }
 
-# Prints the time, and for each path a line of mode, size, mtime, user, group, disk, inode and change time, then the
-# path. -L follows links.
+# Prints the time, and for each path a line of blocks, their size, hard links, mode, size, mtime, user, group, disk,
+# inode and change time, then the path. -L follows links.
 describe() {
     date +%s
     if stat -c %s / >/dev/null 2>&1; then
-        xargs -0 -r stat $1 -c "$mark %A %s %Y %u %g %d %i %Z %z
+        xargs -0 -r stat $1 -c "$mark %b %B %h %A %s %Y %u %g %d %i %Z %z
 %n"
     else # OpenWrt and Buildroot leave stat out
         xargs -0 -r sh -fc '
             mark=$0 follow=$1 status=0
             shift
             for path; do
-                line=$(ls -ldni $follow "$path") || { status=1; continue; }
+                line=$(ls -ldnis $follow "$path") || { status=1; continue; }
                 set -- $line
                 disk=-
-                case $2 in d*) disk=$(df -P "$path") ;; esac
+                case $3 in d*) disk=$(df -P "$path") ;; esac
                 time=$(date -r "$path" +%s 2>/dev/null) || time=0
-                printf "%s\n" "$mark $2 ${6%,} $time $4 $5 ${disk##*[ %]} $1" "$path"
+                printf "%s\n" "$mark $2 1024 $4 $3 ${7%,} $time $5 $6 ${disk##*[ %]} $1" "$path"
             done
             exit $status' "$mark" "$1"
     fi
@@ -81,6 +81,20 @@ read_from() {
     { dd bs=65536 skip="$2" count=0 2>/dev/null && dd bs=1 skip="$3" count=0 2>/dev/null && cat; } <"$1"
 }
 
-read_up_to() {
-    { dd bs=65536 count="$2" && { [ "$3" = 0 ] || dd bs="$3" count=1; }; } <"$1" 2>/dev/null
+# The length is $4 blocks and $5 bytes.
+read_part() {
+    {
+        { [ "$2" = 0 ] || dd bs=65536 skip="$2" count=0; } && { [ "$3" = 0 ] || dd bs=1 skip="$3" count=0; } &&
+            { [ "$4" = 0 ] || dd bs=65536 count="$4"; } && { [ "$5" = 0 ] || dd bs="$5" count=1; }
+    } <"$1" 2>/dev/null
+}
+
+# Prints up to $1 bytes of each further path, and then why it cannot be read, if so. The mark follows both.
+read_whole() {
+    most=$1
+    shift
+    for path; do
+        { complaint=$(head -c "$most" "$path" 2>&1 >&4) || complaint=${complaint:-failed}; } 4>&1
+        printf '%s' "$mark:$complaint$mark:"
+    done
 }

@@ -69,5 +69,23 @@ try_link() {
     if ln -s . "$stage/link" 2>/dev/null; then rm -f "$stage/link"; else echo refused; fi
 }
 
+try_hard_link() {
+    rm -f "$stage/link" && true >"$stage/trial"
+    ln "$stage/trial" "$stage/link" 2>/dev/null || echo refused
+    rm -f "$stage/trial" "$stage/link"
+}
+
+# Makes the file $1 end at $2 bytes, with a hole if it was shorter.
+extend() {
+    complaint=$(dd of="$1" bs=1 seek="$2" count=0 2>&1 </dev/null) || fail "$complaint"
+}
+
+# Adds the piece that starts at $2 to the staged file $1.
+add_piece() {
+    extend "$stage/$1" "$2"
+    cat "$stage/$1-$2" >>"$stage/$1"
+    rm "$stage/$1-$2"
+}
+
 identify $$
 own=$stage/busy.$client.$identity

@@ -95,7 +95,7 @@ def test_many_files_take_no_request_each_and_unchanged_ones_are_not_hashed_again
     busybox.pull("out", tmp_path / "back")
 
     calls = (busybox.home / "calls").read_text().split()
-    assert len(calls) < 40
+    assert len(calls) < 50
     assert calls.count("sha256sum") <= 3  # one pass, which xargs may split
     assert snapshot(tmp_path / "back") == snapshot(source)
 
@@ -177,11 +177,13 @@ def test_a_lying_listing_writes_nothing(busybox, tmp_path, lie):
     assert not os.listdir(tmp_path / "safe")
 
 
-def test_a_file_that_grows_during_a_pull_fails_clearly(busybox, tmp_path):
+def test_a_file_that_grows_while_it_is_hashed_arrives_with_a_warning(busybox, tmp_path):
     write(busybox.home / "log", "one\n")
     stand_in(busybox.sshd.programs, "sha256sum", 'real "$@"; echo two >>~/log')
-    assert busybox.job("pull", path="log", local_path=str(tmp_path / "log"))["error"]["code"] == "source_changed"
-    assert not (tmp_path / "log").exists()
+    (warning,) = busybox.pull("log", tmp_path / "log")["warnings"]
+    assert "still being written" in warning
+    assert (tmp_path / "log").read_text().startswith("one\n")
+    assert (busybox.home / "log").read_text().startswith((tmp_path / "log").read_text())
 
 
 def test_partial_data_that_nobody_came_back_for_expires(haul, busybox, tmp_path):

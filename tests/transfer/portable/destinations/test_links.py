@@ -30,7 +30,7 @@ def test_other_links_that_leave_warn_and_copy_links_follows_them(transfer, tmp_p
     warned = transfer.send(source, tmp_path / "plain")
     transfer.send(source, tmp_path / "followed", "--copy-links")
 
-    assert "as links: out. To copy what they lead to, use --copy-links" in warned
+    assert "as links: out. The option to copy links" in warned
     assert snapshot(tmp_path / "plain") == snapshot(source)
     expected = make_tree(tmp_path / "expected", {"f": "2", "inside": "2", "out/a": "1"})
     assert snapshot(tmp_path / "followed", metadata=False) == snapshot(expected, metadata=False)

@@ -1,0 +1,43 @@
+"""What a pull does around `Session.pull`, whatever the link: reading its path as a glob, and starting over."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from devices.sessions.session import Session
+from transfer.base.cancel import Cancel
+from transfer.base.errors import Conflict, Denied, NotFound
+from transfer.portable.selection import has_wildcard
+
+TRIES = 3
+
+T = TypeVar("T")
+
+
+def split_glob(session: Session, path: str, cancel: Cancel) -> tuple[str, str]:
+    """What to pull, and the glob to apply in it, if any. A name that exists as it is written is never a glob."""
+    names = path.split("/")
+    for depth, name in enumerate(names):
+        if has_wildcard(name) and not _exists(session, "/".join(names[: depth + 1]), cancel):
+            return "/".join(names[:depth]) or ("/" if depth else "~"), "/".join(names[depth:])
+    return path, ""
+
+
+def _exists(session: Session, path: str, cancel: Cancel) -> bool:
+    try:
+        session.list_folder(path, "", 1, cancel)
+    except NotFound:
+        return False
+    except Denied:  # the pull will say so
+        pass
+    return True
+
+
+def again_if_rewritten(pull: Callable[[], T]) -> T:
+    """A log that is rotated, or a file that is saved anew, spoils one try. The next goes on from what arrived."""
+    for _ in range(TRIES - 1):
+        try:
+            return pull()
+        except Conflict as error:
+            if error.code != "source_changed" or "file" not in error.details:
+                raise
+    return pull()

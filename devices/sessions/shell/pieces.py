@@ -1,0 +1,54 @@
+"""A sparse file goes to a shell-only device as the pieces between its holes."""
+
+import heapq
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+from transfer.base.units import MIB
+from transfer.portable.holes import data_ranges
+
+# Each piece costs the device three processes, so only a file's longest holes are kept.
+MAX_HOLES = 1000
+# Pieces wait beside their file until they are joined to it, and need this much further room.
+MAX_WAITING = 16 * MIB
+
+
+class Piece(NamedTuple):
+    """The bytes from `start` to `end` of the file with this number."""
+
+    file: int
+    start: int
+    end: int
+
+
+def pieces_of(number: int, path: str, start: int, size: int) -> Iterator[Piece]:
+    """Of a file from `start` on. The last one ends at `size`, and is empty if a hole does."""
+
+    def holes(fd: int) -> Iterator[tuple[int, int]]:
+        position = start
+        for begin, end in data_ranges(fd, start, size):
+            yield position, begin
+            position = end
+        yield position, size
+
+    with open(path, "rb", buffering=0) as file:
+        longest = heapq.nlargest(MAX_HOLES, holes(file.fileno()), key=lambda hole: hole[1] - hole[0])
+    kept = sorted(hole for hole in longest if hole[0] < hole[1])
+    for (_, begin), (end, _) in pairwise([(start, start), *kept, (size, size)]):
+        yield from (Piece(number, at, min(at + MAX_WAITING, end)) for at in range(begin, end, MAX_WAITING))
+    if kept and kept[-1][1] == size:
+        yield Piece(number, size, size)
+
+
+def in_batches(pieces: Iterable[Piece]) -> Iterator[list[Piece]]:
+    batch: list[Piece] = []
+    size = 0
+    for piece in pieces:
+        if size + piece.end - piece.start > MAX_WAITING:
+            yield batch
+            batch, size = [], 0
+        batch.append(piece)
+        size += piece.end - piece.start
+    if batch:
+        yield batch

@@ -1,0 +1,92 @@
+"""What a pull takes from a shell-only device: its listing, with the digest of each file."""
+
+import hashlib
+import shlex
+from collections.abc import Iterator, Sequence
+
+from devices.sessions.shell.files import ShellFileSystem
+from devices.sessions.shell.shell import decode, encode, failure
+from transfer.base.errors import HaulError, NotFound
+from transfer.portable.growing import HEAD
+from transfer.portable.listing import FILE, FOLDER, check_listing
+from transfer.portable.on_demand import MAX_ON_DEMAND, capture
+from transfer.portable.tree import SourceChoice, TreeReader, listing_changed, source_changed
+
+_EMPTY = hashlib.sha256().hexdigest()
+
+
+class ShellSource:
+    """Making one lists and hashes the absolute path `root`. Files are named by their numbers in `entries`."""
+
+    def __init__(self, files: ShellFileSystem, root: str, choice: SourceChoice) -> None:
+        self._files = files
+        if files.status(root, follow=True).kind == FOLDER:
+            root = files.nearest_folder(root)[0]
+        self.tree = tree = TreeReader(files, root, choice).read()
+        self.captured = capture(tree, self._read_on_demand, choice.complete)
+        self.growing: list[int] = []
+        folders = [path for path, entry in zip(tree.paths, tree.entries, strict=True) if entry.kind == FOLDER]
+        try:
+            if choice.complete and folders:
+                files.require_listable(folders)
+        except NotFound as error:
+            raise listing_changed(root) from error
+        try:
+            self._hash()
+        except NotFound as error:
+            raise source_changed(root) from error
+        # Not every device tells its disks apart, and on two of them one inode's number means two files.
+        self.entries = check_listing(e._replace(inode=f"{e.inode}:{e.sha256}") if e.inode else e for e in tree.entries)
+
+    def _read_on_demand(self, paths: Sequence[str]) -> Iterator[bytes | HaulError]:
+        shell, script = self._files.shell, f"read_whole {MAX_ON_DEMAND + 1} {shlex.join(paths)}"
+        mark, pieces, unread = encode(f"{shell.mark}:"), [], bytearray()
+        for block in shell.stream(self._files.action, script) if paths else ():
+            unread += block
+            while (end := unread.find(mark, max(len(unread) - len(block) - len(mark), 0))) >= 0:
+                pieces.append(bytes(unread[:end]))
+                del unread[: end + len(mark)]
+                if len(pieces) == 2:
+                    path, paths, (content, complaint), pieces = paths[0], paths[1:], pieces, []
+                    yield failure(f"read {path}", decode(complaint)) if complaint else content
+            if len(unread) > 2 * MAX_ON_DEMAND:  # the device does not keep to the limit
+                yield bytes(unread)
+
+    def _hash(self) -> None:
+        tree = self.tree
+        unhashed = [number for number, entry in enumerate(tree.entries) if entry.kind == FILE and not entry.sha256]
+        filled = [number for number in unhashed if tree.entries[number].size]
+        stamps = {tree.paths[number]: tree.stamps[number] for number in filled}
+        digests = self._files.digests(stamps, required=True)
+        for number in unhashed:
+            tree.entries[number] = tree.entries[number]._replace(sha256=digests.get(tree.paths[number], _EMPTY))
+        if not stamps.keys() <= digests.keys():
+            raise source_changed(min(stamps.keys() - digests.keys()))
+        now = self._files.look(list(stamps), follow=True)
+        unchanged = {path for path, there in now.items() if there.stamp == stamps[path]}
+        if changed := [number for number in filled if tree.paths[number] not in unchanged]:
+            self._hash_again(changed)
+
+    def _hash_again(self, numbers: list[int]) -> None:
+        """These were written while they were hashed. Each is taken at its size now, by the rules of `growing.py`.
+
+        Reading it for the transfer is the second reading that those ask for.
+        """
+        tree, files = self.tree, self._files
+        paths = [tree.paths[number] for number in numbers]
+        heads = [(tree.paths[number], min(tree.entries[number].size, HEAD)) for number in numbers]
+        heads_before = files.hash_starts(heads)
+        now = files.look(paths, follow=True)
+        if missing := [path for path in paths if path not in now or now[path].kind != FILE]:
+            raise source_changed(missing[0])
+        digests = files.hash_starts([(path, now[path].size) for path in paths])
+        for path, before, after in zip(paths, heads_before, files.hash_starts(heads), strict=True):
+            if before != after:
+                raise source_changed(path)
+        for number, path, sha256 in zip(numbers, paths, digests, strict=True):
+            entry, there = tree.entries[number], now[path]
+            self.growing += [number] * (there.size > entry.size)
+            tree.entries[number] = entry._replace(
+                size=there.size, mtime_ns=there.mtime_ns, holes=there.holes, sha256=sha256
+            )
+            files.forget(path)

@@ -1,0 +1,60 @@
+"""Sparse files and hard links, on every kind of link."""
+
+import os
+
+from tests.support.files import KIB, MIB, make_tree, noise, snapshot, sparse, write
+
+
+def room(path):
+    return path.stat().st_blocks * 512
+
+
+def test_sparse_files_stay_sparse(any_board, tmp_path):
+    source = tmp_path / "images"
+    sparse(source / "disk.img", 24 * MIB, {0: noise(5000), 9 * MIB + 17: noise(100 * KIB)})
+    sparse(source / "ends.img", 8 * MIB + 3, {8 * MIB: b"end"})
+    sparse(source / "empty.img", 8 * MIB, {})
+    write(source / "reserved.img", bytes(128 * KIB))
+
+    for _ in range(2):
+        pushed = any_board.push(source, "images")
+        pulled = any_board.pull("images", tmp_path / "back")
+        for copy in (any_board.home / "images", tmp_path / "back"):
+            assert snapshot(copy) == snapshot(source)
+            assert all(room(copy / name) < MIB for name in ("disk.img", "ends.img", "empty.img"))
+            assert room(copy / "reserved.img") >= 128 * KIB
+        assert pushed["bytes_sent"] < MIB and pushed["space_needed"] < MIB
+        assert pulled["bytes_sent"] < MIB or "hole_skipping" in any_board.lacks
+        with open(source / "disk.img", "r+b") as file:
+            os.pwrite(file.fileno(), noise(10), 20 * MIB)
+
+
+def names_by_file(folder):
+    files = {}
+    for path in sorted(path for path in folder.rglob("*") if path.is_file()):
+        files.setdefault(path.stat().st_ino, []).append(str(path.relative_to(folder)))
+    return sorted(files.values())
+
+
+def test_hard_links_stay_linked(any_board, tmp_path):
+    content = noise(200 * KIB)
+    source = make_tree(tmp_path / "tree", {"bin/box": content, "copy": content, "small": "s", "empty": ""})
+    for first, further in (("bin/box", "bin/ls"), ("bin/box", "a"), ("small", "bin/small"), ("empty", "void")):
+        os.link(source / first, source / further)
+
+    def there_and_back():
+        pushed = any_board.push(source, "tree")
+        any_board.pull("tree", tmp_path / "back")
+        for copy in (any_board.home / "tree", tmp_path / "back"):
+            assert (snapshot(copy), names_by_file(copy)) == (snapshot(source), names_by_file(source))
+        return pushed
+
+    assert there_and_back()["bytes_new"] <= 2 * len(content) + 1
+    assert there_and_back()["files_changed"] == 0
+
+    write(source / "bin/box", noise(200 * KIB))
+    (source / "bin/small").unlink()
+    write(source / "bin/small", "s").chmod(0o600)
+    (source / "copy").unlink()
+    os.link(source / "a", source / "copy")
+    there_and_back()
