@@ -2,94 +2,57 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any
 
 import click
 
-from daemon.cli.artifacts import artifact_route
 from daemon.cli.base import HaulCommand, absolute, connect, is_fleet
-from daemon.cli.transfers import _as_fields, _transfer, _transfer_options
-from daemon.cli.watching import report, run_job
-from daemon.client.headers import TEMPORARY
-from daemon.client.http import Client, route
-from daemon.jobs.wording import TransferResult, describe_transfer
-
-if TYPE_CHECKING:
-    from daemon.client.replies import JobOutcome, JobView
+from daemon.cli.device_paths import device_operation, warn_of_local_home
+from daemon.cli.job_flags import job_name_flag, online_timeout_flag, when_online_flag
+from daemon.cli.transfers import _as_fields, _transfer, _transfer_options, sudo_flag
 
 
 @click.command(
-    cls=HaulCommand, example="haul devices pull orin results/ ./results\nhaul devices pull orin result.json - | jq ."
+    cls=HaulCommand,
+    example="haul devices pull orin results/ ./results\n"
+    "haul devices pull all '/var/log/app/*.log' logs\n"
+    "haul devices pull all /proc/meminfo 'meminfo-{device}.txt'\n"
+    "haul devices pull orin result.json - | jq .",
 )
-@click.argument("device")
+@click.argument("devices")
 @click.argument("path")
 @click.argument("local", required=False)
+@click.option("--include", metavar="GLOB", multiple=True, help="Take only these from a folder. Repeatable.")
 @_transfer_options
-def pull(device: str, path: str, local: str | None, detach: bool, yes: bool, **options: Any) -> int:
-    """Bring a file or folder from a device to LOCAL, by default under its own name here, or to stdout (-)."""
-    from transfer.portable.listing import last_part
+@sudo_flag
+@when_online_flag
+@online_timeout_flag
+@job_name_flag
+def pull(devices: str, path: str, local: str | None, detach: bool, yes: bool, **options: Any) -> int:
+    """Bring a file or folder from devices to LOCAL, by default under its own name here, or to stdout (-).
 
-    if is_fleet(device):
-        raise click.UsageError("A pull takes one device.")
-    options = _as_fields(options)
+    PATH may be a glob, in quotes. {device} in LOCAL is the device's name; without it, each device of a fleet gets the
+    folder LOCAL/NAME. A file that is still growing arrives as it was at the start, and the next pull brings the rest.
+    """
+    from daemon.jobs.pull_places import own_place
+    from transfer.portable.selection import has_wildcard
+
+    fields = {name: value for name, value in _as_fields(options).items() if value or name != "include"}
     local = "-" if local == "/dev/stdout" else local  # the daemon has another
-    client, name, operation = connect(), last_part(path, device), route("/api/devices/{}/pull", device)
+    client, (operation, chosen) = connect(), device_operation(devices, "pull")
+    warn_of_local_home(client, devices, path)
+    body = {**chosen, "path": path, **fields}
     if client.is_local and local != "-":
-        body = {"path": path, "local_path": absolute(local or f"./{name}"), "overwrite": True, **options}
-        return _transfer(client, operation, body, detach, yes)
+        if local is None and (is_fleet(devices) or has_wildcard(path)):
+            body |= {"local_path": absolute("."), "under_own_name": True}
+        else:
+            body["local_path"] = absolute(own_place(".", path, devices, is_glob=False) if local is None else local)
+        return _transfer(client, operation, {**body, "overwrite": True}, detach, yes)
     if detach:
         raise click.UsageError(
             "This pull cannot be detached: with stdout, an API key or a remote daemon, this command writes the files."
             " `haul call post_devices_id_pull id=DEVICE path=PATH wait=0` pulls into the store instead."
         )
-    return _pull_through_store(client, operation, path, local, name, yes, options)
+    from daemon.cli.pull_through_store import pull_through_store
 
-
-def _report_pulled(job: JobView, result: TransferResult) -> int:
-    lines = describe_transfer(result, result["path"])
-    outcome: JobOutcome = {
-        "device": "",
-        "state": job["state"],
-        "lines": lines,
-        "gist": "",
-        "warnings": result["warnings"],
-        "error": None,
-    }
-    return report({**job, "result": dict(result)}, outcome=outcome)
-
-
-def _pull_through_store(
-    client: Client, operation: str, path: str, local: str | None, name: str, yes: bool, options: Mapping[str, Any]
-) -> int:
-    """The daemon cannot write where this process can, so the files pass through a short-lived artifact.
-
-    In a dry run, only their listing does.
-    """
-    from daemon.cli.download import deliver, download_to_stdout, try_delivering
-    from daemon.cli.manifest import artifact_tree, stored_listing
-    from transfer.portable.survey import Destination
-
-    body = {"path": path, "name": f"{TEMPORARY}pull-{os.urandom(4).hex()}", **options}
-    job = run_job(client, operation, body | ({"store_listing": True} if options["dry_run"] and local != "-" else {}))
-    result = cast(TransferResult, job["result"])
-    if job["error"]:
-        return report(job)
-    if options["dry_run"] and local == "-":
-        return _report_pulled(job, {**result, "path": local})
-    artifact = result.pop("listing") if options["dry_run"] else result.pop("artifact")
-    try:
-        if local == "-":
-            download_to_stdout(client, artifact)
-            return 0
-        destination = Destination(absolute(local or f"./{name}"), options["delete"], options["exclude"])
-        if options["dry_run"]:
-            summary = try_delivering(client, stored_listing(client, artifact, name), destination)
-        else:
-            summary = deliver(client, artifact, artifact_tree(client, artifact, (), name), destination, yes)
-        return _report_pulled(
-            job, cast(TransferResult, {**result, **summary, "warnings": result["warnings"] + summary["warnings"]})
-        )
-    finally:
-        client.delete(artifact_route(artifact["id"]))
+    return pull_through_store(client, operation, body, local, yes)

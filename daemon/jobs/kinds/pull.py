@@ -1,18 +1,37 @@
-"""The pull job: from a device to a workstation path, or into the store."""
+"""The pull job: from one device or many, to workstation paths or into the store."""
 
-import os
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NotRequired, TypedDict, cast
 
-from daemon.jobs.kind import DeviceJobKind, DeviceStep, Nothing
-from daemon.jobs.tracks import DeviceTrack
+from pydantic import BaseModel
+
+from daemon.client.headers import TEMPORARY
+from daemon.jobs.kept_trees import keep_listing, kept_tree
+from daemon.jobs.kind import DeviceJobKind, DeviceStep, JobStep, Unchecked
+from daemon.jobs.pull_places import own_place, place_for
+from daemon.jobs.pull_storing import joined, store_files, store_listing
+from daemon.jobs.tracks import DeviceTrack, Track
 from daemon.jobs.transfers import TransferNotes, TransferParameters, artifact_facts, transfer_result
-from daemon.jobs.wording import TransferResult, describe_artifact, describe_transfer
+from daemon.jobs.wording import (
+    ArtifactFacts,
+    TransferResult,
+    counted,
+    describe_artifact,
+    describe_transfer,
+    what_changed,
+)
+from devices.sessions.collecting import again_if_rewritten, split_glob
 from devices.sessions.session import Session
+from transfer.base.units import format_size
+from transfer.portable.filesystem import below
 from transfer.portable.index import ContentIndex
-from transfer.portable.listing import FILE, Entry, encode_manifest, last_part
+from transfer.portable.listing import last_part
+from transfer.portable.selection import before_wildcard
 from transfer.portable.survey import Destination
-from transfer.store.artifacts import Artifact, file_entry
+from transfer.portable.tree import Tree
 
 
 class PullParameters(TransferParameters):
@@ -21,13 +40,42 @@ class PullParameters(TransferParameters):
     local_path: str | None
     overwrite: bool
     name: str | None
-    store_listing: bool = False  # a dry run stores the listing instead
+    store_listing: bool = False  # for a client that writes the files: see `_store`
+    under_own_name: bool = False  # `local_path` is the folder around the destination
+    include: list[str] = []
+    sudo: bool = False
+    fleet: bool = False
+
+
+class Stored(TypedDict, total=False):
+    """What a pull left in the store."""
+
+    artifact: ArtifactFacts
+    listing: ArtifactFacts
+
+
+class FleetPullResult(Stored):
+    """What stands beside the devices' own results."""
+
+    bytes_sent: int
+
+
+class PullResult(TransferResult):
+    """One device's."""
+
+    glob: NotRequired[str]  # the part of the path that was read as one
+
+
+class PullNotes(BaseModel):
+    """A fleet's artifact, once it is made."""
+
+    stored: Unchecked[Stored] = {}
 
 
 OnDevice = DeviceTrack[TransferNotes]
 
 
-class PullJob(DeviceJobKind[PullParameters, Nothing, TransferNotes, TransferResult], name="pull"):
+class PullJob(DeviceJobKind[PullParameters, PullNotes, TransferNotes, TransferResult], name="pull"):
     """A pull into the store is delivered to the job's scratch folder first, and moved from there."""
 
     def __init__(self, parameters: PullParameters) -> None:
@@ -43,16 +91,33 @@ class PullJob(DeviceJobKind[PullParameters, Nothing, TransferNotes, TransferResu
         return self.parameters.dry_run
 
     @property
+    def is_fleet(self) -> bool:
+        return self.parameters.fleet
+
+    @property
     def only_looks(self) -> bool:
         return True
+
+    @property
+    def as_root(self) -> bool:
+        return self.parameters.sudo
+
+    def retry_fields(self) -> Mapping[str, object] | None:
+        """A pull that passes through the store was to be finished by its client, which a retry does not have."""
+        return None if (self.parameters.name or "").startswith(TEMPORARY) else {}
 
     def device_steps(self) -> Sequence[DeviceStep[TransferNotes]]:
         return [DeviceStep("collect", self._collect)]
 
+    def last_steps(self) -> Sequence[JobStep[PullNotes]]:
+        return [] if self.parameters.local_path else [JobStep("store", self._store_fleet)]
+
     def _collect(self, track: OnDevice, session: Session) -> None:
         given = self.parameters
+        started = time.monotonic() if track.job.online_by else self._started
+        path, glob = split_glob(session, given.path, track.cancel)
         destination = Destination(
-            given.local_path or str(track.scratch / "pulled"),
+            self._place(track, is_glob=bool(glob)),
             given.delete,
             given.exclude,
             given.overwrite,
@@ -60,39 +125,74 @@ class PullJob(DeviceJobKind[PullParameters, Nothing, TransferNotes, TransferResu
             metadata=bool(given.local_path),
             copy_links=given.copy_links,
             stall_seconds=track.daemon.config.devices.stall_seconds,
+            glob=glob,
+            include=given.include,
         )
         index = track.daemon.index if given.local_path else ContentIndex()
-        entries, summary = session.pull(given.path, destination, given.limit_rate, index, track.meter, track.cancel)
-        result = transfer_result(entries, summary, track.meter, self._started, given.dry_run)
+        entries, summary = again_if_rewritten(
+            lambda: session.pull(path, destination, given.limit_rate, index, track.meter, track.cancel)
+        )
+        result = cast(PullResult, transfer_result(entries, summary, track.meter, started, given.dry_run))
+        if glob:
+            result["glob"] = glob
         if not given.local_path:
             root = result.pop("path")
-            if not given.dry_run:
-                result["artifact"] = artifact_facts(self._store(track, root, entries))
-            elif given.store_listing:
-                result["listing"] = artifact_facts(self._store_listing(track, entries))
+            if given.fleet:
+                track.scratch.mkdir(exist_ok=True)  # a dry run has not made it
+                keep_listing(Path(destination.path), entries)
+            else:
+                tree = Tree(last_part(path, track.name), entries, [below(root, entry.path) for entry in entries])
+                result = cast(PullResult, {**result, **self._store(track, tree, f"{track.name}:{given.path}")})
         track.notes.result = result
 
-    def _store(self, track: OnDevice, root: str, entries: list[Entry]) -> Artifact:
-        files = {e.sha256: os.path.join(root, e.path) if e.path else root for e in entries if e.kind == FILE}
-        with track.holdings.store.pinned(files):
-            track.holdings.store.adopt(files)
-            return self._add(track, entries)
-
-    def _store_listing(self, track: OnDevice, entries: list[Entry]) -> Artifact:
-        with track.holdings.store.batch() as batch:
-            sha256, size = batch.add([encode_manifest(entries)])
-            batch.commit()
-            return self._add(track, [file_entry(sha256, size)])
-
-    def _add(self, track: OnDevice, entries: list[Entry]) -> Artifact:
+    def _place(self, track: OnDevice, is_glob: bool) -> str:
         given = self.parameters
-        name = given.name or last_part(given.path, track.name)
-        return track.holdings.artifacts.add(name, entries, f"{track.name}:{given.path}")
+        if not given.local_path:
+            return str(track.scratch / (f"pulled-{track.number}" if given.fleet else "pulled"))
+        place = place_for(given.local_path, track.name, given.fleet)
+        if given.under_own_name:
+            place = own_place(place, given.path, track.name, is_glob)
+        # The job may have waited for days, and a folder on the way may be a link by now.
+        if not track.job.by_owner and (refusal := track.daemon.file_roots().refusal(place)):
+            raise refusal
+        return place
+
+    def _store_fleet(self, track: Track[PullNotes]) -> None:
+        """One artifact, with a folder for each device that answered."""
+        path, trees = self.parameters.path, {}
+        records = track.daemon.jobs.records.tracks(track.job.id)
+        for number, (id, device) in enumerate(track.job.devices.items()):
+            if id in records and "collect" in records[id].done:
+                trees[device] = kept_tree(track.scratch / f"pulled-{number}", last_part(path, "pulled"), [])
+        if trees:
+            tree = replace(joined(trees), name=last_part(before_wildcard(path), "fleet"))
+            track.notes.stored = self._store(track, tree, f"{counted(len(trees), 'device')}:{path}")
+
+    def _store(self, track: Track[PullNotes] | OnDevice, tree: Tree, source: str) -> Stored:
+        """A client that writes the files gets the listing too where the artifact cannot tell it enough.
+
+        That is so in a dry run, and for holes and hard links.
+        """
+        given, stored = self.parameters, Stored()
+        name = given.name or tree.name
+        if given.store_listing and (given.dry_run or any(entry.holes or entry.inode for entry in tree.entries)):
+            stored["listing"] = artifact_facts(store_listing(track.holdings, tree.entries, name, source))
+        if not given.dry_run:
+            stored["artifact"] = artifact_facts(store_files(track.holdings, tree, name, source))
+        return stored
 
     def device_result(self, track: OnDevice) -> TransferResult | None:
         return track.notes.result
 
+    def result(self, track: Track[PullNotes]) -> FleetPullResult:
+        return {**track.notes.stored, "bytes_sent": sum(meter.wire_bytes for meter in track.job.meters.values())}
+
     def lines(self, device: str, result: TransferResult) -> list[str]:
-        if "path" in result:
-            return describe_transfer(result, result["path"])
+        if "path" in result or self.is_fleet:
+            return describe_transfer(result, result.get("path", device))
         return [describe_artifact(result["artifact"])] if "artifact" in result else []
+
+    def gist(self, result: TransferResult) -> str:
+        if "path" not in result:
+            return f"{counted(result['files'], 'file')}, {format_size(result['size'])}"
+        return f"{result['path']}: {what_changed(result)}"
