@@ -16,10 +16,10 @@ from devices.helper.commands import run_command
 from devices.helper.paths import resolve, state_path
 from devices.helper.spool import Spool, expire_spools
 from devices.helper.streams import serve_port, serve_shell
+from devices.packs.replaying import PackReceiver
 from devices.protocol.channel import Channel
 from devices.protocol.connection import Connection
 from devices.protocol.messages import Empty, Message, ProgressNote, PullRequest, PushRequest, Request, TransferSummary
-from devices.protocol.receiver import Receiver
 from devices.protocol.sender import Sender
 from transfer.base.cancel import Cancel
 from transfer.base.errors import HaulError, explain
@@ -106,7 +106,7 @@ class Helper:
         destination = Destination(**request["destination"])
         destination.path = resolve(destination.path)
         name, cancel = request["name"], _cancel_with(channel)
-        return Receiver(
+        receiver = PackReceiver(
             channel,
             destination,
             name,
@@ -114,7 +114,9 @@ class Helper:
             cancel,
             report,
             lambda text: channel.send_note(ProgressNote(note=text)),
-        ).run()
+        )
+        receiver.state_folder = state_path()
+        return receiver.run()
 
     def _send(self, channel: Channel, request: PullRequest) -> None:
         choice = SourceChoice(

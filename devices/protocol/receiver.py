@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from contextlib import suppress
 from itertools import islice
-from typing import Callable, Iterator
+from typing import Any, Callable, Iterator
 
 from devices.protocol.channel import Channel, OpenFile
 from devices.protocol.messages import (
@@ -118,11 +118,15 @@ class Receiver:
                 self._apply(payload)
                 continue
             message = decode_json(payload)
-            if "signature" not in message:
+            if "new_bytes" in message:
                 sent = checked(FilesSent, message)
                 self.warnings += [warning for warning in sent["warnings"] if warning not in self.warnings]
                 return sent["new_bytes"]
-            self._send_signature(checked(SignatureWanted, message)["signature"])
+            self._answer(message)
+
+    def _answer(self, message: dict[str, Any]) -> None:
+        """Deals with a request that the sender makes between batches."""
+        self._send_signature(checked(SignatureWanted, message)["signature"])
 
     def _apply(self, payload: bytearray) -> None:
         self._cancel.check()

@@ -116,7 +116,14 @@ class HelperSession:
                 meter.reached |= channel.answered
                 meter.wire_bytes += channel.bytes_sent if request["op"] == "push" else channel.bytes_received
 
-    def push(self, catalog: Catalog, destination: Destination, limit_rate: int | None, meter: Meter) -> TransferSummary:
+    def push(
+        self,
+        catalog: Catalog,
+        destination: Destination,
+        limit_rate: int | None,
+        meter: Meter,
+        new_sender: Callable[[Channel, Catalog, bool, int | None], Sender] = Sender,
+    ) -> TransferSummary:
         request = PushRequest(
             op="push", destination=cast(DestinationFields, asdict(destination)), name=catalog.tree.name
         )
@@ -128,7 +135,7 @@ class HelperSession:
 
         with self._request(request, catalog.cancel, meter, lambda: not (sender and sender.has_sent_all)) as channel:
             channel.on_note = on_note
-            sender = Sender(channel, catalog, destination.dry_run, limit_rate)
+            sender = new_sender(channel, catalog, destination.dry_run, limit_rate)
             try:
                 return checked(TransferSummary, sender.run())
             except HaulError:
