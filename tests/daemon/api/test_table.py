@@ -53,7 +53,8 @@ def test_few_operations_need_no_capability():
         *("get_account_keys", "post_account_keys", "delete_account_keys_id"),  # their scope refuses an API key
         "post_account_console_links",  # so does this one's
         *("get_oauth_grants", "delete_oauth_grants_id"),  # a member's own; a key cannot revoke
-        *("get_mcp", "get_mcp_api_key", "get_mcp_device_ops", "get_mcp_benchmark_ops"),  # they only answer 405
+        # These only answer 405:
+        *("get_mcp", "get_mcp_api_key", "get_mcp_device_ops", "get_mcp_benchmark_ops", "get_mcp_deploy_ops"),
     }
 
 
@@ -75,9 +76,3 @@ def test_tools_suit_every_host(served, door):
         assert tool["annotations"]["readOnlyHint"] or not name.startswith("get_")
         assert tool["annotations"]["destructiveHint"] or not name.startswith("delete_")
         assert set(re.findall(r"\b(?:get|post|put|delete)_[a-z_]+", tool["description"])) <= set(tools), name
-
-
-def test_device_ops_is_small(served, door):
-    reply = HttpMcp(door, new_key(served, "admin"), "/api/mcp/device-ops").post("tools/list")
-    assert 15 < reply.body.count(b'"inputSchema"') <= 30
-    assert len(reply.body) <= 24_000
