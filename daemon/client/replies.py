@@ -181,6 +181,49 @@ class Deleted(TypedDict):
     bytes_freed: int
 
 
+class DeployOptionsView(TypedDict):
+    """`DeployOptionsView` in the API description."""
+
+    has_restart: bool
+    has_check: bool
+    check_timeout: int
+    batch: int
+    max_failures: int
+    keep: int
+    exclude: list[str]
+    gitignore: bool
+
+
+class DeploymentStatus(TypedDict):
+    """`DeploymentStatus` in the API description."""
+
+    name: str
+    selector: str
+    path: str
+    release: int | None
+    staged: int | None
+    job: str | None
+    counts: dict[str, int]
+    paused: str
+    options: DeployOptionsView
+    releases: list[ReleaseView]
+    devices: list[DeviceStanding]
+    next_cursor: str | None
+
+
+class DeploymentView(TypedDict):
+    """`DeploymentView` in the API description."""
+
+    name: str
+    selector: str
+    path: str
+    release: int | None
+    staged: int | None
+    job: str | None
+    counts: dict[str, int]
+    paused: str
+
+
 class DeviceFile(TypedDict):
     """`DeviceFile` in the API description."""
 
@@ -243,6 +286,15 @@ class DeviceReservations(TypedDict):
     """`DeviceReservations` in the API description."""
 
     items: list[DeviceReservation]
+
+
+class DeviceStanding(TypedDict):
+    """`DeviceStanding` in the API description."""
+
+    device: str
+    release: int | None
+    state: Literal['failed', 'drifted', 'behind', 'staged', 'current']
+    detail: str
 
 
 class DeviceSummary(TypedDict):
@@ -720,6 +772,13 @@ class PageOfBenchmarkType(TypedDict):
     next_cursor: str | None
 
 
+class PageOfDeploymentView(TypedDict):
+    """`Page_DeploymentView_` in the API description."""
+
+    items: list[DeploymentView]
+    next_cursor: str | None
+
+
 class PageOfDeviceHealth(TypedDict):
     """`Page_DeviceHealth_` in the API description."""
 
@@ -797,6 +856,13 @@ class PageOfOrganizationView(TypedDict):
     next_cursor: str | None
 
 
+class PageOfRolloutView(TypedDict):
+    """`Page_RolloutView_` in the API description."""
+
+    items: list[RolloutView]
+    next_cursor: str | None
+
+
 class PageOfSampleView(TypedDict):
     """`Page_SampleView_` in the API description."""
 
@@ -846,6 +912,19 @@ class Relabelled(TypedDict):
 
     items: list[DeviceSummary]
     warnings: list[str]
+
+
+class ReleaseView(TypedDict):
+    """`ReleaseView` in the API description."""
+
+    release: int
+    state: Literal['rolling', 'staged', 'succeeded', 'failed', 'rolled_back', 'superseded']
+    sha256: str
+    size: int
+    source: str
+    note: str
+    deployed_by: str
+    created_at: str
 
 
 class Requirements(TypedDict):
@@ -898,6 +977,23 @@ class Results(TypedDict):
     stderr: str
     created_at: str
     ended_at: str | None
+
+
+class RolloutView(TypedDict):
+    """`RolloutView` in the API description."""
+
+    job: str
+    action: Literal['deploy', 'stage', 'activate', 'rollback', 'converge']
+    release: int
+    state: Literal['running', 'succeeded', 'failed', 'cancelled']
+    sha256: str
+    source: str
+    note: str
+    started_by: str
+    started_at: str
+    ended_at: str | None
+    devices: dict[str, list[str]]
+    failures: dict[str, str]
 
 
 class SampleView(TypedDict):

@@ -37,6 +37,8 @@ visit() {
 
 create() {
     [ -L "$root/current" ] || [ ! -e "$root/current" ] || refuse occupied
+    identify self || refuse no_proc
+    command -v setsid >/dev/null || refuse no_setsid
     mkdir -p "$root/.haul/back" "$root/.haul/next" "$root/releases" && cd "$root" || exit
     true >.haul/next/probe || exit
     rm -f .haul/next/*

@@ -168,6 +168,11 @@ class DeploymentSite:
                 with_flags("Choose a --path on another."),
             ),
             "no_proc": ("unsupported_device", "the device has no /proc", "Deployments need Linux."),
+            "no_setsid": (
+                "unsupported_device",
+                "the device has no setsid, so it could not go back by itself after a lost link",
+                "Install util-linux, or a BusyBox that has setsid.",
+            ),
             "spoiled": (SPOILED, "the release was changed after it was staged", "Find what writes into it."),
         }.get(reason, ("no_such_path", f"{path} was removed during the rollout", "Deploy again."))
         return Conflict(code, message, hint)

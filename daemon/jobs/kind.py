@@ -191,6 +191,10 @@ class DeviceJobKind(JobKind[Parameters, Notes, Result], Generic[Parameters, Note
         """Called when a device's work is over. It must not block. Returns the error that is to be reported."""
         return error
 
+    def effect(self, result: Result) -> str:
+        """Words of the kind's own for what became of one of a fleet's devices, as in "went back on"."""
+        return ""
+
     def device_result(self, track: "DeviceTrack[DeviceNotes]") -> Result | None:
         """From the notes, however the work ended. It must not block."""
         raise NotImplementedError

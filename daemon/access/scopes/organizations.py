@@ -67,6 +67,7 @@ class OrganizationScope(Scope):
         keys = [key for key in daemon.keys.all() if key.organization_id == id and key.kind == "key"]
         contents = {
             "devices": holdings.inventory.all(),
+            "deployments": holdings.deployments.all(),
             "artifacts": holdings.artifacts.page("", None, 1)[0],
             "open uploads": holdings.uploads.all_open(),
             "unfinished jobs": [job for job in daemon.jobs.records.unfinished() if job.organization_id == id],

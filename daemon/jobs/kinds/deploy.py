@@ -27,6 +27,16 @@ from transfer.store.importing import import_tree
 from transfer.store.records import storable
 
 _SWITCH = "switch"
+_EFFECTS: dict[DeviceFate, str] = {
+    "switched": "switched on",
+    "unchanged": "already running on",
+    "staged": "staged on",
+    "behind": "out of reach or reserved, and so behind on",
+    "failed": "failed on",
+    "went_back": "went back on",
+    "untouched": "not switched on",
+    "unknown": "not known, since contact was lost, on",
+}
 
 
 class DeployParameters(DeploymentParameters):
@@ -256,6 +266,9 @@ class DeployJob(DeploymentJobKind[DeployParameters, DeployNotes, SwitchNotes, De
             bytes_sent=sent,
             warnings=notes.warnings,
         )
+
+    def effect(self, result: DeviceDeployResult) -> str:
+        return _EFFECTS[result["outcome"]]
 
     def lines(self, device: str, result: DeviceDeployResult) -> list[str]:
         return [f"{device}: {self.gist(result)}"]
