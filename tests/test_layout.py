@@ -11,7 +11,7 @@ import pytest
 from tests.support.programs import ROOT
 
 # What is sent to devices. Each may import those before it.
-HELPER = ("transfer.base", "transfer.portable", "devices.protocol", "devices.helper")
+HELPER = ("transfer.base", "transfer.portable", "devices.protocol", "devices.packs", "devices.helper")
 
 
 def imports(folder):

@@ -7,7 +7,7 @@ import zlib
 from functools import cache
 from importlib.resources import files
 
-_PACKAGES = ("transfer.base", "transfer.portable", "devices.protocol", "devices.helper")
+_PACKAGES = ("transfer.base", "transfer.portable", "devices.protocol", "devices.packs", "devices.helper")
 # Debian's python3-minimal has no json, and some small builds have no zlib.
 _PROBE = "import sys, json, zlib, hashlib, subprocess, termios, dataclasses; sys.exit(sys.version_info < (3, 8))"
 _PYTHONS = ("python3", *(f"python3.{minor}" for minor in range(14, 7, -1)), "python")
