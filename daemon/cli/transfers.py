@@ -77,7 +77,7 @@ def _transfer(client: Client, operation: str, body: Mapping[str, object], detach
             # Were it to come right in the next moment, it would delete unasked.
             error, hint = failed["error"], "Leave that device out, or pass --yes to go on without being asked."
             raise Conflict(error["code"], error["message"], f"{cli_hint_of(error)} {hint * (len(results) > 1)}".strip())
-        names = job["devices"] if job["kind"] == "push" else [""]
+        names = job["devices"] if job["kind"] == "push" else [""] * len(results)
         return [(f"{name}:{result['path']}".lstrip(":"), result) for name, result in zip(names, results, strict=True)]
 
     if body["delete"] and not body["dry_run"]:
