@@ -40,6 +40,8 @@ def effects_on_fleet(job: Job) -> list[str]:
 def _effect(job: Job, result: Stored) -> str:
     work = job.work
     assert isinstance(work, DeviceJobKind)
+    if own_words := work.effect(result):
+        return own_words
     changed = "" if work.is_dry_run else work.changed
     if result["state"] not in get_args(JobState):  # a finding of the kind's own, such as `differs`
         return f"{result['state']} on"
