@@ -44,7 +44,7 @@ class WebSocketStream:
 
     async def write(self, data: bytes | bytearray) -> None:
         with breaking_off():
-            await self.response.send_bytes(data)
+            await self.response.send_bytes(bytes(data))
 
     async def close_write(self) -> None:
         await self.say(ForwardNote(end=True))

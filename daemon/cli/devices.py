@@ -13,6 +13,7 @@ from daemon.cli.base import Group, absolute, connect, key_values
 from daemon.cli.device_health import health
 from daemon.cli.device_import import import_devices
 from daemon.cli.execute import execute
+from daemon.cli.forward import forward
 from daemon.cli.output import local_time, print_fields, print_line, print_table, say, show
 from daemon.cli.pull import pull
 from daemon.cli.reading import edit, read
@@ -66,7 +67,7 @@ def _asking_about_host_key(send: Callable[[str | None], DeviceView], host_key: s
 
 @click.group(
     cls=Group,
-    commands=[push, pull, diff, read, edit, execute, reserve, release, health, import_devices],
+    commands=[push, pull, diff, read, edit, execute, forward, reserve, release, health, import_devices],
     example="haul devices add orin nvidia@orin.lab",
 )
 def devices() -> None:

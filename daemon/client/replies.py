@@ -900,6 +900,16 @@ class ParameterView(TypedDict):
     description: str
 
 
+class PortAnswer(TypedDict):
+    """`PortAnswer` in the API description."""
+
+    data: str
+    encoding: Literal['utf-8', 'base64']
+    closed: bool
+    truncated: bool
+    command: str
+
+
 class Range(TypedDict):
     """`Range` in the API description."""
 

@@ -34,6 +34,8 @@ class CommandStarter(ABC):
     `pipe` leads to an `sh` there. It must end when the device is gone, or has been silent for `stall_seconds`.
     """
 
+    lacks: tuple[str, ...] = ("forward",)  # what a device without Python goes without on this link
+
     def __init__(self, pipe: Pipe) -> None:
         self.pipe = pipe
 
@@ -45,7 +47,7 @@ class CommandStarter(ABC):
         """
 
     async def connect(self, address: PortAddress) -> ByteStream:
-        """As `Session.connect`."""
+        """As `Session.connect`. A starter that can do this leaves `forward` out of `lacks`."""
         raise Conflict(NO_FORWARD, "its link cannot reach ports by itself", "Install python3 there.")
 
     async def explain(self, error: HaulError) -> HaulError:

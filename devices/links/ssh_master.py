@@ -17,6 +17,7 @@ class SshMaster(CommandStarter):
     """A ControlMaster of haul's own, whose socket is in a private folder."""
 
     pipe: SshPipe
+    lacks = ()
 
     def __init__(self, ssh: Ssh, session_flags: list[str], stall_seconds: float) -> None:
         self._ssh = ssh

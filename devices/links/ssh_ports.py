@@ -5,7 +5,7 @@ import errno
 import itertools
 import os
 import socket
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from devices.links import ssh_errors
 from devices.links.pipe import run_briefly
@@ -33,13 +33,10 @@ class SshPorts:
     async def connect(self, address: PortAddress) -> ByteStream:
         async with self._changing:
             path = self._paths[address] = self._paths.pop(address, "") or await self._add(address)
-            lines_before, end = self._master.error_lines, socket.socket(socket.AF_UNIX)
-            stream = _SshStream(end, self._master, lines_before)
+            end = socket.socket(socket.AF_UNIX)
+            stream = _SshStream(end, self._master, self._control_path)
             try:
-                while (failure := end.connect_ex(path)) == errno.EAGAIN:  # ssh is behind with accepting
-                    await asyncio.sleep(0.01)
-                if failure:
-                    raise link_lost(os.strerror(failure))
+                await _connect(end, path)
             except BaseException:
                 stream.close()
                 raise
@@ -64,13 +61,24 @@ class SshPorts:
             raise link_lost(done.errors)
 
 
-class _SshStream(SocketStream):
-    """ssh closes a connection that the device could not make, and says why only among its own error lines."""
+async def _connect(end: socket.socket, path: str) -> None:
+    while (failure := end.connect_ex(path)) == errno.EAGAIN:  # ssh is behind with accepting
+        await asyncio.sleep(0.01)
+    if failure:
+        raise link_lost(os.strerror(failure))
 
-    def __init__(self, connected: socket.socket, master: SshPipe, lines_before: int) -> None:
+
+class _SshStream(SocketStream):
+    """ssh ends a connection in the same way whether it is complete, was refused, or was lost with the link.
+
+    This tells them apart: a refusal is among ssh's error lines, and an ssh that has lost its link greets nobody.
+    """
+
+    def __init__(self, connected: socket.socket, master: SshPipe, control_path: str) -> None:
         super().__init__(connected)
         self._master = master
-        self._lines_before = lines_before
+        self._control_path = control_path
+        self._lines_before = master.error_lines
         self._has_answered = False
 
     async def read(self) -> bytes:
@@ -78,10 +86,20 @@ class _SshStream(SocketStream):
             data = await super().read()
         except Interrupted as error:
             raise await self._refusal() or error from None
-        if not data and (refusal := await self._refusal()):
-            raise refusal
+        if not data:
+            await self._require_link()
+            if refusal := await self._refusal():
+                raise refusal
         self._has_answered = True
         return data
+
+    async def _require_link(self) -> None:
+        end = socket.socket(socket.AF_UNIX)
+        with closing(SocketStream(end)) as control, suppress(Interrupted):
+            await _connect(end, self._control_path)
+            if await control.read():
+                return
+        raise link_lost("ssh has ended")
 
     async def _refusal(self) -> HaulError | None:
         if self._has_answered:

@@ -89,5 +89,6 @@ class Connector(LinkContext):
                 session = await in_own_thread(lambda cancel: ShellSession(connection, link.device.id, cancel))
             except Unreachable as error:
                 raise await starter.explain(error) from None
+            session.lacks += starter.lacks
             unless_started.pop_all()
         return session

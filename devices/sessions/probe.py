@@ -27,6 +27,7 @@ section meminfo; cat "$PROC/meminfo"
 section features; grep -E '^(flags|Features)' "$PROC/cpuinfo" | head -n 1
 section model; tr -d '\\000' <"$PROC/device-tree/model" || cat "$SYS/class/dmi/id/product_name"
 section home; printf '%s' "$HOME"
+section lacks; [ "$(id -u)" = 0 ] || command -v sudo >/dev/null || echo sudo
 """
 _HEALTH = """
 section loadavg; cat "$PROC/loadavg"
@@ -98,7 +99,7 @@ def read_facts(session: Session, cancel: Cancel) -> Facts:
         "memory_bytes": _memory(report, "MemTotal"),
         "home": _line(report, "home"),
         "has_aes": "aes" in features.split() if features else None,
-        "lacks": list(session.lacks),
+        "lacks": [*session.lacks, *(["sudo"] if _line(report, "lacks") else [])],
     }
 
 

@@ -3,21 +3,30 @@
 import getpass
 import os
 import shlex
+import subprocess
+import sys
 import tempfile
 from contextlib import closing, contextmanager
 from pathlib import Path
+
+import aiohttp
 
 from tests.support.agent import Agent, install_line, open_door
 from tests.support.boards import Board, added, new_name
 from tests.support.dropbear import Dropbear
 from tests.support.files import write
+from tests.support.haul import Haul
 from tests.support.namespaces import unshare
-from tests.support.programs import TOOLS, program, unavailable, wait_until
+from tests.support.programs import ROOT, TOOLS, program, unavailable, wait_until
 from tests.support.proxy import Proxy
 from tests.support.sshd import Sshd
 
 USER, UID = "pilot", 4321
 ALLOWED = f"{USER} ALL=(root) NOPASSWD: ALL"
+
+
+def _bind(source, target):
+    return f"mount --bind {shlex.join([str(source), str(target)])}\n"
 
 
 class System:
@@ -28,7 +37,6 @@ class System:
         self.home, self.roots_home, self.programs = folder / "home", folder / "root", folder / "bin"
         self.path = f"{self.programs}:{folder}/python/bin:/usr/bin:/bin" if has_python else str(self.programs)
         self.roots_home.mkdir(0o700)
-        (folder / "python").mkdir()
         shell = "/bin/sh" if has_python else folder / "login"
         users = f"root:*:0:0::{self.roots_home}:/bin/sh\n{USER}:*:{UID}:{UID}::{self.home}:{shell}\n"
         write(folder / "etc/passwd", users + "sshd:*:100:65534::/run/sshd:/bin/false\n")
@@ -36,8 +44,14 @@ class System:
         self.set_rules(ALLOWED)
         program("python3.8")
         binds = [(folder / "etc" / name, f"/etc/{name}") for name in ("passwd", "group", "sudoers")]
-        binds.append((TOOLS / "python38", folder / "python"))
-        self.mounts = "".join(f"mount --bind {shlex.join(map(str, pair))}\n" for pair in binds)
+        self.mounts = "".join(_bind(*pair) for pair in binds)
+        self.lend(TOOLS / "python38", "python")
+
+    def lend(self, source, name):
+        """Shows a folder to the device's users, who may not enter the home in which it lies."""
+        (self.folder / name).mkdir()
+        self.mounts += _bind(source, self.folder / name)
+        return self.folder / name
 
     def set_rules(self, rules):
         """sudo looks up no name, logs nothing and mails nobody."""
@@ -48,6 +62,11 @@ class System:
     def inside(self):
         """The start of a command line."""
         return [*unshare("--mount", "--uts"), "sh", "-ec", f'{self.mounts}hostname localhost\nexec "$@"', "sh"]
+
+    @property
+    def as_user(self):
+        """The start of a command line."""
+        return [*self.inside, program("setpriv"), f"--reuid={UID}", f"--regid={UID}", "--clear-groups"]
 
 
 @contextmanager
@@ -73,16 +92,36 @@ def _with_agent(haul, system):
         os.chown(system.home, UID, UID)
         board = Board(haul, new_name(), agent.home, proxy, agent=agent)
         url = f"{haul.get('/api/admin/status')['url'].partition(':')[0]}://127.0.0.1:{proxy.port}"
-        as_user = [program("setpriv"), f"--reuid={UID}", f"--regid={UID}", "--clear-groups"]
         try:
-            agent.enroll(install_line(haul, board.name, url=url), inside=[*system.inside, *as_user])
+            agent.enroll(install_line(haul, board.name, url=url), inside=system.as_user)
             wait_until(lambda: board.status == "online")
             yield board
         finally:
             haul.request("DELETE", board.route)
 
 
-SUDO_LINKS = ("openssh", "dropbear", "agent")
+@contextmanager
+def _on_the_workstation(_, system):
+    """A `local:` device's login is the daemon's user, so this board has a daemon of its own."""
+    python = system.lend(sys.base_prefix, "daemon-python")
+    code = f"{system.lend(ROOT, 'code')}:{system.lend(Path(aiohttp.__file__).parents[1], 'packages')}"
+    haul = Haul(system.folder, PATH=f"{system.path}:{os.environ['PATH']}")
+    for folder in (haul.home, haul.user_home, system.home):
+        folder.mkdir(0o700, exist_ok=True)
+        os.chown(folder, UID, UID)
+    command = [python / f"bin/python3.{sys.version_info.minor}", "-m", "daemon", "daemon", "run"]
+    env = {**haul.env, "PYTHONPATH": code, "LD_LIBRARY_PATH": str(python / "lib")}
+    with subprocess.Popen([*system.as_user, *command], env=env, cwd=haul.user_home) as daemon:
+        try:
+            wait_until(lambda: (haul.home / "haul.sock").exists() or daemon.poll() is not None)
+            assert daemon.poll() is None
+            with added(haul, system.home, f"local:{system.home}") as board:
+                yield board
+        finally:
+            daemon.terminate()
+
+
+SUDO_LINKS = {"local": _on_the_workstation, "openssh": _over_ssh, "dropbear": _over_ssh, "agent": _with_agent}
 
 
 @contextmanager
@@ -94,5 +133,5 @@ def sudo_board(haul, link):
     with tempfile.TemporaryDirectory(prefix="haul-sudo-", dir="/tmp") as folder:
         os.chmod(folder, 0o755)
         system = System(Path(folder), has_python=link != "dropbear")
-        with (_with_agent if link == "agent" else _over_ssh)(haul, system) as board:
+        with SUDO_LINKS[link](haul, system) as board:
             yield board, system

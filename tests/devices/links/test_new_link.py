@@ -47,7 +47,8 @@ def test_a_link_of_one_file_carries_the_shell_session(tmp_path):
     home.mkdir()
 
     with closing(Haul(tmp_path, PYTHONPATH=str(source))) as haul, added(haul, home, f"busybox:{home.parent}") as board:
-        assert "delta" in board.lacks
+        assert {"delta", "forward"} <= set(board.lacks)
+        assert "cannot forward ports" in haul.run("devices", "forward", board.name, "0:80", status=1).err
         board.push(write(tmp_path / "model", data := noise(300_000)), "models/one")
         assert (home / "models/one").read_bytes() == data
         board.pull("models", tmp_path / "back")
