@@ -82,7 +82,7 @@ DeviceId = Annotated[Reference, Field(description="Device name or id.")]
 ArtifactId = Annotated[Reference, Field(description="Artifact name, id or SHA-256.")]
 JobId = Annotated[Reference, Field(description="Job id.")]
 DevicePath = Annotated[Path, Field(description="Path on the device; relative and ~ paths start at its home.")]
-LocalPath = Annotated[Path, Field(description="Absolute path on the daemon's workstation.")]
+LocalPath = Annotated[Path, Field(description="Workstation path: absolute, or starting with ~.")]
 Selector = Annotated[
     str,
     BeforeValidator(lambda value: ",".join(map(str, value)) if isinstance(value, list) else value),

@@ -1,0 +1,119 @@
+"""Devices that missed a rollout, and the rights with which they catch up."""
+
+import secrets
+import time
+
+import pytest
+
+from tests.support.access import bearer, new_key
+from tests.support.boards import local_board, ssh_board
+from tests.support.deployments import CHECK, GATED, app_on, outcomes, unplugged
+from tests.support.files import write
+from tests.support.haul import Haul
+from tests.support.programs import wait_until
+
+CURRENT, BEHIND = (2, "current"), (1, "behind")
+
+
+def label(board, **labels):
+    board.haul.run("devices", "label", board.name, *(f"{key}={value}" for key, value in labels.items()))
+
+
+def let_it_look_again():
+    """The daemon looks for lagging devices each second."""
+    time.sleep(2.2)
+
+
+def test_a_device_that_was_off_is_no_failure_and_catches_up(trio, remote_board, tmp_path):
+    with app_on([remote_board, trio[0]], tmp_path) as app:
+        app.deploy(1)
+        with unplugged(remote_board):
+            job = app.deploy(2)
+            assert sorted(outcomes(job)) == ["behind", "switched"]
+            assert f"behind on 1 of 2: {remote_board.name}" in job["outcome"]
+            assert app.states == [BEHIND, CURRENT]
+        app.await_states(CURRENT, CURRENT)
+        assert (app.running, app.history[0]["action"]) == ([2, 2], "converge")
+
+
+def test_a_reserved_device_is_left_alone_until_it_is_released(app, trio):
+    app.deploy(1)
+    holder, route = bearer(new_key(app.haul)), f"{trio[1].route}/reservation"
+    assert app.haul.request("POST", route, {}, headers=holder).status == 200
+
+    assert outcomes(app.deploy(2)) == ["switched", "behind", "switched"]
+    assert (app.running, app.held(trio[1])) == ([2, 1, 2], [1])
+
+    app.haul.request("DELETE", route, headers=holder)
+    app.await_states(CURRENT, CURRENT, CURRENT)
+
+
+def test_a_device_that_joins_gets_the_release_and_is_not_tried_again_if_it_fails(app, trio):
+    label(trio[0], role=app.name)
+    app.deploy(1, devices=f"role={app.name}", check=f"{CHECK} && [ ! -e ../../rejects ]")
+    write(app.root(trio[2]) / "rejects", "")
+
+    for board in trio[1:]:
+        label(board, role=app.name)
+
+    app.await_states((1, "current"), (1, "current"), (None, "failed"))
+    rollouts = len(app.history)
+    let_it_look_again()
+    assert (app.running, app.starts(trio[2]), len(app.history)) == ([1, 1, None], [1], rollouts)
+
+
+def test_converging_ends_with_the_deployers_rights(trio, tmp_path):
+    haul, name = trio[0].haul, f"ci-{secrets.token_hex(3)}"
+    with app_on(trio[:2], tmp_path, bearer(new_key(haul, name=name))) as app:
+        label(trio[0], role=app.name)
+        stored = haul.finish(haul.post("/api/artifacts/local", path=str(app.build(1))))["result"]["artifact"]
+        source = {"local_path": None, "artifact_id": stored["id"]}
+        app.deploy(1, devices=f"role={app.name}", **source)
+        haul.run("keys", "revoke", name)
+
+        label(trio[1], role=app.name)
+        let_it_look_again()
+        assert (app.running, app.states[1]) == ([1, None], (None, "behind"))
+        assert "no longer has the rights" in app.status["paused"]
+
+        app.headers = None
+        assert outcomes(app.deploy(1, **source)) == ["unchanged", "switched"]
+        assert not app.status["paused"]
+
+
+@pytest.fixture
+def impatient(tmp_path):
+    """A daemon that gives up on a lost device at once."""
+    haul = Haul(tmp_path / "impatient")
+    haul.configure("[devices]\nretry_seconds = 0\n")
+    yield haul
+    haul.close()
+
+
+def test_a_device_lost_in_its_switch_counts_as_a_failure_and_is_brought_back(impatient, tmp_path):
+    with ssh_board(impatient, tmp_path / "board") as board, app_on([board], tmp_path) as app:
+        app.deploy(1, restart=GATED)
+        job = app.start(2, {"gated": ""})
+        wait_until(lambda: app.starts() == [1, 2])
+
+        with unplugged(board):
+            assert outcomes(app.ended(job, "failed")) == ["unknown"]
+            assert app.states == [BEHIND]
+            app.open_gate()
+
+        app.await_states((1, "current"))
+        assert (app.runs(), app.starts()) == (1, [1, 2, 1])
+
+
+def test_a_device_goes_back_while_the_daemon_is_gone(own_haul, tmp_path):
+    with local_board(own_haul, tmp_path / "board") as board, app_on([board], tmp_path) as app:
+        app.deploy(1, restart=GATED)
+        job = app.start(2, {"gated": "", "broken": ""})
+        wait_until(lambda: app.starts() == [1, 2])
+
+        own_haul.kill()
+        app.open_gate()
+        wait_until(lambda: app.starts() == [1, 2, 1])
+
+        assert outcomes(app.ended(job, "failed")) == ["failed"]
+        assert (app.runs(), app.starts(), app.states) == (1, [1, 2, 1], [(1, "current")])
