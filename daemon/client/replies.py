@@ -285,6 +285,7 @@ class DeviceReservation(TypedDict):
 class DeviceReservations(TypedDict):
     """`DeviceReservations` in the API description."""
 
+    outcome: str
     items: list[DeviceReservation]
 
 

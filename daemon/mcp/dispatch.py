@@ -26,6 +26,8 @@ def _admitted_tool(call: Call, toolset: str, name: str) -> Tool:
         call.caller.require_owner(f"{known.method} {known.path}")
     tool = find_tool(name)
     if not holds(toolset, tool):
+        if tool.capability:
+            call.caller.require(tool.capability)  # or else another toolset would not help
         serving = DEFAULT_TOOLSET if holds(DEFAULT_TOOLSET, tool) else FULL
         message = f"{name} is outside the toolset {toolset}; {endpoint_of(serving)} serves it"
         hint = tool.not_a_tool or f"Connect to that endpoint, or run `haul mcp --toolset {serving}`."

@@ -13,7 +13,12 @@ _LEADING = ("outcome", "error", "device", "exit_code", "state", "result")
 # For these, having nothing is the answer.
 _SHOWN_WHEN_EMPTY = ("items", "next_cursor", "next_offset", "missing", "exit_code", "text", "local_roots")
 # Elsewhere, false and 0 may be what was asked for.
-_HIDDEN_WHEN_ZERO = ("dry_run", "truncated", "timed_out", "deleted", "kept", "bytes_reused", "done")
+_HIDDEN_WHEN_ZERO = (
+    *("dry_run", "truncated", "timed_out", "has_more", "bytes_reused", "done"),
+    *("deleted", "kept", "new", "changed", "absent", "extra"),
+)
+# Beside a picture, these would invite reading on in base64.
+_OF_A_WINDOW = ("data", "encoding", "offset", "next_offset")
 _USERS_OWN = ("labels", "parameters", "summary")  # objects whose keys are data, so that an empty value counts
 # Given structured content, this host shows its model nothing else.
 _HIDES_PICTURES = "codex-mcp-client"
@@ -25,15 +30,26 @@ def _says_nothing(name: str, value: object) -> bool:
     return value in (None, "", [], {}) and name not in _SHOWN_WHEN_EMPTY
 
 
+def _state_misleads(value: Json) -> bool:
+    """Work that ran to its end has `succeeded`, even if it exited with 3 or found a difference."""
+    went_otherwise = value.get("exit_code") or not str(value.get("outcome", "succeeded")).startswith("succeeded")
+    return value.get("state") == "succeeded" and bool(went_otherwise)
+
+
+def _in_order(value: Json) -> Json:
+    return {name: value[name] for name in _LEADING if name in value} | value
+
+
 def _shortened(value: Any) -> Any:
     if isinstance(value, list):
         return [_shortened(item) for item in value]
     if not isinstance(value, dict):
         return value
-    names = [*(name for name in _LEADING if name in value), *value]
-    fields = {name: value[name] if name in _USERS_OWN else _shortened(value[name]) for name in dict.fromkeys(names)}
+    fields = {name: field if name in _USERS_OWN else _shortened(field) for name, field in _in_order(value).items()}
     if value.get("ended_at"):
         fields.pop("progress", None)
+    if _state_misleads(value):
+        del fields["state"]
     return {name: field for name, field in fields.items() if not _says_nothing(name, field)}
 
 
@@ -44,10 +60,10 @@ def _as_text(value: Json) -> str:
 
 def as_result(outcome: Outcome, host: str = "") -> Json:
     """Some hosts show the model only the structured content, and others only the text, so each can stand alone."""
-    whole = json.loads(_as_text(with_one_wording(outcome.value, for_cli=False)))
+    whole = _in_order(json.loads(_as_text(with_one_wording(outcome.value, for_cli=False))))
     images = []
     if picture := whole.get("picture"):
         images = [{"type": "image", "data": picture.pop("data"), "mimeType": picture["mime_type"]}]
-    short = _shortened({**whole, "data": None} if images else whole)
+    short = _shortened({name: field for name, field in whole.items() if not (images and name in _OF_A_WINDOW)})
     result = {"content": [{"type": "text", "text": _as_text(short)}, *images], "isError": outcome.is_error}
     return result if images and host.startswith(_HIDES_PICTURES) else {**result, "structuredContent": whole}

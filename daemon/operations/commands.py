@@ -95,7 +95,7 @@ class FleetExec(Exec):
     """A request to run a command on many devices."""
 
     devices: Selector
-    concurrency: int = Field(
+    concurrency: Rare[int] = Field(
         DEFAULT_CONCURRENCY, ge=1, le=256, description=f"Devices at a time: default {DEFAULT_CONCURRENCY}."
     )
 

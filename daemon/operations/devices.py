@@ -176,7 +176,7 @@ async def list_devices(
     cursor: Cursor = None,
     limit: Annotated[int, page_limit(40)] = 40,
 ) -> Page[DeviceSummary]:
-    """List the devices with their status, labels and architecture, at once from known state. Start here."""
+    """List the devices with their status, labels and architecture, at once from known state."""
     chosen = call.devices.all() if selector is None else call.devices.select(selector)
     devices = [device for device in chosen if status in (None, call.devices.status(device))]
     listed, next_cursor = page_of(devices, cursor, limit)

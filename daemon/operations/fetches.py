@@ -22,8 +22,7 @@ class NewFetch(JobRequest, FetchOptions):
 @operation("POST", "/api/artifacts/external", "artifacts:fetch", toolsets=BOTH_TOOLSETS)
 async def fetch(call: Call, body: NewFetch) -> JobView:
     """Fetch a URL into the store; the job's result holds the artifact. A Hugging Face repository or S3 prefix becomes
-    a folder: `include` takes only some of its files. To put it on a device, this is not needed: post_devices_id_push
-    takes `url`."""
+    a folder. The fields are as for post_devices_id_push, which needs no fetch first."""
     parameters, secrets = plan_fetch(call, body.url, body, body.name)
     job = body.job_of(FetchJob(FetchJobParameters(fetch=parameters), SecretFetch(fetch=secrets)))
     return await JobView.after(call.jobs.start(job), body.wait)

@@ -61,11 +61,13 @@ class DeviceReservation(ReservationView):
 class DeviceReservations(BaseModel):
     """The reservations that a call made, renewed or ended."""
 
+    outcome: str = Field(description="What became of which devices, in one line.")
     items: list[DeviceReservation]
 
 
-def _listed(call: Call, pairs: list[tuple[Device, Reservation]]) -> DeviceReservations:
+def _listed(call: Call, verb: str, pairs: list[tuple[Device, Reservation]]) -> DeviceReservations:
     return DeviceReservations(
+        outcome=f"{verb} {', '.join(device.name for device, _ in pairs) or 'nothing'}",
         items=[
             DeviceReservation(
                 **dict(ReservationView.of(held, call.reservations.is_mine(held))),
@@ -73,7 +75,7 @@ def _listed(call: Call, pairs: list[tuple[Device, Reservation]]) -> DeviceReserv
                 still_at_work=call.reservations.others_at_work(device),
             )
             for device, held in pairs
-        ]
+        ],
     )
 
 
@@ -82,7 +84,7 @@ async def _release(call: Call, devices: list[Device], force: bool) -> DeviceRese
     for device, held in ended:
         if not call.reservations.is_mine(held):
             call.audit.record("break_reservation", f"id={device.name} holder={held.holder}", "ok")
-    return _listed(call, ended)
+    return _listed(call, "released", ended)
 
 
 @operation("POST", "/api/devices/{id}/reservation", "devices:exec", toolsets=DEVICE_OPS)
@@ -90,14 +92,15 @@ async def reserve(call: Call, id: DeviceId, body: NewReservation) -> DeviceReser
     """Reserve a device, or renew that: others can then only look at it. After a `wait` in vain, call again to keep
     your place in the line."""
     granted = await call.reservations.reserve([call.devices.find(id)], False, body.duration, body.note, body.wait)
-    return _listed(call, granted).items[0]
+    return _listed(call, "reserved", granted).items[0]
 
 
 @operation("POST", "/api/fleet/reservation", "devices:exec", toolsets=DEVICE_OPS)
 async def reserve_fleet(call: Call, body: NewFleetReservation) -> DeviceReservations:
     """As post_devices_id_reservation, for all of these devices or none; with `any`, for one that is free."""
     devices = call.devices.select(body.devices)
-    return _listed(call, await call.reservations.reserve(devices, body.any, body.duration, body.note, body.wait))
+    granted = await call.reservations.reserve(devices, body.any, body.duration, body.note, body.wait)
+    return _listed(call, "reserved", granted)
 
 
 @operation("DELETE", "/api/devices/{id}/reservation", "devices:exec", toolsets=DEVICE_OPS, destructive=True)
@@ -112,5 +115,5 @@ async def release_fleet(call: Call, body: FleetRelease) -> DeviceReservations:
     devices = call.devices.select(body.devices)
     if body.only_waiting:
         call.reservations.stop_waiting(devices)
-        return DeviceReservations(items=[])
+        return DeviceReservations(outcome="left the line", items=[])
     return await _release(call, devices, body.force)

@@ -241,7 +241,7 @@ class ExecJob(DeviceJobKind[ExecParameters, Nothing, ExecNotes, ExecResult], nam
             how = either(cli="run it with --tty, or ", tool="")
             hint = "The command wants a terminal: " + how + "give sudo a NOPASSWD rule."
         elif notes.truncated:
-            logs = either(cli=f"`haul jobs logs {track.job.id}`", tool="get_jobs_id_output")
+            logs = either(cli=f"`haul jobs logs {track.job.id}`", tool="get_jobs_id_output, which takes `grep`")
             hint = "This is the start and the end. Read the rest with " + logs + "."
         else:
             return result

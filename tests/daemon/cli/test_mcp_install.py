@@ -41,7 +41,8 @@ def test_from_nothing_to_a_first_answer_and_back(served, door, device, client):
     parse, before = (tomllib.loads, '# mine\nmodel = "o3"\n') if client == "codex" else (json.loads, '{\n  "a": 1\n}\n')
     file = write(served.user_home / name, before)
     file.chmod(0o644)
-    served.run("mcp", "install", client, "--toolset", "device-ops")
+    said = served.run("mcp", "install", client, "--toolset", "device-ops").err
+    assert ("trusted folder" in said) == (client in ("claude-code", "gemini"))
 
     profile = served.home / f"profiles/mcp-{client}.json"
     key = json.loads(profile.read_text())["api_key"]

@@ -19,7 +19,8 @@ def test_each_toolset_lists_what_the_key_can_call(served, door, worker):
     offered = {item["name"]: item for item in door.request(admin, "GET", "/api/mcp/toolsets").json["items"]}
     listed = {name: set(HttpMcp(door, admin, item["path"]).tools()) for name, item in offered.items()}
     assert listed == {name: set(item["tools"]) for name, item in offered.items()}
-    assert listed["device-ops"] | listed["benchmark-ops"] < listed["api-key"] < listed["full"]
+    assert listed["device-ops"] | listed["benchmark-ops"] | listed["deploy-ops"] < listed["api-key"] < listed["full"]
+    assert {"post_deployments_name_activate", "get_jobs_id", "get_devices_id_files_read"} <= listed["deploy-ops"]
     assert {"post_artifacts", "post_devices_id_files"} <= listed["full"] - listed["api-key"]
     assert not any("admin" in name for name in listed["full"])
 
@@ -38,13 +39,14 @@ def test_an_unknown_toolset_lists_the_servable_ones(door, worker):
 def test_a_toolset_is_not_served_while_one_of_its_operations_is_missing(monkeypatch):
     fewer = {name: tool for name, tool in toolsets.all_tools().items() if name != "post_benchmark_groups"}
     monkeypatch.setattr(toolsets, "all_tools", lambda: fewer)
-    with pytest.raises(NotFound, match=r"are full, api-key, device-ops$"):
+    with pytest.raises(NotFound, match=r"are full, api-key, device-ops, deploy-ops$"):
         toolsets.require_servable("benchmark-ops")
 
 
 def test_the_four_refusals_differ(served, door):
     tools = HttpMcp(door, new_key(served, "viewer"), "/api/mcp/device-ops")
     names = ("post_devices_id_exec", "get_admin_keys", "get_mcp_toolsets", "get_device")
+    assert tools.call("post_devices")["error"]["code"] == "missing_capability", "no toolset would let it"
     errors = [tools.call(name)["error"] for name in names]
     assert [error["code"] for error in errors] == [
         "missing_capability",
@@ -113,7 +115,7 @@ def test_the_well_known_file_needs_no_key_and_leads_to_the_endpoints(door, worke
     server = door.request(None, "GET", "/.well-known/mcp.json").json
     assert re.fullmatch(r"[a-zA-Z0-9.-]+/[a-zA-Z0-9._-]+", server["name"])
     assert 0 < len(server["description"]) <= 100 and server["version"]
-    assert len(server["remotes"]) == 4
+    assert len(server["remotes"]) == 5
     for remote in server["remotes"]:
         assert remote["type"] == "streamable-http" and remote["headers"][0]["isSecret"]
         assert "get_devices" in HttpMcp(door, worker, remote["url"].removeprefix(door.url)).tools()

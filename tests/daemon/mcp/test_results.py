@@ -1,9 +1,12 @@
 """What a model reads in a tool's result."""
 
+import base64
+import io
 import json
 import re
 
 import pytest
+from PIL import Image
 
 from tests.support.files import write
 from tests.support.mcp import HttpMcp, value_of
@@ -28,6 +31,8 @@ def test_only_a_command_that_exited_with_0_reads_so(text_of, device):
     never, late = run("true", cwd="nowhere"), run("sleep 100", timeout=0.2)
     assert good["outcome"] == f"succeeded: {device.name}: exit status 0"
     assert bad["outcome"] == f"ran, but did not pass: {device.name}: exit status 3"
+    assert good["state"] == "succeeded" and "succeeded" not in json.dumps(bad)
+    assert "succeeded" not in json.dumps(text_of("get_jobs_id_output", id=bad["id"]))
     assert going["outcome"].startswith("not finished") and "result" not in going
     assert re.match("failed: .*nowhere", never["outcome"]) and never["result"] == {"exit_code": None}
     assert re.match("failed: .*timeout", late["outcome"]) and late["result"]["timed_out"]
@@ -53,6 +58,7 @@ def test_a_fleets_partial_failure_says_which_devices_changed(served, text_of, de
     assert pushed["outcome"] == f"failed: delivered to 1 of 2: {device.name}; failed on 1 of 2: {blocked}"
     ran = text_of("post_fleet_exec", devices=both, command="test -d etc")
     assert ran["outcome"] == f"ran, but did not pass, on 1 of 2: {blocked}; succeeded on 1 of 2: {device.name}"
+    assert [one["device"] for one in ran["result"]["devices"] if "state" in one] == [device.name]
     tried = text_of("post_fleet_push", devices=device.name, text="newer", path="etc/app.conf", dry_run=True)
     assert tried["outcome"].startswith("dry run, nothing changed") and "delivered" not in tried["outcome"]
     served.request("DELETE", f"/api/devices/{blocked}")
@@ -66,3 +72,20 @@ def test_a_diff_leads_with_where_it_differs(served, text_of, device, tmp_path):
     compared = text_of("post_fleet_diff", devices=f"{device.name},{other}", text="new", path="app.conf")
     assert compared["outcome"].endswith(f"differs on 1 of 2: {other}; same on 1 of 2: {device.name}")
     served.request("DELETE", f"/api/devices/{other}")
+
+
+def test_a_release_does_not_read_as_a_reservation(text_of, device):
+    assert text_of("post_fleet_reservation", devices=device.name)["outcome"] == f"reserved {device.name}"
+    assert text_of("delete_devices_id_reservation", id=device.name)["outcome"] == f"released {device.name}"
+    assert text_of("delete_devices_id_reservation", id=device.name)["outcome"] == "released nothing"
+
+
+def test_a_picture_is_image_content_with_a_line_of_text(door, worker, device):
+    Image.effect_noise((300, 200), 50).save(device.home / "frame.png")
+    arguments = {"id": device.name, "path": "frame.png"}
+    result = HttpMcp(door, worker).ask("tools/call", name="get_devices_id_files_read", arguments=arguments)["result"]
+    text, image = result["content"]
+    picture = Image.open(io.BytesIO(base64.b64decode(image["data"])))
+    assert (picture.size, picture.get_format_mimetype()) == ((300, 200), image["mimeType"])
+    assert set(json.loads(text["text"])) == {"size", "media_type", "picture"} and len(text["text"]) < 300
+    assert "data" not in result["structuredContent"]["picture"] and result["structuredContent"]["next_offset"]
