@@ -5,10 +5,11 @@ import io
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from concurrent.futures import wait
 from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 from aiohttp import BodyPartReader, web
 from aiohttp.http import HttpProcessingError
+from pydantic import Field
 
 from transfer.base.errors import HaulError, Invalid
 from transfer.base.units import MIB
@@ -21,6 +22,7 @@ BLOCK = 2 * MIB
 SILENCE_SECONDS = 60
 _PAUSE_SECONDS = 0.05
 _LULL_SECONDS = 1
+IsPatch = Annotated[bool, Field(description="The body is a patch, which names the bytes that are stored already.")]
 
 
 def _cut_short(why: str) -> Invalid:

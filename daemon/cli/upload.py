@@ -1,16 +1,22 @@
-"""The client's side of an upload: hash, open a session, send what is missing, complete."""
+"""The client's side of an upload: hash, open a session, send what is missing, complete.
+
+To a daemon on another machine, a file that is like stored content goes as a patch.
+"""
 
 from __future__ import annotations
 
 import hashlib
 import os
+import re
 import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import closing
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
+from functools import partial
+from itertools import chain
+from typing import TYPE_CHECKING, cast
 
 from daemon.cli.output import say
 from daemon.cli.progress import Bars
@@ -18,14 +24,16 @@ from daemon.client.http import Client, route
 from transfer.base.cancel import Cancel
 from transfer.base.errors import HaulError, Unreachable, attempting
 from transfer.base.timing import Backoff
-from transfer.base.units import MIB
-from transfer.portable.catalog import LARGE, Catalog
+from transfer.base.units import GIB, MIB
+from transfer.portable.catalog import LARGE, Catalog, Span
 from transfer.portable.disk import BLOCK, read_blocks
 from transfer.portable.index import ContentIndex
 from transfer.portable.listing import FILE, encode_manifest, total_size
 from transfer.portable.tree import Tree, read_tree, settled_at
+from transfer.store.patches import Piece, encode_patch, in_blocks
 
 if TYPE_CHECKING:
+    from daemon.cli.upload_changes import StoredChunks
     from daemon.client.replies import ArtifactView, Digests, UploadView
 
 _RETRIES = 7  # about half a minute in all
@@ -33,6 +41,8 @@ _RETRIES = 7  # about half a minute in all
 _OWN_SESSION_FROM = 16 * MIB
 _DIGESTS_PER_REQUEST = 50_000
 _FOLDER_TRIES = 5
+_DIGEST = re.compile(rb',"([0-9a-f]{64})",""\]')  # at the end of a file's line in a manifest
+_PATCHED_PER_REQUEST = GIB  # the daemon answers only once it has copied it all, and a proxy does not wait for long
 
 
 def upload_path(
@@ -64,8 +74,16 @@ def upload_stdin(client: Client, name: str) -> ArtifactView:
 
 
 def upload_tree(client: Client, tree: Tree, name: str, index: ContentIndex) -> ArtifactView:
-    with Bars() as bars, closing(index), closing(Catalog(tree, index, Cancel())) as catalog:
-        uploader = _TreeUpload(client, tree, name, bars)
+    with Bars() as bars, closing(index), ExitStack() as stack:
+        stored = None
+        if client.endpoint.base_url:
+            from daemon.cli.upload_changes import StoredChunks
+
+            stored = stack.enter_context(closing(StoredChunks(client, name)))
+        catalog = stack.enter_context(
+            closing(stored.catalog(tree, index) if stored else Catalog(tree, index, Cancel()))
+        )
+        uploader = _TreeUpload(client, catalog, name, bars, stored)
         if client.is_local and _may_go_unhashed(catalog):
             try:
                 artifact = uploader.send()
@@ -105,13 +123,16 @@ def _hash(catalog: Catalog, bars: Bars) -> None:
 class _TreeUpload:
     """The upload of one file or folder, which sends only what the store lacks."""
 
-    def __init__(self, client: Client, tree: Tree, name: str, bars: Bars) -> None:
+    def __init__(self, client: Client, catalog: Catalog, name: str, bars: Bars, stored: StoredChunks | None) -> None:
         self._client = client
-        self._tree = tree
+        self._catalog = catalog
+        self._tree = catalog.tree
+        self._stored = stored  # None if every file is sent whole
+        self._has_patched = False
         self._name = name
         self._bars = bars
         self._done = 0
-        self._total = total_size(tree.entries)
+        self._total = total_size(self._tree.entries)
         self._reached = False
 
     def send(self) -> ArtifactView:
@@ -128,16 +149,37 @@ class _TreeUpload:
         return self._run()
 
     def _run(self) -> ArtifactView:
+        """A basis may be gone by now, or damaged, and two chunks may have one hash. Then the bytes themselves go."""
+        try:
+            return self._send_tree()
+        except HaulError as error:
+            if not (self._has_patched and error.code in ("bad_patch", "digest_mismatch")):
+                raise
+        say("The stored content that the upload built on did not fit; sending the changed files whole.")
+        self._stored, self._has_patched = None, False
+        return self._send_tree()
+
+    def _send_tree(self) -> ArtifactView:
         self._done = 0
         return self._send_file(0, part=False) if self._tree.entries[0].kind == FILE else self._send_folder()
+
+    def _spans_of(self, numbers: Iterable[int]) -> dict[int, list[Span]]:
+        return self._stored.of_files(self._catalog, numbers) if self._stored else {}
 
     def _blocks(self, number: int, start: int, end: int) -> Iterator[bytes]:
         path = self._tree.paths[number]
         with attempting(f"read {path}"), open(path, "rb", buffering=0) as file:
-            for block in read_blocks(file.fileno(), start, end):
-                yield block
-                self._done += len(block)
-                self._bars.show("uploading", self._done, self._total)
+            yield from read_blocks(file.fileno(), start, end)
+
+    def _pieces(self, number: int, spans: Sequence[Span], start: int, end: int) -> Iterator[Piece]:
+        for piece in _pieces(partial(self._blocks, number), spans, start, end):
+            yield piece
+            self._done += piece.length if isinstance(piece, Span) else len(piece)
+            self._bars.show("uploading", self._done, self._total)
+
+    def _body(self, pieces: Iterable[Piece], is_patch: bool) -> Iterator[bytes]:
+        self._has_patched |= is_patch
+        return in_blocks(encode_patch(pieces) if is_patch else cast("Iterable[bytes]", pieces))
 
     def _send_file(self, number: int, part: bool) -> ArtifactView:
         client, entry = self._client, self._tree.entries[number]
@@ -152,10 +194,13 @@ class _TreeUpload:
         self._reached = True
         self._done += upload["received"]
         session = route("/api/artifacts/uploads/{}", upload["id"])
+        spans = self._spans_of([number] if upload["missing"] else []).get(number, [])
         while upload["missing"]:
             start, length = upload["missing"][0]["offset"], upload["missing"][0]["length"]
+            end = start + (min(length, _PATCHED_PER_REQUEST) if spans else length)
+            body = self._body(self._pieces(number, spans, start, end), bool(spans))
             upload = client.request(
-                "PUT", f"{session}/content", {"offset": start}, raw=self._blocks(number, start, start + length)
+                "PUT", f"{session}/content", {"offset": start, "patch": bool(spans) or None}, raw=body
             )
             try:
                 self._tree.require_unchanged(number)
@@ -168,18 +213,20 @@ class _TreeUpload:
 
     def _send_folder(self) -> ArtifactView:
         """Content that was left out, since the store had it, may be gone by the end. Another round sends it."""
-        for _ in range(_FOLDER_TRIES - 1):
+        for tries in range(_FOLDER_TRIES - 1):
             try:
-                return self._send_lacking()
+                return self._send_lacking(asks_about_all=tries > 0)
             except HaulError as error:
                 if not error.details.get("lacks_content"):
                     raise
-        return self._send_lacking()
+        return self._send_lacking(asks_about_all=True)
 
-    def _send_lacking(self) -> ArtifactView:
-        entries = self._tree.entries
+    def _send_lacking(self, asks_about_all: bool) -> ArtifactView:
+        entries, manifest = self._tree.entries, encode_manifest(self._tree.entries)
+        manifest_spans = self._stored.of_manifest(manifest) if self._stored else []
+        listed_before = set() if asks_about_all else _digests_in_stored(manifest, manifest_spans)
         numbers = {entry.sha256: number for number, entry in enumerate(entries) if entry.kind == FILE}
-        digests, missing = list(numbers), []
+        digests, missing = [sha256 for sha256 in numbers if sha256 not in listed_before], []
         for start in range(0, len(digests), _DIGESTS_PER_REQUEST):
             reply: Digests = self._client.post(
                 "/api/artifacts/missing", sha256=digests[start : start + _DIGESTS_PER_REQUEST]
@@ -191,19 +238,38 @@ class _TreeUpload:
             if entries[number].size >= _OWN_SESSION_FROM:
                 self._send_file(number, part=True)
         small = [number for number in missing if entries[number].size < _OWN_SESSION_FROM]
-        return self._client.request(
-            "POST", "/api/artifacts/folders", {"name": self._name}, raw=self._folder_body(small)
-        )
+        spans = self._spans_of(small)
+        is_patch = bool(spans or manifest_spans)
+        head = _pieces(lambda start, end: [manifest[start:end]], manifest_spans, 0, len(manifest))
+        body = self._body(chain(head, [b"\n"], self._contents(small, spans)), is_patch)
+        query = {"name": self._name, "patch": is_patch or None}
+        return self._client.request("POST", "/api/artifacts/folders", query, raw=body)
 
-    def _folder_body(self, numbers: list[int]) -> Iterator[bytes]:
-        pending = bytearray(encode_manifest(self._tree.entries) + b"\n")
+    def _contents(self, numbers: list[int], spans: dict[int, list[Span]]) -> Iterator[Piece]:
         for number in numbers:
             entry = self._tree.entries[number]
-            pending += f"{entry.sha256}\n".encode()
-            for block in self._blocks(number, 0, entry.size):
-                pending += block
-                if len(pending) >= BLOCK:
-                    yield bytes(pending)
-                    pending.clear()
+            yield f"{entry.sha256}\n".encode()
+            yield from self._pieces(number, spans.get(number, []), 0, entry.size)
             self._tree.require_unchanged(number)
-        yield bytes(pending)
+
+
+def _pieces(
+    read: Callable[[int, int], Iterable[bytes]], spans: Sequence[Span], start: int, end: int
+) -> Iterator[Piece]:
+    """A range of some content. What its spans do not find in the store is read; with no spans, all of it."""
+    position = 0
+    for span in spans or [Span(end)]:
+        low, high = max(position, start), min(position + span.length, end)
+        if low < high:
+            yield from [Span(high - low, span.basis, span.offset + low - position)] if span.basis else read(low, high)
+        position += span.length
+
+
+def _digests_in_stored(manifest: bytes, spans: Sequence[Span]) -> set[str]:
+    """Those in the parts that it shares with a stored manifest. Their contents are stored too, so need no asking."""
+    digests, position = set[str](), 0
+    for span in spans:
+        if span.basis:
+            digests.update(map(bytes.decode, _DIGEST.findall(manifest, position, position + span.length)))
+        position += span.length
+    return digests

@@ -8,3 +8,7 @@ ORGANIZATION_HEADER = "Haul-Organization"
 MCP_VERSION_HEADER = "MCP-Protocol-Version"
 # An artifact whose name starts with this is only passing through the store, and is collected after two days.
 TEMPORARY = ".haul-temporary/"
+# In one question for the stored contents that an upload's files are like:
+MAX_COMPARED_FILES = 500
+MAX_HOOKS = 100  # of each file
+MAX_KNOWN_BASES = 8

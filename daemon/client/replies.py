@@ -61,6 +61,12 @@ class AuditEntry(TypedDict):
     count: int
 
 
+class Bases(TypedDict):
+    """`Bases` in the API description."""
+
+    bases: list[list[str]]
+
+
 class BenchmarkComparison(TypedDict):
     """`BenchmarkComparison` in the API description."""
 

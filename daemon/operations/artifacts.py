@@ -27,7 +27,7 @@ from daemon.api.fields import (
 from daemon.api.listing import Rare
 from daemon.api.multipart import store_multipart
 from daemon.api.paging import cursor_number
-from daemon.api.streams import BlockReader, body_of
+from daemon.api.streams import BlockReader, IsPatch, body_of
 from daemon.api.table import operation
 from daemon.api.views import ArtifactView, JobView
 from daemon.jobs.job import Job
@@ -128,7 +128,7 @@ async def missing_contents(call: Call, body: Digests) -> Digests:
 
 
 @operation("POST", "/api/artifacts/folders", "artifacts:write", form="raw-request", instead="post_artifacts_local")
-async def upload_folder(call: Call, name: Name) -> ArtifactView:
+async def upload_folder(call: Call, name: Name, patch: IsPatch = False) -> ArtifactView:
     """Store a folder. The body is its manifest, an empty line, and for each content that the store lacks a line with
     its SHA-256 and then its bytes."""
 
@@ -136,4 +136,4 @@ async def upload_folder(call: Call, name: Name) -> ArtifactView:
         return ArtifactView.of(call.artifacts.add_folder(name, io.BufferedReader(BlockReader(iter(blocks)))))
 
     async with body_of(call.request) as body:
-        return await asyncio.to_thread(store, body)
+        return await asyncio.to_thread(store, call.uploads.patched(body) if patch else body)

@@ -10,7 +10,7 @@ from daemon.api.call import Call
 from daemon.api.fields import DEVICE_OPS, Cursor, Mode, Name, Page, Reference, Request, Sha256, Size, page_limit
 from daemon.api.listing import CliOnly, Rare
 from daemon.api.paging import bytes_of_base64, page_of
-from daemon.api.streams import body_of
+from daemon.api.streams import IsPatch, body_of
 from daemon.api.table import operation
 from daemon.api.views import ArtifactView
 from transfer.base.errors import Conflict, Invalid
@@ -149,14 +149,15 @@ async def add_chunk(call: Call, id: UploadId, body: NewChunk) -> UploadView:
     form="raw-request",
     instead="post_artifacts_uploads_id_chunks",
 )
-async def add_content(call: Call, id: UploadId, offset: Size = 0) -> UploadView:
+async def add_content(call: Call, id: UploadId, offset: Size = 0, patch: IsPatch = False) -> UploadView:
     """Add the request's body to an upload at `offset`. What arrives is kept even if the request breaks off."""
     uploads, request = call.uploads, call.request
     upload = call.uploads.find(id)
-    length = None if "Content-Encoding" in request.headers else request.content_length
+    length = None if patch or "Content-Encoding" in request.headers else request.content_length
     require_allowed_size(length or 0)
     async with body_of(request) as body:
-        upload = await asyncio.to_thread(uploads.write_stream, upload, offset, length, body.with_lulls())
+        blocks = uploads.patched(body) if patch else body.with_lulls()
+        upload = await asyncio.to_thread(uploads.write_stream, upload, offset, length, blocks)
     return UploadView.of(call, upload)
 
 

@@ -186,6 +186,11 @@ class Artifacts:
             raise NotFound("no_such_artifact", f"there is no tag {reference!r}, only {some_of(tags, 10)}", hint)
         return Artifact.from_row(row or find_by_prefix(self._db, "artifacts", reference, hint, self.organization_id))
 
+    def newest_named(self, name: str) -> Artifact | None:
+        """The one that a new artifact of this name would follow."""
+        row = self._newest("name = ?", storable(name))
+        return Artifact.from_row(row) if row else None
+
     def _named(self, name: str) -> sqlite3.Row | None:
         return (
             self._newest("id = ?", self._tags.holder(Tag.of(name)) or "")

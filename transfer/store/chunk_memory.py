@@ -1,9 +1,10 @@
 """The chunk list of every large file that was sent, by SHA-256. A cache: losing it costs only bytes."""
 
 import sqlite3
+import struct
 import time
 from array import array
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -35,6 +36,18 @@ class ChunkList:
         """A sample of the hashes that similar files share: the first few, and those with a certain value."""
         sample = [value for value in self.hashes[start:end] if not value % _HOOK_EVERY]
         return [value >> 1 for value in (*self.hashes[start : min(end, _FIRST_HOOKS)], *sample)]  # SQLite's are signed
+
+    def to_bytes(self) -> bytes:
+        """For another machine."""
+        count = len(self.hashes)
+        return struct.pack(f"<I{count}I{count}Q", count, *self.lengths, *self.hashes)
+
+    @classmethod
+    def read(cls, exactly: Callable[[int], bytes]) -> "ChunkList":
+        """What `to_bytes` gave, from a function that reads exactly so many bytes."""
+        count = int.from_bytes(exactly(4), "little")
+        lengths = array("I", struct.unpack(f"<{count}I", exactly(4 * count)))
+        return cls(lengths, array("Q", struct.unpack(f"<{count}Q", exactly(8 * count))))
 
 
 def _chunk_list(lengths: bytes, hashes: bytes) -> ChunkList:

@@ -1,12 +1,16 @@
 """The caller's upload sessions."""
 
+import io
 import tempfile
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from typing import IO
 
 from daemon.access.scopes.base import Scope
-from daemon.api.streams import BLOCK
+from daemon.api.streams import BLOCK, BlockReader
+from transfer.store.bases import BasisFinder, stored_chunks
+from transfer.store.chunk_memory import ChunkList
+from transfer.store.patches import apply_patch, in_blocks
 from transfer.store.uploads import Upload, Uploader
 
 _SAVE_SECONDS = 1
@@ -77,6 +81,25 @@ class UploadScope(Scope):
             finally:
                 upload = uploads.save(upload, file)
         return upload
+
+    def bases(
+        self, name: str, files: Sequence[tuple[str | None, int, Sequence[int], Sequence[str]]]
+    ) -> list[list[str]]:
+        """What `BasisFinder.bases` gives for each file. Building on content amounts to reading it."""
+        if "artifacts:read" not in self._caller.capabilities:
+            return [[] for _ in files]
+        holdings = self._holdings
+        finder = BasisFinder(name, holdings.artifacts, holdings.store, holdings.chunks)
+        return [finder.bases(*file) for file in files]
+
+    def chunks_of(self, sha256: str) -> ChunkList:
+        """Empty unless the organization's store has this content."""
+        return stored_chunks(sha256, self._holdings.store, self._holdings.chunks)
+
+    def patched(self, patch: Iterable[bytes]) -> Iterator[bytes]:
+        """The blocks that a patch stands for, made of its own bytes and the organization's stored content."""
+        self._rights.require("artifacts:read")
+        return in_blocks(apply_patch(io.BufferedReader(BlockReader(iter(patch))), self._holdings.store), BLOCK)
 
     def spool(self) -> IO[bytes]:
         """A temporary file on the store's disk, for bytes that must be checked before they are written."""
