@@ -265,6 +265,7 @@ class DeviceOverview(TypedDict):
     cores: int | None
     health: HealthSample | None
     job: JobAtWork | None
+    releases: list[ReleaseOnDevice]
 
 
 class DeviceProgress(TypedDict):
@@ -929,6 +930,14 @@ class Relabelled(TypedDict):
 
     items: list[DeviceSummary]
     warnings: list[str]
+
+
+class ReleaseOnDevice(TypedDict):
+    """`ReleaseOnDevice` in the API description."""
+
+    name: str
+    release: int | None
+    state: Literal['failed', 'drifted', 'behind', 'staged', 'current']
 
 
 class ReleaseView(TypedDict):

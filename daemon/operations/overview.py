@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 from daemon.api.call import Call
 from daemon.api.fields import Cursor, DeviceId, Page, Selector, page_limit
 from daemon.api.table import operation
+from daemon.deployments.placements import PlacementState
 from daemon.health.samples import KEPT_MINUTES, HealthSample
 from daemon.operations.devices import DeviceSummary, list_devices
 
@@ -19,12 +20,21 @@ class JobAtWork(BaseModel):
     kind: str
 
 
+class ReleaseOnDevice(BaseModel):
+    """What a device was last known to run of one deployment."""
+
+    name: str
+    release: int | None
+    state: PlacementState
+
+
 class DeviceOverview(DeviceSummary):
     """A device, with what was last known of its health and what it is doing."""
 
     cores: int | None
     health: HealthSample | None = Field(description="The last sample; null while it is not online.")
     job: JobAtWork | None = Field(description="The oldest of its unfinished jobs that you may see.")
+    releases: list[ReleaseOnDevice]
 
 
 class FleetOverview(Page[DeviceOverview]):
@@ -47,11 +57,12 @@ async def get_overview(
     cursor: Cursor = None,
     limit: Annotated[int, page_limit(20)] = 20,
 ) -> FleetOverview:
-    """List devices with their last health sample and unfinished job, at once from known state. Asking has newer
-    samples taken, for the next call."""
+    """List devices with their last health sample, unfinished job and deployed releases, at once from known state.
+    Asking has newer samples taken, for the next call."""
     chosen = {device.id: device for device in (call.devices.select(selector) if selector else call.devices.all())}
     page = await list_devices(call, selector, status, cursor, limit)
-    samples = call.health.latest([chosen[listed.id] for listed in page.items])
+    shown = [chosen[listed.id] for listed in page.items]
+    samples, deployed = call.health.latest(shown), call.deployments.on(shown)
     jobs = {
         id: job for job in reversed(call.jobs.live) for id in job.devices if job.devices[id] not in job.device_states
     }
@@ -62,6 +73,7 @@ async def get_overview(
                 "cores": chosen[listed.id].facts.get("cores"),
                 "health": sample if listed.status == "online" else None,
                 "job": (job := jobs.get(listed.id)) and JobAtWork(id=job.id, kind=job.kind),
+                "releases": [one._asdict() for one in deployed.get(listed.id, [])],
             }
         )
         for listed, sample in zip(page.items, samples, strict=True)

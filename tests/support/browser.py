@@ -17,7 +17,7 @@ _FLAGS = [
     "--no-proxy-server",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
 ]
-_PATIENCE_MS = 60_000
+_PATIENCE_MS = 15_000
 
 
 @asynccontextmanager

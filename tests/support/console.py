@@ -1,0 +1,94 @@
+"""Using the console in a browser, as a person would: by the names of its buttons and fields."""
+
+from contextlib import contextmanager
+from pathlib import Path
+
+from playwright.async_api import expect
+
+from tests.support.browser import new_page
+from tests.support.programs import ROOT, unavailable
+
+expect.set_options(timeout=15_000)
+_AXE = ROOT / "tests/node/node_modules/axe-core/axe.min.js"
+_SERIOUS_FINDINGS = """async () => (await axe.run({resultTypes: ["violations"]})).violations
+    .filter(({impact}) => ["serious", "critical"].includes(impact))
+    .map(({id, nodes}) => `${id}: ${nodes[0].html} ${nodes[0].failureSummary}`)"""
+_WIDER_THAN_THE_WINDOW = "document.documentElement.scrollWidth > innerWidth"
+DESKTOP, PHONE = {"width": 1280, "height": 800}, {"width": 375, "height": 740}
+
+
+class Tab:
+    """A browser with one page. `errors` has all that its console reported."""
+
+    def __init__(self, page, url):
+        self.page, self.url, self.errors = page, url, page.problems
+        page.on("console", lambda message: message.type == "error" and self.errors.append(message.text))
+
+    @classmethod
+    async def of(cls, browser, member):
+        """Signed in with the member's own cookies."""
+        tab = cls(await new_page(browser, viewport=DESKTOP), member.door.url)
+        cookies = [{"name": name, "value": value, "url": tab.url} for name, value in member.cookies.items()]
+        await tab.page.context.add_cookies(cookies)
+        return tab
+
+    async def open(self, path, organization="default"):
+        await self.page.goto(f"{self.url}/console/{organization}/{path}")
+
+    def button(self, name):
+        return self.page.get_by_role("button", name=name, exact=True)
+
+    def link(self, name):
+        return self.page.get_by_role("link", name=name, exact=True)
+
+    def row(self, text, within="main"):
+        return self.page.locator(f"{within} tbody tr", has_text=text)
+
+    async def press(self, name):
+        await self.button(name).click()
+
+    async def follow(self, name):
+        await self.link(name).first.click()
+        await self.page.wait_for_load_state()
+
+    async def fill(self, within="main", **fields):
+        for name, value in fields.items():
+            await self.page.locator(f"{within} [name='{name}']").fill(str(value))
+
+    async def answer(self, opener, **fields):
+        """Opens a dialog, fills it in and sends it."""
+        await self.press(opener)
+        await self.fill("dialog[open]", **fields)
+        await self.page.locator("dialog[open] .buttons button").last.click()
+
+    async def shows(self, text, within="main"):
+        await expect(self.page.locator(within)).to_contain_text(text)
+
+    async def download(self, control):
+        """Its name and content."""
+        async with self.page.expect_download() as awaited:
+            await control.click()
+        saved = await awaited.value
+        return saved.suggested_filename, Path(await saved.path()).read_bytes()
+
+    async def offers(self):
+        """The names of the buttons that the page shows."""
+        return set(await self.page.locator("main :is(button, .button):visible").all_inner_texts())
+
+    @contextmanager
+    def failing_requests(self):
+        """Chromium reports each request that is refused or finds no server. Within this block that is meant."""
+        yield
+        self.errors[:] = [error for error in self.errors if not error.startswith("Failed to load resource")]
+
+    async def inspect(self):
+        """The page as it is now has no serious finding and fits: light on a desktop, and dark on a phone."""
+        if not _AXE.exists():
+            unavailable("axe-core is not installed: run `make test`, or .ci/install")
+        await self.page.wait_for_load_state()
+        await self.page.evaluate(_AXE.read_text() + ";0")
+        for size, scheme in ((PHONE, "dark"), (DESKTOP, "light")):
+            await self.page.set_viewport_size(size)
+            await self.page.emulate_media(color_scheme=scheme)
+            assert not await self.page.evaluate(_SERIOUS_FINDINGS), (self.page.url, scheme)
+            assert not await self.page.evaluate(_WIDER_THAN_THE_WINDOW), (self.page.url, size)
