@@ -3,6 +3,11 @@
 import click
 
 job_name_flag = click.option("--job-name", metavar="NAME", help="Call the job so in `haul jobs`.")
+via_flag = click.option(
+    "--via",
+    type=click.Choice(["auto", "direct", "swarm", "bucket"], case_sensitive=False),
+    help="Send one copy for many devices. Default: auto, which uses what config.toml turns on, where it pays.",
+)
 when_online_flag = click.option(
     "--when-online", is_flag=True, help="Wait for devices that are off, across restarts. Goes well with --detach."
 )

@@ -12,7 +12,7 @@ from daemon.cli.base import HaulCommand, connect
 from daemon.cli.changes import name_changes, verbose_option
 from daemon.cli.deleting import confirm_deleting, yes_option
 from daemon.cli.device_paths import device_operation, warn_of_local_home
-from daemon.cli.job_flags import job_name_flag, online_timeout_flag, when_online_flag
+from daemon.cli.job_flags import job_name_flag, online_timeout_flag, via_flag, when_online_flag
 from daemon.cli.output import show
 from daemon.cli.sources import ignore_options, source_fields
 from daemon.cli.watching import owned_job, report, run_job, wait_for
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from transfer.portable.listing import Deletions
 
 F = TypeVar("F", bound=Callable[..., Any])
-_NEWER_OPTIONS = ("copy_links", "gitignore", "ignore", "sudo", "when_online")
+_NEWER_OPTIONS = ("copy_links", "gitignore", "ignore", "sudo", "via", "when_online")
 
 sudo_flag = click.option("--sudo", is_flag=True, help="Read and write as root on the devices, through `sudo -n`.")
 
@@ -100,6 +100,7 @@ def _transfer(client: Client, operation: str, body: Mapping[str, object], detach
 @_transfer_options
 @ignore_options
 @sudo_flag
+@via_flag
 @when_online_flag
 @online_timeout_flag
 @job_name_flag

@@ -9,6 +9,7 @@ from daemon.config.devices import DeviceSettings
 from daemon.config.door import DoorSettings
 from daemon.config.fetch import FetchSettings
 from daemon.config.files import FileSettings
+from daemon.config.fleet import FleetSettings
 from daemon.config.sign_in import SignInSettings
 from daemon.config.store import StoreSettings
 from daemon.config.validation import describe_problems
@@ -21,6 +22,7 @@ class Config(DoorSettings):
     devices: DeviceSettings = DeviceSettings()
     fetch: FetchSettings = FetchSettings()
     files: FileSettings = FileSettings()
+    fleet: FleetSettings = FleetSettings()
     sign_in: SignInSettings = SignInSettings()
     store: StoreSettings = StoreSettings()
 

@@ -8,6 +8,7 @@ from contextlib import ExitStack, closing
 from pydantic import BaseModel
 
 from daemon.client.headers import TEMPORARY
+from daemon.config.fleet import Via
 from daemon.jobs.fetching import FetchSecrets
 from daemon.jobs.kept_trees import keep_copy, kept_tree
 from daemon.jobs.kind import DeviceJobKind, DeviceNotes, JobStep, Result
@@ -36,6 +37,7 @@ class PushParameters(TransferParameters, SourceParameters):
     name: str | None  # of a file inside `path`
     fleet: bool
     sudo: bool = False
+    via: Via = "auto"
     ignore: list[str] = []
     gitignore: bool = False
     ignore_files: list[IgnoreFile] = []  # those that a client met as it uploaded the source

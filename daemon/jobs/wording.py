@@ -28,7 +28,15 @@ class StoredResult(TypedDict):
     warnings: list[str]
 
 
-class TransferResult(TypedDict):
+class Carriage(TypedDict, total=False):
+    """The way that a push's content took to one device."""
+
+    via: str  # direct, swarm or bucket
+    bytes_carried: int  # the size of the pack, which is not among the device's `bytes_sent`
+    fallback: str  # why it got a direct push after all
+
+
+class TransferResult(Carriage):
     """Of a push to one device, or a pull."""
 
     path: NotRequired[str]  # where it landed, unless that is the store
@@ -92,6 +100,12 @@ def what_changed(result: TransferResult) -> str:
     return "; ".join([changed] * bool(count) + [deleted] * bool(result["deleted"])) or "up to date"
 
 
+def how_sent(carriage: Carriage, bytes_sent: int) -> str:
+    if "bytes_carried" in carriage:
+        return f"got {format_size(carriage['bytes_carried'])} through the {carriage['via']}"
+    return f"sent {format_size(bytes_sent)}" + " directly" * ("fallback" in carriage)
+
+
 def describe_transfer(result: TransferResult, place: str) -> list[str]:
     what = format_size(result["size"])
     if result["kind"] == "folder":
@@ -103,10 +117,11 @@ def describe_transfer(result: TransferResult, place: str) -> list[str]:
         if free is not None:
             parts[-1] += f" of {format_size(free)} free" + " (not enough)" * (needed > free)
         return [f"{place}: {'; '.join(parts)}; {what_changed(result)}", *named_changes(result)]
+    sent += result.get("bytes_carried", 0)
     savings = [
         f"{format_size(count)} {how}"
         for count, how in ((reused, "reused"), (new - sent, "saved by compression"))
         if count > 0
     ]
-    line = f"{place}: {what}, verified; sent {format_size(sent)} in {result['seconds']:.1f} s"
+    line = f"{place}: {what}, verified; {how_sent(result, result['bytes_sent'])} in {result['seconds']:.1f} s"
     return [line + (f" ({', '.join(savings)})" if savings else "") + f"; {what_changed(result)}"]

@@ -24,6 +24,7 @@ from daemon.api.listing import Rare
 from daemon.api.multipart import store_multipart
 from daemon.api.push_request import InnerPaths, SourceRequest
 from daemon.api.table import operation
+from daemon.api.via_request import VIA, ViaField, require_possible
 from daemon.api.views import JobView
 from daemon.jobs.kinds.push import PushJob
 from daemon.jobs.shipment import PushParameters
@@ -57,6 +58,7 @@ class NewPush(Transfer, SourceRequest):
     """A request to put a file or folder on a device."""
 
     mode: Mode | None = None
+    via: ViaField = VIA
     # For a client that remembers what it sent: `delete` removes these paths and no others.
     delete_only: SkipJsonSchema[InnerPaths | None] = None
 
@@ -87,8 +89,9 @@ async def _start_push(call: Call, devices: list[Device], body: NewPush) -> JobVi
     if body.delete and body.include:
         message = "`delete` with `include` would remove all that the globs leave out"
         raise Invalid("invalid_arguments", message, with_flags("Use --exclude, or fetch first and push the artifact."))
-    bounds = body.model_dump(include={"delete_only"}, exclude_none=True)
-    push = await body.planned(call, **body.options(), **bounds, mode=body.mode, fleet=isinstance(body, FleetPush))
+    require_possible(call, body.via)
+    chosen = body.model_dump(include={"delete_only", "via"}, exclude_defaults=True)
+    push = await body.planned(call, **body.options(), **chosen, mode=body.mode, fleet=isinstance(body, FleetPush))
     for device in devices:
         if there := link_type(device.target).workstation_path(device.target, body.path):
             await asyncio.to_thread(_require_all_apart, push.parameters, there)

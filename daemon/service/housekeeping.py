@@ -14,6 +14,7 @@ from typing import TypedDict, cast
 from daemon.client.headers import TEMPORARY
 from daemon.jobs.failures import as_haul_error
 from daemon.jobs.kind import KINDS
+from daemon.jobs.pack_folders import remove_left_packs
 from daemon.service.holdings import Holdings
 from daemon.service.state import Daemon
 from transfer.base.cancel import Cancel
@@ -74,6 +75,8 @@ class Collection:
     def run(self) -> Collected:
         self._jobs()
         self._staging_folders()
+        if not self._dry_run:
+            remove_left_packs(self._daemon)
         self._remove_older(Path(self._daemon.home.state_folder).glob("stdin-*"), DAY)  # left by killed commands
         for holdings in list(self._daemon.holdings.values()):
             self._uploads(holdings)
@@ -186,6 +189,7 @@ class Collection:
 
 def sweep_regularly(daemon: Daemon, cancel: Cancel) -> None:
     with suppress(Cancelled):
+        remove_left_packs(daemon)  # at once, since a bucket charges for them
         cancel.sleep(_FIRST_SWEEP_SECONDS)
         while True:
             try:

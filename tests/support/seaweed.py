@@ -1,6 +1,7 @@
 """A real SeaweedFS on loopback, as an S3 server. curl is the independent client."""
 
 import json
+import re
 import subprocess
 from pathlib import Path
 from urllib.parse import quote
@@ -69,6 +70,12 @@ class Seaweed:
     def put(self, path, data, *options):
         done = self._curl("PUT", path, data, *options)
         assert done.returncode == 0, done.stderr
+
+    def keys(self, prefix):
+        """Of the objects in BUCKET."""
+        done = self._curl("GET", BUCKET, None, "-G", "-d", "list-type=2", "-d", f"prefix={quote(prefix, safe='')}")
+        assert done.returncode == 0, done.stderr
+        return [key for key in re.findall(r"<Key>(.*?)</Key>", done.stdout.decode()) if not key.endswith("/")]
 
     def get(self, path, *options):
         """None if there is no such object."""

@@ -5,11 +5,12 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import NotRequired, TypedDict
 
+from daemon.jobs.carrying import Carrying
 from daemon.jobs.kind import AnyDeviceKind, DeviceStep
 from daemon.jobs.shipment import PushParameters, PushSecrets, ShipmentNotes, ShippingJob
 from daemon.jobs.tracks import DeviceTrack, Track
 from daemon.jobs.transfers import TransferNotes, transfer_result
-from daemon.jobs.wording import ArtifactFacts, TransferResult, describe_transfer, what_changed
+from daemon.jobs.wording import ArtifactFacts, TransferResult, describe_transfer, how_sent, what_changed
 from devices.sessions.session import Session
 from transfer.base.errors import HaulError, Interrupted
 from transfer.base.units import format_size
@@ -45,6 +46,7 @@ class PushJob(ShippingJob[TransferNotes, TransferResult], name="push"):
         self._retry_fields = retry_fields or {}
         self._is_open = False
         self._size = 0
+        self._carrying: Carrying | None = None
         self._delivered: list[TransferResult] = []
 
     @property
@@ -73,17 +75,23 @@ class PushJob(ShippingJob[TransferNotes, TransferResult], name="push"):
 
     def _open_source(self, track: Track[ShipmentNotes]) -> None:
         super()._open_source(track)
+        self._carrying = Carrying(track, self.resources, self.parameters.via)
         self._is_open = True
         self._fetch_notes, self._size, self._started = track.notes, self._shipment.size, time.monotonic()
 
     def _deliver(self, track: OnDevice, session: Session) -> None:
         given, fetched, catalog = self.parameters, self._fetch_notes, self._shipment.catalog
-        summary = session.push(catalog, self._shipment.destination, given.limit_rate, track.meter)
+        assert self._carrying
+        destination = self._shipment.destination
+        summary, carriage = self._carrying.push(
+            track.name, session, catalog, destination, given.limit_rate, track.meter
+        )
+        summary["warnings"] += [carriage["fallback"]] if "fallback" in carriage else []
         result = transfer_result(catalog.tree.entries, summary, track.meter, self._started, given.dry_run)
         if fetched.artifact and not given.fleet:
             result["artifact"], result["bytes_fetched"] = fetched.artifact, fetched.bytes_fetched
             result["warnings"] = fetched.fetch_warnings + result["warnings"]
-        track.notes.result = result
+        track.notes.result = {**result, **carriage}
 
     def ended_on(self, track: OnDevice, error: HaulError | None) -> HaulError | None:
         """A push that fails leaves the destination as it was, unless the device's verdict was lost."""
@@ -100,11 +108,11 @@ class PushJob(ShippingJob[TransferNotes, TransferResult], name="push"):
         return track.notes.result
 
     def result(self, track: Track[ShipmentNotes]) -> FleetPushResult:
-        notes = track.notes
+        notes, in_packs = track.notes, self._carrying.bytes_sent if self._carrying else 0
         result = FleetPushResult(
             sha256=self._delivered[0]["sha256"] if self._delivered else None,
             size=self._size,
-            bytes_sent=sum(meter.wire_bytes for name, meter in track.job.meters.items() if name),
+            bytes_sent=in_packs + sum(meter.wire_bytes for name, meter in track.job.meters.items() if name),
         )
         if notes.artifact:
             result.update(
@@ -118,4 +126,4 @@ class PushJob(ShippingJob[TransferNotes, TransferResult], name="push"):
     def gist(self, result: TransferResult) -> str:
         if result["dry_run"]:
             return f"{result['path']}: {what_changed(result)}; would send {format_size(result['bytes_new'])}"
-        return f"{result['path']}: verified; {what_changed(result)}; sent {format_size(result['bytes_sent'])}"
+        return f"{result['path']}: verified; {what_changed(result)}; {how_sent(result, result['bytes_sent'])}"

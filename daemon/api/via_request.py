@@ -1,0 +1,17 @@
+"""The field by which a push or a deploy chooses the way to its devices."""
+
+from pydantic import Field
+
+from daemon.api.call import Call
+from daemon.api.listing import Rare
+from daemon.config.fleet import Via
+from transfer.base.errors import Invalid
+
+ViaField = Rare[Via]
+VIA = Field("auto", description="One copy for many devices. auto: where turned on, and where it pays.")
+
+
+def require_possible(call: Call, via: Via) -> None:
+    if via == "bucket" and not call.service.config.fleet.bucket:
+        hint = 'Set bucket = "s3://BUCKET/FOLDER" under [fleet] in config.toml, and restart the daemon.'
+        raise Invalid("no_bucket", "the daemon has no bucket for packs", hint)

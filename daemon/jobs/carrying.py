@@ -1,0 +1,184 @@
+"""Chooses how a job's content reaches each device: directly, or as a pack that a bucket or a swarm carries."""
+
+import threading
+import time
+from collections import Counter, defaultdict
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from daemon.config.fleet import Via
+from daemon.jobs.pack_folders import bucket_policy, new_pack_folder
+from daemon.jobs.tracks import Track
+from daemon.jobs.wording import Carriage
+from devices.carriers.carrier import RECEIPT, Carrier, Recipient
+from devices.carriers.recipes import MAX_SPANS, OfferingSender, Recipe
+from devices.packs.format import NOT_CARRIED, not_carried
+from devices.protocol.channel import Channel
+from devices.sessions.helper import HelperSession
+from devices.sessions.results import TransferSummary
+from devices.sessions.session import Meter, Session
+from transfer.base.errors import HaulError, explain
+from transfer.base.units import MIB
+from transfer.portable.catalog import Catalog
+from transfer.portable.disk import remove_tree
+from transfer.portable.survey import Destination
+
+MAX_PACKS = 8  # of one job
+_MAX_TRIES = 2  # a pack starts over after a lost link, whereas a direct push always gets further
+# How long a device waits for others that need the same: they may first have to hash as much as it has.
+_LEAST_WAIT, _LONGEST_WAIT, _HASHING_RATE = 3, 30, 200 * MIB
+_LOOK_SECONDS = 0.1
+
+
+class Carrying:
+    """The packs of one job, which last as long as `resources` is open. Each device's thread calls `push`."""
+
+    def __init__(self, track: Track[Any], resources: ExitStack, via: Via) -> None:
+        self._daemon, self._job = track.daemon, track.job
+        self._settings = track.daemon.config.fleet
+        self._is_auto = via == "auto"
+        self._via = self._automatic(track) if self._is_auto else via
+        self._changed = threading.Condition()
+        self._carriers: dict[str, Carrier] = {}  # by the recipe's key
+        self._wanting: dict[str, set[str]] = defaultdict(set)  # the devices that wait for company, by the same
+        self._heard: set[str] = set()  # the devices whose needs are known
+        self._tries: Counter[str] = Counter()
+        self._fallbacks: dict[str, str] = {}  # why a device gets a direct push after all
+        self._closing = resources.enter_context(ExitStack())
+
+    def _automatic(self, track: Track[Any]) -> Via:
+        settings = self._settings
+        if len(self._job.devices) < settings.auto_devices:
+            return "direct"
+        if settings.swarm and settings.bucket:  # devices that dial in are mostly at other sites
+            dialling = {device.id for device in track.holdings.inventory.all() if device.target.startswith("agent:")}
+            return "swarm" if dialling.isdisjoint(self._job.devices) else "bucket"
+        return "swarm" if settings.swarm else "bucket" if settings.bucket else "direct"
+
+    @property
+    def bytes_sent(self) -> int:
+        """What has left the workstation as packs."""
+        return sum(carrier.bytes_sent for carrier in list(self._carriers.values()))
+
+    def push(
+        self,
+        name: str,
+        session: Session,
+        catalog: Catalog,
+        destination: Destination,
+        limit_rate: int | None,
+        meter: Meter,
+    ) -> tuple[TransferSummary, Carriage]:
+        """As `Session.push`, to the device with this name. Also says which way the content went."""
+        carriage = Carriage(via="direct")
+        if self._via == "direct" or destination.dry_run:
+            return session.push(catalog, destination, limit_rate, meter), carriage
+
+        def carry(sender: OfferingSender, channel: Channel, recipe: Recipe | None) -> bool:
+            recipient = Recipient(session, channel, meter, limit_rate)
+            if sender.is_too_scattered:
+                self._fallbacks[name] = f"its changes lie in more than {MAX_SPANS:,} places"
+            carrier = self._carrier_for(name, recipient, catalog, recipe)
+            if carrier:
+                self._tries[name] += 1
+                carriage.update({"via": self._via, "bytes_carried": carrier.carry(recipient)})
+            return bool(carrier)
+
+        if isinstance(session, HelperSession) and name not in self._fallbacks:
+            new_sender = partial(OfferingSender, least_bytes=self._least_bytes, carry=carry)
+            try:
+                summary = session.push(catalog, destination, limit_rate, meter, new_sender)
+                return summary, self._explained(name, carriage)
+            except HaulError as error:
+                if error.code != NOT_CARRIED:
+                    raise
+                self._fallbacks[name], meter.note = error.message, ""
+        self._hear_from(name)
+        summary = session.push(catalog, destination, limit_rate, meter)
+        if summary["bytes_new"] >= self._least_bytes and (self._carriers or not self._is_auto):
+            self._fallbacks.setdefault(name, "it has no Python to replay a pack with")
+        return summary, self._explained(name, carriage)
+
+    @property
+    def _least_bytes(self) -> int:
+        return self._settings.auto_size if self._is_auto else 1
+
+    def _explained(self, name: str, carriage: Carriage) -> Carriage:
+        if name in self._fallbacks:
+            carriage["fallback"] = f"pushed directly, not through the {self._via}: {self._fallbacks[name]}"
+        return carriage
+
+    def _hear_from(self, name: str) -> None:
+        with self._changed:
+            self._heard.add(name)
+            self._changed.notify_all()
+
+    def _carrier_for(self, name: str, recipient: Recipient, catalog: Catalog, recipe: Recipe | None) -> Carrier | None:
+        """None if this device is better served directly."""
+        with self._changed:
+            self._hear_from(name)
+            if not recipe or not self._is_worth_a_pack(name, recipe):
+                return None
+            if self._is_auto and not self._finds_company(name, recipient, recipe):
+                return None
+            if recipe.key not in self._carriers:
+                if len(self._carriers) >= MAX_PACKS:
+                    self._fallbacks[name] = f"the job has {MAX_PACKS} packs already, for devices that hold other things"
+                    return None
+                self._carriers[recipe.key] = self._new_carrier(catalog, recipe)
+            return self._carriers[recipe.key]
+
+    def _is_worth_a_pack(self, name: str, recipe: Recipe) -> bool:
+        tries = self._tries[name]
+        if tries >= _MAX_TRIES or (tries and recipe.partial_bytes):
+            self._fallbacks[name] = "its link was lost, and it went on from what had arrived"
+        elif recipe.partial_bytes > recipe.size // 2:
+            if not self._is_auto:
+                self._fallbacks[name] = "most had arrived in an earlier push, and it went on from there"
+        else:
+            return not self._is_auto or recipe.new_bytes >= self._settings.auto_size
+        return False
+
+    def _finds_company(self, name: str, recipient: Recipient, recipe: Recipe) -> bool:
+        """Waits until enough devices need the same, or that can no longer be expected."""
+        wanting, enough = self._wanting[recipe.key], self._settings.auto_devices
+        deadline = time.monotonic() + min(_LEAST_WAIT + recipe.size / _HASHING_RATE, _LONGEST_WAIT)
+        wanting.add(name)
+        try:
+            while recipe.key not in self._carriers and len(wanting) < enough:
+                to_come = len(self._job.devices) - len(self._heard.union(list(self._job.device_states)))
+                if len(wanting) + to_come < enough or time.monotonic() > deadline:
+                    return False
+                recipient.check()
+                self._changed.wait(_LOOK_SECONDS)
+            return True
+        finally:
+            wanting.discard(name)
+
+    def _new_carrier(self, catalog: Catalog, recipe: Recipe) -> Carrier:
+        """The carriers are imported late, since their libraries are slow to load and most daemons use neither."""
+        try:
+            folder = new_pack_folder(self._daemon, self._job)
+        except OSError as error:
+            raise not_carried(explain("make a folder for the pack", error).message) from error
+        self._closing.callback(_remove_unless_owing, folder)
+        carrier = self._bucket_carrier(catalog, recipe, folder)
+        self._closing.callback(carrier.close)
+        return carrier
+
+    def _bucket_carrier(self, catalog: Catalog, recipe: Recipe, folder: Path) -> Carrier:
+        from devices.carriers.bucket import BucketCarrier
+
+        if not self._settings.bucket:  # the daemon was restarted with other settings
+            raise not_carried("config.toml names no bucket under [fleet]")
+        policy = replace(bucket_policy(self._daemon), stall_seconds=self._daemon.config.devices.stall_seconds)
+        return BucketCarrier(catalog, recipe, folder, self._settings.bucket, policy, self._settings.aws_profile)
+
+
+def _remove_unless_owing(folder: Path) -> None:
+    """A receipt stays until the bucket is known to be rid of the pack."""
+    if not (folder / RECEIPT).exists():
+        remove_tree(folder)
