@@ -8,7 +8,7 @@ from daemon.config.fleet import Via
 from transfer.base.errors import Invalid
 
 ViaField = Rare[Via]
-VIA = Field("auto", description="One copy for many devices. auto: where turned on, and where it pays.")
+VIA: Via = Field("auto", description="One copy for many devices. auto: where turned on, and where it pays.")
 
 
 def require_possible(call: Call, via: Via) -> None:

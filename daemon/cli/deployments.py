@@ -9,6 +9,7 @@ import click
 
 from daemon.cli.artifacts import copy_links_option, exclude_option, fetch_options
 from daemon.cli.base import Group, HaulCommand, connect, settings
+from daemon.cli.job_flags import via_flag
 from daemon.cli.job_report import report_of
 from daemon.cli.output import local_time, print_error, print_line, print_table, say, show
 from daemon.cli.sources import source_fields
@@ -65,6 +66,7 @@ def _roll_out(path: str, body: Mapping[str, object], detach: bool) -> int:
 @click.option("--stage", is_flag=True, help="Stop before switching; `haul deployments activate` goes on.")
 @click.option("--note", metavar="TEXT", help="Why, for the history.")
 @click.option("--dry-run", is_flag=True, help="Only say what would be sent, and the space it needs.")
+@via_flag
 @_detach_option
 @exclude_option
 @click.option("--gitignore/--no-gitignore", default=None, help="Leave out .git, and what git ignores.")

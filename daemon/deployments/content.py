@@ -7,9 +7,12 @@ from contextlib import ExitStack, closing
 from functools import cached_property
 from typing import Any
 
+from daemon.config.fleet import Via
 from daemon.deployments.records import Deployment, Release
 from daemon.deployments.site import DeploymentSite, Sighting
-from daemon.jobs.tracks import Track
+from daemon.jobs.carrying import Carrying
+from daemon.jobs.tracks import DeviceTrack, Track
+from daemon.jobs.wording import Carriage
 from devices.sessions.results import TransferSummary
 from devices.sessions.session import Meter
 from transfer.base.errors import Invalid
@@ -67,11 +70,15 @@ def renamed_files(old: Sequence[Entry], new: Sequence[Entry]) -> list[tuple[str,
 class ReleaseContent:
     """One release, for all of a job's devices. It is opened once a device needs it, and closed with `resources`."""
 
-    def __init__(self, track: Track[Any], resources: ExitStack, deployment: Deployment, release: Release) -> None:
+    def __init__(
+        self, track: Track[Any], resources: ExitStack, deployment: Deployment, release: Release, via: Via = "direct"
+    ) -> None:
         self._track = track
         self._resources = resources
         self._deployment = deployment
         self._release = release
+        self._via = via
+        self._carrying: Carrying | None = None
         self._lock = threading.Lock()
         self._bases: dict[str, tuple[int, list[tuple[str, str]]]] = {}  # bytes in common, and renamed files
 
@@ -99,10 +106,12 @@ class ReleaseContent:
                 self._bases[folder] = shared, renamed_files(old, new)
             return self._bases[folder]
 
-    def _push(
-        self, site: DeploymentSite, meter: Meter, spared: Sequence[str] = (), compares: bool = False
-    ) -> TransferSummary:
-        destination = Destination(
+    @property
+    def bytes_in_packs(self) -> int:
+        return self._carrying.bytes_sent if self._carrying else 0
+
+    def _destination(self, site: DeploymentSite, spared: Sequence[str] = (), compares: bool = False) -> Destination:
+        return Destination(
             site.path_of(self._release.folder),
             delete=True,
             exclude=spared,
@@ -111,14 +120,23 @@ class ReleaseContent:
             shares_files=True,
             stall_seconds=self._track.daemon.config.devices.stall_seconds,
         )
-        return site.session.push(self._catalog, destination, None, meter)
+
+    def _push(
+        self, track: DeviceTrack[Any], site: DeploymentSite, spared: Sequence[str] = ()
+    ) -> tuple[TransferSummary, Carriage]:
+        catalog = self._catalog  # opened first, so that it is closed after the packs that read it
+        with self._lock:
+            self._carrying = self._carrying or Carrying(track, self._resources, self._via, self._deployment.path)
+        return self._carrying.push(track, site.session, catalog, self._destination(site, spared))
 
     def _spared(self, seen: Sighting) -> list[str]:
         """What may lie in a running release without being part of it."""
         return [_BYTECODE, *self._release.options.exclude, *(f"/{glob.escape(path)}" for path in seen.made)]
 
-    def stage(self, site: DeploymentSite, seen: Sighting, kept: Sequence[str], meter: Meter) -> list[str]:
-        """Makes the release whole in its own folder, and removes those that are not `kept`. Returns warnings.
+    def stage(
+        self, track: DeviceTrack[Any], site: DeploymentSite, seen: Sighting, kept: Sequence[str]
+    ) -> tuple[TransferSummary, Carriage]:
+        """Makes the release whole in its own folder, and removes those that are not `kept`.
 
         It starts as links to the held release that has the most in common with it. The push then hashes every file,
         and replaces rather than changes those that differ, so neither release can harm the other.
@@ -128,18 +146,18 @@ class ReleaseContent:
             base = max(seen.held, key=lambda held: (self._as_base(held)[0], held == seen.current))
             site.seed(base, folder, self._as_base(base)[1])
         site.prune([held for held in seen.held if held not in (*kept, folder, seen.current, seen.previous)])
-        warnings = self._push(site, meter)["warnings"]
+        pushed = self._push(track, site)
         site.seal(folder, is_in_use=False)
-        return warnings
+        return pushed
 
-    def mend(self, site: DeploymentSite, seen: Sighting, meter: Meter) -> None:
+    def mend(self, track: DeviceTrack[Any], site: DeploymentSite, seen: Sighting) -> None:
         """Puts right the files of the release while it runs."""
-        self._push(site, meter, self._spared(seen))
+        self._push(track, site, self._spared(seen))
         site.seal(self._release.folder, is_in_use=True)
 
     def drift(self, site: DeploymentSite, seen: Sighting) -> str:
         """How the device's copy differs, in words; empty if it does not. It changes nothing."""
-        found = self._push(site, Meter(), self._spared(seen), compares=True)
+        found = site.session.push(self._catalog, self._destination(site, self._spared(seen), True), None, Meter())
         kinds = (
             ("changed", found["changed"], found["changed_paths"]),
             ("missing", found["new"], found["new_paths"]),

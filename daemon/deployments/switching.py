@@ -8,7 +8,9 @@ from daemon.deployments.placements import Placement
 from daemon.deployments.records import Commands, Deployment, Release
 from daemon.deployments.site import SPOILED, DeploymentSite, Sighting, SwitchVerdict
 from daemon.deployments.work import ContactNotes
+from daemon.jobs.kind import Unchecked
 from daemon.jobs.tracks import DeviceTrack
+from daemon.jobs.wording import Carriage
 from devices.sessions.session import Session
 from transfer.base.cancel import Cancel
 from transfer.base.errors import Conflict, HaulError
@@ -26,6 +28,7 @@ class SwitchNotes(ContactNotes):
     needs_switch: bool = True
     needs_mending: bool = False
     bytes_sent: int = 0
+    carriage: Unchecked[Carriage] = {"via": "direct"}
     warnings: list[str] = []
 
 
@@ -80,15 +83,15 @@ class DeviceRollout:
                 placement.staged = number
 
     def _make_whole(self, site: DeploymentSite, seen: Sighting) -> None:
-        meter = self._track.meter
         try:
             if seen.current == self._release.folder:
-                self._content.mend(site, seen, meter)
+                self._content.mend(self._track, site, seen)
             else:
                 kept = [release.folder for release in self._registry.releases.kept(self._deployment)]
-                self._notes.warnings = self._content.stage(site, seen, kept, meter)
+                summary, self._notes.carriage = self._content.stage(self._track, site, seen, kept)
+                self._notes.warnings = summary["warnings"]
         finally:
-            self._notes.bytes_sent = meter.wire_bytes
+            self._notes.bytes_sent = self._track.meter.wire_bytes
 
     def _commands(self) -> tuple[Commands, Commands]:
         """For the release, and for the one that the device would go back to."""

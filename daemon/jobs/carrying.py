@@ -11,7 +11,7 @@ from typing import Any
 
 from daemon.config.fleet import Via
 from daemon.jobs.pack_folders import bucket_policy, new_pack_folder
-from daemon.jobs.tracks import Track
+from daemon.jobs.tracks import DeviceTrack, Track
 from daemon.jobs.wording import Carriage
 from devices.carriers.carrier import RECEIPT, Carrier, Recipient
 from devices.carriers.recipes import MAX_SPANS, OfferingSender, Recipe
@@ -19,12 +19,14 @@ from devices.packs.format import NOT_CARRIED, not_carried
 from devices.protocol.channel import Channel
 from devices.sessions.helper import HelperSession
 from devices.sessions.results import TransferSummary
-from devices.sessions.session import Meter, Session
+from devices.sessions.session import Session
 from transfer.base.errors import HaulError, explain
 from transfer.base.units import MIB
+from transfer.portable.bases import Bases
 from transfer.portable.catalog import Catalog
 from transfer.portable.disk import remove_tree
 from transfer.portable.survey import Destination
+from transfer.weights.relatives import Relatives
 
 MAX_PACKS = 8  # of one job
 _MAX_TRIES = 2  # a pack starts over after a lost link, whereas a direct push always gets further
@@ -34,10 +36,16 @@ _LOOK_SECONDS = 0.1
 
 
 class Carrying:
-    """The packs of one job, which last as long as `resources` is open. Each device's thread calls `push`."""
+    """The packs of one job, which last as long as `resources` is open. Each device's thread calls `push`.
 
-    def __init__(self, track: Track[Any], resources: ExitStack, via: Via) -> None:
-        self._daemon, self._job = track.daemon, track.job
+    `place` is where the content lies on the devices, as far as that stays the same from one version to the next.
+    """
+
+    def __init__(
+        self, track: Track[Any], resources: ExitStack, via: Via, place: str, limit_rate: int | None = None
+    ) -> None:
+        self._daemon, self._job, self._weights = track.daemon, track.job, track.holdings.weights
+        self._place, self._limit_rate = place, limit_rate
         self._settings = track.daemon.config.fleet
         self._is_auto = via == "auto"
         self._via = self._automatic(track) if self._is_auto else via
@@ -64,24 +72,32 @@ class Carrying:
         return sum(carrier.bytes_sent for carrier in list(self._carriers.values()))
 
     def push(
-        self,
-        name: str,
-        session: Session,
-        catalog: Catalog,
-        destination: Destination,
-        limit_rate: int | None,
-        meter: Meter,
+        self, track: DeviceTrack[Any], session: Session, catalog: Catalog, destination: Destination
     ) -> tuple[TransferSummary, Carriage]:
-        """As `Session.push`, to the device with this name. Also says which way the content went."""
-        carriage = Carriage(via="direct")
-        if self._via == "direct" or destination.dry_run:
-            return session.push(catalog, destination, limit_rate, meter), carriage
+        """As `Session.push`, to the track's device. Also says which way the content went."""
+        with self._relatives(catalog, track.device_id) as bases:
+            if self._via == "direct" or destination.dry_run:
+                return session.push(catalog, destination, self._limit_rate, track.meter, bases), Carriage(via="direct")
+            summary, carriage = self._push_offering(track, session, catalog, destination, bases)
+        if why := self._fallbacks.get(track.name):
+            carriage["fallback"] = f"pushed directly, not through the {self._via}: {why}"
+            summary["warnings"].append(carriage["fallback"])
+        return summary, carriage
+
+    def _relatives(self, catalog: Catalog, device_id: str) -> Relatives:
+        return Relatives(self._weights, catalog, self._place, device_id)
+
+    def _push_offering(
+        self, track: DeviceTrack[Any], session: Session, catalog: Catalog, destination: Destination, bases: Bases
+    ) -> tuple[TransferSummary, Carriage]:
+        """Through a pack if that can be done, and otherwise directly."""
+        name, meter, limit_rate, carriage = track.name, track.meter, self._limit_rate, Carriage(via="direct")
 
         def carry(sender: OfferingSender, channel: Channel, recipe: Recipe | None) -> bool:
             recipient = Recipient(session, channel, meter, limit_rate)
             if sender.is_too_scattered:
                 self._fallbacks[name] = f"its changes lie in more than {MAX_SPANS:,} places"
-            carrier = self._carrier_for(name, recipient, catalog, recipe)
+            carrier = self._carrier_for(track, recipient, catalog, recipe)
             if carrier:
                 self._tries[name] += 1
                 carriage.update({"via": self._via, "bytes_carried": carrier.carry(recipient)})
@@ -90,34 +106,31 @@ class Carrying:
         if isinstance(session, HelperSession) and name not in self._fallbacks:
             new_sender = partial(OfferingSender, least_bytes=self._least_bytes, carry=carry)
             try:
-                summary = session.push(catalog, destination, limit_rate, meter, new_sender)
-                return summary, self._explained(name, carriage)
+                return session.push(catalog, destination, limit_rate, meter, bases, new_sender), carriage
             except HaulError as error:
                 if error.code != NOT_CARRIED:
                     raise
                 self._fallbacks[name], meter.note = error.message, ""
         self._hear_from(name)
-        summary = session.push(catalog, destination, limit_rate, meter)
+        summary = session.push(catalog, destination, limit_rate, meter, bases)
         if summary["bytes_new"] >= self._least_bytes and (self._carriers or not self._is_auto):
             self._fallbacks.setdefault(name, "it has no Python to replay a pack with")
-        return summary, self._explained(name, carriage)
+        return summary, carriage
 
     @property
     def _least_bytes(self) -> int:
         return self._settings.auto_size if self._is_auto else 1
-
-    def _explained(self, name: str, carriage: Carriage) -> Carriage:
-        if name in self._fallbacks:
-            carriage["fallback"] = f"pushed directly, not through the {self._via}: {self._fallbacks[name]}"
-        return carriage
 
     def _hear_from(self, name: str) -> None:
         with self._changed:
             self._heard.add(name)
             self._changed.notify_all()
 
-    def _carrier_for(self, name: str, recipient: Recipient, catalog: Catalog, recipe: Recipe | None) -> Carrier | None:
+    def _carrier_for(
+        self, track: DeviceTrack[Any], recipient: Recipient, catalog: Catalog, recipe: Recipe | None
+    ) -> Carrier | None:
         """None if this device is better served directly."""
+        name = track.name
         with self._changed:
             self._hear_from(name)
             if not recipe or not self._is_worth_a_pack(name, recipe):
@@ -128,7 +141,9 @@ class Carrying:
                 if len(self._carriers) >= MAX_PACKS:
                     self._fallbacks[name] = f"the job has {MAX_PACKS} packs already, for devices that hold other things"
                     return None
-                self._carriers[recipe.key] = self._new_carrier(catalog, recipe)
+                # The pack may still be recorded when this device's own push has ended, so it opens the bases anew.
+                bases = self._closing.enter_context(self._relatives(catalog, track.device_id))
+                self._carriers[recipe.key] = self._new_carrier(catalog, replace(recipe, bases=bases))
             return self._carriers[recipe.key]
 
     def _is_worth_a_pack(self, name: str, recipe: Recipe) -> bool:

@@ -173,7 +173,8 @@ CREATE TABLE browser_sessions (
     sha256 TEXT PRIMARY KEY, -- of the cookie
     user_id TEXT NOT NULL, -- or owner
     token_id TEXT REFERENCES keys ON DELETE CASCADE, -- the session token with which the owner signed in
-    expires_at TEXT NOT NULL
+    expires_at TEXT NOT NULL,
+    local_user INTEGER -- the user of this machine whose browser signed in; NULL for a browser elsewhere
 );
 CREATE INDEX browser_sessions_by_user ON browser_sessions (user_id);
 
@@ -264,3 +265,147 @@ UPDATE jobs SET
     starter_name = coalesce((SELECT name FROM keys WHERE keys.id = jobs.started_by), started_by),
     acts_for = started_by,
     by_owner = CASE started_by WHEN 'owner' THEN 'true' ELSE 'false' END;
+
+
+-- Imported devices, and selectors
+
+-- In a selector, a bar now parts a label's values. One in a key's scope was part of the value, and stays so.
+UPDATE keys SET devices = replace(devices, '|', '\|');
+
+ALTER TABLE devices ADD COLUMN ssh_options TEXT NOT NULL DEFAULT '[]'; -- JSON
+ALTER TABLE devices ADD COLUMN imported_route TEXT; -- the target and SSH settings, as an import last set them
+ALTER TABLE devices ADD COLUMN imported_labels TEXT NOT NULL DEFAULT '{}'; -- JSON: the labels that each source set
+
+
+-- Jobs' names, waiting and retries
+
+ALTER TABLE jobs ADD COLUMN given_name TEXT; -- as its starter chose it
+ALTER TABLE jobs ADD COLUMN online_by TEXT; -- until then it waits for devices that are off
+ALTER TABLE jobs ADD COLUMN request TEXT NOT NULL DEFAULT 'null'; -- JSON, for a retry; never one that holds a secret
+CREATE INDEX jobs_by_name ON jobs (organization_id, given_name) WHERE given_name IS NOT NULL;
+
+
+-- Versions of an artifact
+
+ALTER TABLE artifacts ADD COLUMN note TEXT NOT NULL DEFAULT '';
+-- Which part or revision of its source was fetched, in words.
+ALTER TABLE artifacts ADD COLUMN variant TEXT NOT NULL DEFAULT '';
+-- OWNER/REPO, for the files that were fetched to register a model; otherwise empty.
+ALTER TABLE artifacts ADD COLUMN model_source TEXT NOT NULL DEFAULT '';
+CREATE INDEX artifacts_by_model_source ON artifacts (model_source, position) WHERE model_source != '';
+
+-- An organization is removed only once it has no artifacts, and so no tags.
+CREATE TABLE artifact_tags (
+    organization_id TEXT NOT NULL,
+    name TEXT NOT NULL,
+    tag TEXT NOT NULL,
+    artifact_id TEXT NOT NULL REFERENCES artifacts ON DELETE CASCADE,
+    PRIMARY KEY (organization_id, name, tag)
+) WITHOUT ROWID;
+CREATE INDEX artifact_tags_by_artifact ON artifact_tags (artifact_id);
+
+
+-- Deployments
+
+CREATE TABLE deployments (
+    id TEXT PRIMARY KEY,
+    organization_id TEXT NOT NULL REFERENCES organizations ON DELETE CASCADE,
+    name TEXT NOT NULL,
+    path TEXT NOT NULL,
+    options TEXT NOT NULL, -- JSON, as are the next two
+    targets TEXT NOT NULL,
+    deployer TEXT,
+    release INTEGER,
+    staged INTEGER,
+    incoming INTEGER,
+    revision INTEGER NOT NULL,
+    created_at TEXT NOT NULL,
+    UNIQUE (organization_id, name)
+);
+
+CREATE TABLE deploy_requests (
+    job_id TEXT NOT NULL UNIQUE REFERENCES jobs (id) ON DELETE CASCADE,
+    deployment_id TEXT NOT NULL REFERENCES deployments ON DELETE CASCADE,
+    options TEXT NOT NULL -- JSON
+);
+
+CREATE TABLE releases (
+    deployment_id TEXT NOT NULL REFERENCES deployments ON DELETE CASCADE,
+    number INTEGER NOT NULL,
+    state TEXT NOT NULL,
+    sha256 TEXT NOT NULL,
+    size INTEGER NOT NULL,
+    source TEXT NOT NULL,
+    artifact_id TEXT REFERENCES artifacts (id), -- NULL once it is no longer kept
+    options TEXT NOT NULL, -- JSON
+    note TEXT NOT NULL,
+    deployed_by TEXT NOT NULL,
+    created_at TEXT NOT NULL,
+    PRIMARY KEY (deployment_id, number)
+);
+CREATE INDEX releases_by_artifact ON releases (artifact_id);
+CREATE INDEX kept_releases ON releases (deployment_id, number) WHERE artifact_id IS NOT NULL;
+
+CREATE TABLE placements (
+    deployment_id TEXT NOT NULL REFERENCES deployments ON DELETE CASCADE,
+    device_id TEXT NOT NULL REFERENCES devices ON DELETE CASCADE,
+    release INTEGER,
+    staged INTEGER,
+    drifted INTEGER,
+    failed TEXT NOT NULL, -- JSON
+    is_unsettled INTEGER NOT NULL,
+    detail TEXT NOT NULL,
+    PRIMARY KEY (deployment_id, device_id)
+) WITHOUT ROWID;
+CREATE INDEX placements_by_device ON placements (device_id);
+
+CREATE TABLE rollouts (
+    position INTEGER PRIMARY KEY,
+    job_id TEXT NOT NULL UNIQUE,
+    deployment_id TEXT NOT NULL REFERENCES deployments ON DELETE CASCADE,
+    action TEXT NOT NULL,
+    release INTEGER NOT NULL,
+    replaces INTEGER,
+    started_by TEXT NOT NULL,
+    state TEXT NOT NULL,
+    devices TEXT NOT NULL, -- JSON, as is the next
+    failures TEXT NOT NULL,
+    started_at TEXT NOT NULL,
+    ended_at TEXT
+);
+CREATE INDEX rollouts_by_deployment ON rollouts (deployment_id, position);
+
+-- A deployment's status is remembered until its revision changes.
+CREATE TRIGGER placement_written AFTER INSERT ON placements BEGIN
+    UPDATE deployments SET revision = revision + 1 WHERE id = new.deployment_id;
+END;
+CREATE TRIGGER placement_forgotten AFTER DELETE ON placements BEGIN
+    UPDATE deployments SET revision = revision + 1 WHERE id = old.deployment_id;
+END;
+CREATE TRIGGER device_may_join AFTER INSERT ON devices BEGIN
+    UPDATE deployments SET revision = revision + 1 WHERE organization_id = new.organization_id;
+END;
+CREATE TRIGGER device_leaves AFTER DELETE ON devices BEGIN
+    UPDATE deployments SET revision = revision + 1 WHERE organization_id = old.organization_id;
+END;
+CREATE TRIGGER device_may_move AFTER UPDATE OF name, labels, facts ON devices
+WHEN (new.name, new.labels, new.facts) IS NOT (old.name, old.labels, old.facts) BEGIN
+    UPDATE deployments SET revision = revision + 1 WHERE organization_id = new.organization_id;
+END;
+
+
+-- What the console shows of devices
+
+CREATE TABLE health_samples (
+    device_id TEXT NOT NULL REFERENCES devices ON DELETE CASCADE,
+    minute INTEGER NOT NULL, -- since 1970
+    readings TEXT NOT NULL, -- JSON
+    PRIMARY KEY (device_id, minute)
+) WITHOUT ROWID;
+
+-- One row, whose stamp changes with any device. It says whether the list of devices in memory is still true.
+CREATE TABLE device_changes (stamp INTEGER NOT NULL);
+INSERT INTO device_changes VALUES (0);
+CREATE TRIGGER device_added AFTER INSERT ON devices BEGIN UPDATE device_changes SET stamp = random(); END;
+CREATE TRIGGER device_changed AFTER UPDATE ON devices BEGIN UPDATE device_changes SET stamp = random(); END;
+CREATE TRIGGER device_removed AFTER DELETE ON devices BEGIN UPDATE device_changes SET stamp = random(); END;

@@ -30,6 +30,7 @@ from daemon.api.listing import CliOnly, Rare
 from daemon.api.paging import cursor_number, page_of
 from daemon.api.source_request import PlannedSource, plan_artifact, plan_local_path, plan_source, plan_url
 from daemon.api.table import operation
+from daemon.api.via_request import VIA, ViaField, require_possible
 from daemon.api.views import JobView
 from daemon.client.headers import TEMPORARY
 from daemon.deployments.ledger import require_path_allowed
@@ -110,6 +111,7 @@ class NewRelease(JobRequest, FetchOptions):
     exclude: Globs = Field([], description="Globs to leave out of a folder.")
     gitignore: Rare[bool | None] = Field(None, description="Leave out .git and what git ignores.")
     copy_links: Rare[bool] = Field(False, description="Copy what a folder's symlinks lead to, not the links.")
+    via: ViaField = VIA
     stage: bool = Field(False, description="Stop before switching.")
     note: Annotated[str, Field(max_length=1000), AfterValidator(str.strip)] = Field("", description="Why.")
     dry_run: bool = Field(False, description="Only report the bytes to send and the space needed.")
@@ -180,6 +182,7 @@ async def deploy(call: Call, body: NewRelease) -> JobView:
     batch at a time. If it fails, all go back. Devices that are off catch up later. Give one source; the first deploy of
     a name also needs `devices` and `path`, and later ones keep the options that they leave out. If still running,
     follow with get_jobs_id."""
+    require_possible(call, body.via)
     planned = await body.planned_source(call)
     deployment, options = _deployment_for(call, body)  # nothing may come between this and the job's start
     deployer, path = call.deployments.deployer(deployment, options), body.path or deployment.path
@@ -206,6 +209,7 @@ async def deploy(call: Call, body: NewRelease) -> JobView:
         source=source,
         path=path,
         note=body.note,
+        via=body.via,
     )
     job = body.job_of(DeployJob(parameters, DeploySecrets(fetch=planned.secrets, options=options)))
     return await JobView.after(call.deployments.start_deploy(job, deployment, options), body.wait)

@@ -16,6 +16,7 @@ from transfer.store.chunk_memory import ChunkMemory
 from transfer.store.database import Database
 from transfer.store.records import DEFAULT_ORGANIZATION
 from transfer.store.uploads import Uploads
+from transfer.weights.memory import WeightsMemory
 
 
 class Holdings:
@@ -32,6 +33,7 @@ class Holdings:
         stores: StoreGroup,
         every_device: Inventory,
         index: ContentIndex,
+        weights_limit: int,
     ) -> None:
         id = organization.id
         self.folder = folder = state_folder if id == DEFAULT_ORGANIZATION else state_folder / "organizations" / id
@@ -41,8 +43,13 @@ class Holdings:
         self.uploads = Uploads(folder / "uploads", db, self.store, self.artifacts)
         self.fetches = FetchHistory(db, id)
         self.chunks = ChunkMemory(folder / "chunks.db")
+        self.weights = WeightsMemory(folder, weights_limit, self.store, index)
         self.inventory = every_device.within(id)
         self.deployments = Deployments(db, self.artifacts, self.inventory)
         self.models = Models(db, self.artifacts)
         self.definitions = Definitions(db, id)
         self.benchmark_groups = BenchmarkGroups(db, id)
+
+    def close(self) -> None:
+        self.chunks.close()
+        self.weights.close()

@@ -28,6 +28,7 @@ DAY = 24 * 3600
 # An upload or job this recent may have a client between two requests.
 _IN_USE_SECONDS = 600
 _CHUNK_LIST_SECONDS = 180 * DAY
+_WEIGHTS_DAYS = 30
 _FIRST_SWEEP_SECONDS = 300
 _SWEEP_SECONDS = 3600
 
@@ -61,7 +62,7 @@ class Collected(TypedDict):
 
 
 class Collection:
-    """One pass of housekeeping. With `days`, partial data and jobs go at that age instead of their usual ones."""
+    """One pass of housekeeping. With `days`, all that goes by age goes at that age instead of its usual one."""
 
     def __init__(self, daemon: Daemon, cancel: Cancel, days: float | None = None, dry_run: bool = False) -> None:
         self._daemon = daemon
@@ -69,6 +70,7 @@ class Collection:
         self._dry_run = dry_run
         self._partial_age = EXPIRY_SECONDS if days is None else DAY * days
         self._job_age = DAY * (daemon.config.store.job_days if days is None else days)
+        self._weights_age = DAY * (_WEIGHTS_DAYS if days is None else days)
         self._now = time.time()
         self._counts = Counter(dict.fromkeys(("uploads", "jobs", "partials", "blobs", "records", "bytes_freed"), 0))
 
@@ -83,6 +85,7 @@ class Collection:
             self._temporary_artifacts(holdings)
             self._partials(holdings)
             self._blobs(holdings)
+            self._weights(holdings)
             self._records(holdings)
         return cast(Collected, {**self._counts, "dry_run": self._dry_run})
 
@@ -155,6 +158,11 @@ class Collection:
                     self._remove(Path(path))
             if not (self._dry_run or os.path.isdir(path)):
                 index.note_staging(path, exists=False)
+
+    def _weights(self, holdings: Holdings) -> None:
+        for copy in holdings.weights.spare_copies(self._weights_age):
+            self._counts["blobs"] += 1
+            self._remove(copy)
 
     def _records(self, holdings: Holdings) -> None:
         """Forgets old fetches and chunk lists. That frees no bytes, since a database keeps its pages for new rows."""

@@ -75,7 +75,7 @@ class Daemon:
         """Blocks on the disk."""
         folder = Path(self.home.state_folder)
         self.holdings[organization.id] = Holdings(
-            organization, folder, self.db, self.stores, self.inventory, self.index
+            organization, folder, self.db, self.stores, self.inventory, self.index, self.config.store.weights_cache
         )
 
     def holdings_of(self, organization_id: str) -> Holdings:
@@ -108,6 +108,5 @@ class Daemon:
         await self.jobs.drain(_DRAIN_SECONDS)
         await asyncio.to_thread(self.pool.close)
         await asyncio.to_thread(self._monitor.join, 1)
-        chunk_memories = [holdings.chunks.close for holdings in self.holdings.values()]
-        for close in (*chunk_memories, self.index.close, self.db.close):
+        for close in (*(holdings.close for holdings in self.holdings.values()), self.index.close, self.db.close):
             await asyncio.to_thread(close)

@@ -10,6 +10,7 @@ from devices.packs.format import BATCH_LENGTH
 from devices.protocol.channel import MAX_WINDOW, Channel, FileSlice, OpenFile, Part
 from devices.protocol.sender import Sender, _joined
 from devices.protocol.wire import Kind
+from transfer.portable.bases import NO_BASES, Bases
 from transfer.portable.catalog import LARGE, OLD_FILE, Catalog, Span
 from transfer.portable.delivery import Need
 from transfer.portable.disk import read_blocks
@@ -22,12 +23,14 @@ MAX_SPANS = 50_000
 class Recipe:
     """The files that a device lacks, and how each large one is built from what it holds."""
 
-    files: list[int]
+    needs: list[Need]  # of the first device, with nothing partial
+    held: Sequence[str]
     spans: dict[int, list[Span]]
     key: str  # equal for devices that can replay the same pack
     new_bytes: int  # before compression
     size: int  # of the files
     partial_bytes: int  # what an earlier push left on this device, which a pack makes no use of
+    bases: Bases = NO_BASES
 
 
 class _SenderWithSpans(Sender):
@@ -51,11 +54,12 @@ class OfferingSender(_SenderWithSpans):
         catalog: Catalog,
         dry_run: bool,
         limit_rate: int | None,
+        bases: Bases,
         *,
         least_bytes: int,
         carry: "Callable[[OfferingSender, Channel, Recipe | None], bool]",
     ) -> None:
-        super().__init__(channel, catalog, dry_run, limit_rate)
+        super().__init__(channel, catalog, dry_run, limit_rate, bases)
         self._least_bytes = least_bytes
         self._carry = carry
         self.is_too_scattered = False
@@ -83,9 +87,10 @@ class OfferingSender(_SenderWithSpans):
                     return None
                 spans[need.file] = own
             new_bytes += sum(span.length for span in own if not span.basis)
-            key.update(repr((need.file, _fingerprint(need, own))).encode())
+            key.update(repr((need.file, _fingerprint(need, own), self._bases.names(need, held))).encode())
         partial_bytes = sum(need.partial_size for need in needs)
-        return Recipe([need.file for need in needs], spans, key.hexdigest(), new_bytes, size, partial_bytes)
+        afresh = [need._replace(partial_size=0, partial_sha256="") for need in needs]
+        return Recipe(afresh, held, spans, key.hexdigest(), new_bytes, size, partial_bytes)
 
 
 def _fingerprint(need: Need, spans: list[Span]) -> object:
@@ -121,14 +126,14 @@ def _bytes_of(part: Part) -> bytes:
 
 class _Recorder(_SenderWithSpans):
     def record(self, recipe: Recipe) -> None:
-        self.known_spans = recipe.spans
+        self.known_spans, self._batcher.link_is_slow = recipe.spans, True
         with self._catalog.tree.reading():
-            for number in recipe.files:
+            for need in recipe.needs:
                 self._catalog.check_open()
-                self._send_file(Need(number), (), whole=False)
+                self._send_file(need, recipe.held, whole=False)
             self._batcher.flush()
 
 
 def record(catalog: Catalog, recipe: Recipe, write: Callable[[bytes], None]) -> None:
     """Gives `write` the recipe's pack, a whole batch at a time."""
-    _Recorder(_Recording(write), catalog).record(recipe)
+    _Recorder(_Recording(write), catalog, bases=recipe.bases).record(recipe)

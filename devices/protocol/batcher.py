@@ -6,17 +6,21 @@ import os
 import time
 
 from devices.protocol.channel import Channel, FileSlice, OpenFile, Part
-from devices.protocol.wire import LITERAL, Kind, encode_batch_head, encode_step
+from devices.protocol.wire import DIFFERENCE, LITERAL, Kind, encode_batch_head, encode_step
 from transfer.base.cancel import Cancel
 from transfer.base.timing import Pacer
 from transfer.base.units import KIB, MIB
 from transfer.portable import codec
+from transfer.portable.bases import Stretch, subtract
 
 _MAX_STEPS = 2048
 _MIN_BATCH = 32 * KIB
 _MIN_CODED = 256
 # A link's measured rate jumps about, and wrongly sending raw costs more than wrongly compressing.
 _MARGIN = 1.4
+# About the bytes a second that differences from a base are made and undone at. A link that carries fewer is slow.
+_DIFFERENCE_SPEED = 100 * MIB
+_EARLY_WAITS = 0.06  # seconds that even a fast link may take while its window opens
 
 
 class Governor:
@@ -50,8 +54,10 @@ class Governor:
 class Batcher:
     """Gathers steps and their literal bytes, and sends them on a channel when a batch is full or flushed."""
 
-    def __init__(self, channel: Channel, cancel: Cancel, limit_rate: int | None) -> None:
+    def __init__(self, channel: Channel, cancel: Cancel, limit_rate: int | None, deflater: codec.Deflater) -> None:
+        self.link_is_slow = bool(limit_rate and limit_rate < _DIFFERENCE_SPEED)  # once true, it stays so
         self._channel = channel
+        self._deflater = deflater
         self._cancel = cancel
         self._limit_rate = limit_rate
         self._governor = Governor()
@@ -59,15 +65,18 @@ class Batcher:
         self._steps: list[bytes] = []
         self._literals: list[bytes] = []
         self._size = 0
+        self._has_differences = False
+        self._patience = _EARLY_WAITS  # how much longer the link may keep the sender waiting, and not count as slow
 
     def step(self, code: int, count: int = 0, offset: int = 0, sha256: str = "") -> None:
         self._steps.append(encode_step(code, count, offset, sha256))
         if len(self._steps) >= _MAX_STEPS:
             self.flush()
 
-    def literal(self, file: OpenFile, offset: int, length: int) -> None:
+    def literal(self, file: OpenFile, offset: int, length: int, until_slow: bool = False) -> int:
+        """Returns the offset that it has reached. With `until_slow`, it stops early once the link proves slow."""
         end = offset + length
-        while offset < end:
+        while offset < end and not (until_slow and self.link_is_slow):
             capacity = self._capacity()
             count = min(end - offset, max(capacity - self._size, KIB))
             self._steps.append(encode_step(LITERAL, count))
@@ -79,16 +88,34 @@ class Batcher:
                 if self._size >= capacity:
                     self.flush(compress=count == capacity)
             offset += count
+        return offset
+
+    def difference(self, file: OpenFile, offset: int, stretch: Stretch) -> None:
+        """The stretch's base must be the receiver's current basis."""
+        if (self._size % 4 or (self._size and not self._has_differences)) and stretch.length >= _MIN_BATCH:
+            self.flush()  # numbers that are out of step, or of another sort, would spoil the batch's planes
+        done = 0
+        while done < stretch.length:
+            capacity = self._capacity()
+            count = min(stretch.length - done, max(capacity - self._size, KIB))
+            new = os.pread(file.fd, count, offset + done).ljust(count, b"\0")
+            self._steps.append(encode_step(DIFFERENCE, count, stretch.offset + done))
+            self._literals.append(subtract(new, os.pread(stretch.fd, count, stretch.offset + done)))
+            self._size += count
+            self._has_differences = True
+            if self._size >= capacity or len(self._steps) >= _MAX_STEPS:
+                self.flush()
+            done += count
 
     def flush(self, compress: bool = False) -> None:
         if not self._steps:
             return
         block = data = b"".join(self._literals)
         coding = codec.RAW
-        if len(block) >= _MIN_CODED and (compress or self._may_compress()):
+        if len(block) >= _MIN_CODED and (compress or self._has_differences or self._may_compress()):
             started = time.monotonic()
-            coding = codec.choose(block)
-            data = codec.encode(block, coding)
+            coding = codec.choose(block, is_numbers=self._has_differences)
+            data = codec.encode(block, coding, self._deflater)
             coded_bytes = len(block) if coding != codec.RAW else 0
             self._governor.spent(time.monotonic() - started, coded_bytes, self._channel.is_busy)
             if len(data) >= len(block):
@@ -106,10 +133,13 @@ class Batcher:
 
     def _send(self, data: Part, coding: codec.Coding, literal_size: int) -> None:
         head = encode_batch_head(self._steps, coding, literal_size)
-        self._steps, self._literals, self._size = [], [], 0
+        self._steps, self._literals, self._size, self._has_differences = [], [], 0, False
         if self._pacer:
             size = len(head) + (data.length if isinstance(data, FileSlice) else len(data))
             delay = self._pacer.delay_before(size)
             self._cancel.sleep(delay)
             self._governor.waited(delay)
-        self._governor.waited(self._channel.send(Kind.BATCH, head, data))
+        waited = self._channel.send(Kind.BATCH, head, data)
+        self._governor.waited(waited)
+        self._patience += literal_size / _DIFFERENCE_SPEED - (0 if self._channel.peer_is_behind else waited)
+        self.link_is_slow |= self._patience < 0

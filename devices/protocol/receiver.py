@@ -23,6 +23,7 @@ from devices.protocol.sender import PAGE
 from devices.protocol.wire import (
     BEGIN,
     COPY,
+    DIFFERENCE,
     END,
     LITERAL,
     USE_HELD,
@@ -35,6 +36,7 @@ from devices.protocol.wire import (
 )
 from transfer.base.cancel import Cancel
 from transfer.portable.anchors import MAX_CHUNKS, signature
+from transfer.portable.bases import add
 from transfer.portable.catalog import HELD_PREFIX, LARGE
 from transfer.portable.delivery import Delivery, Need
 from transfer.portable.disk import read_blocks
@@ -137,6 +139,9 @@ class Receiver:
             if code == LITERAL:
                 delivery.write(literals[place : place + count])
                 place += count
+            elif code == DIFFERENCE:
+                delivery.write(add(literals[place : place + count], self._read_basis(offset, count)))
+                place += count
             elif code == BEGIN:
                 if count not in delivery.needs:
                     raise protocol_error("it sent a file that was not asked for")
@@ -152,6 +157,14 @@ class Receiver:
                 self._basis = self._held.get(sha256, "")
             elif not delivery.end(sha256 if code == END else delivery.entries[self._file].sha256):
                 delivery.index.forget([self._basis])
+
+    def _read_basis(self, offset: int, length: int) -> bytes:
+        """If the basis has changed or gone, the file's digest finds that out."""
+        try:
+            file = OpenFile(self._basis)
+            return os.pread(file.fd, length, offset)
+        except OSError:
+            return b""
 
     def _send_signature(self, number: int) -> None:
         with suppress(OSError):  # an unreadable old file just offers nothing

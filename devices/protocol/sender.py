@@ -20,6 +20,7 @@ from devices.protocol.wire import BEGIN, COPY, END, END_AS_LISTED, USE_HELD, USE
 from transfer.base.errors import Conflict
 from transfer.base.units import MIB
 from transfer.portable.anchors import MAX_CHUNKS, SIGNATURE_RECORD, match_signature
+from transfer.portable.bases import NO_BASES, Bases
 from transfer.portable.catalog import HOLE, LARGE, OLD_FILE, Catalog, Span
 from transfer.portable.delivery import Need
 from transfer.portable.disk import read_blocks
@@ -54,13 +55,20 @@ class Sender:
     """Offers a catalog's tree on a channel, and sends what the receiver asks for."""
 
     def __init__(
-        self, channel: Channel, catalog: Catalog, dry_run: bool = False, limit_rate: int | None = None
+        self,
+        channel: Channel,
+        catalog: Catalog,
+        dry_run: bool = False,
+        limit_rate: int | None = None,
+        bases: Bases = NO_BASES,
     ) -> None:
         self._channel = channel
         self._catalog = catalog
         self._entries = catalog.tree.entries
         self._dry_run = dry_run
-        self._batcher = Batcher(channel, catalog.cancel, limit_rate)
+        self._bases = bases
+        self._batcher = Batcher(channel, catalog.cancel, limit_rate, catalog.deflater)
+        self._basis = ""  # what the receiver copies from just now
         self._listed: set[int] = set()  # files whose digest the receiver has from the listing
         self._new_bytes = 0
         self.has_sent_all = False  # from then on, the receiver may be committing
@@ -81,6 +89,7 @@ class Sender:
                     if number in sent_again:
                         raise self._mismatch(number)
                     self._catalog.require_content(number, self._entries[number].sha256)
+                    self._bases.distrust(number)
                 if not again:
                     raise protocol_error("it asks again for nothing")
                 sent_again.update(need.file for need in again)
@@ -148,28 +157,42 @@ class Sender:
             self._new_bytes += sum(span.length for span in _joined(spans, position) if not span.basis)
             return
         batcher.step(BEGIN, number, resume)
-        current_basis = ""
+        self._basis = ""
+        is_weights = large and not whole and self._bases.applies_to(number)
         for length, basis, offset in _joined(spans, position):
             if basis == HOLE:
                 batcher.step(ZEROS, 0, length)
             elif basis:
-                if basis != current_basis:
-                    self._switch_basis(basis)
-                    current_basis = basis
+                self._switch_basis(basis)
                 batcher.step(COPY, length, offset)
                 if length >= MIB:
                     batcher.flush()  # the receiver can be copying while more is worked out
             else:
-                batcher.literal(file, position, length)
+                reached = batcher.literal(file, position, length, until_slow=is_weights)
+                self._send_over_bases(need, held, file, reached, position + length)
                 self._new_bytes += length
             position += length
         sha256 = catalog.settle(number) if large else self._entries[number].sha256
+        if is_weights and batcher.link_is_slow:
+            self._bases.keep(number)
         if number in self._listed:
             batcher.step(END_AS_LISTED)
         else:
             batcher.step(END, sha256=sha256)
 
+    def _send_over_bases(self, need: Need, held: Sequence[str], file: OpenFile, start: int, end: int) -> None:
+        for stretch in self._bases.stretches(need, held, start, end) if start < end else ():
+            if stretch.base:
+                self._switch_basis(OLD_FILE if stretch.base == need.old_sha256 else stretch.base)
+                self._batcher.difference(file, start, stretch)
+            else:
+                self._batcher.literal(file, start, stretch.length)
+            start += stretch.length
+
     def _switch_basis(self, basis: str) -> None:
+        if basis == self._basis:
+            return
+        self._basis = basis
         if basis == OLD_FILE:
             self._batcher.step(USE_OLD)
         else:

@@ -80,6 +80,7 @@ USE_HELD = 4  # the basis is now the content with this digest
 END = 5  # the file must now have this digest
 END_AS_LISTED = 6  # the file must now have the digest in the listing
 ZEROS = 7  # nothing; the length of a hole
+DIFFERENCE = 8  # length; offset of the bytes in the current basis that the literals are to be added to
 
 _STEP = struct.Struct("<BIQ")
 _BATCH = struct.Struct("<BII")
@@ -114,10 +115,11 @@ def decode_batch(payload: Bytes) -> tuple[list[BatchStep], memoryview]:
             code, count, offset = _STEP.unpack_from(view, place)
             start = place + _STEP.size
             place = start + (_DIGEST_SIZE if code in (USE_HELD, END) else 0)
-            if code > ZEROS or offset >> 62 or place > min(end, len(view)):
+            if code > DIFFERENCE or offset >> 62 or place > min(end, len(view)):
                 raise ValueError("a step is malformed")
             steps.append(BatchStep(code, count, offset, view[start:place].hex()))
-        if literal_size > MAX_LITERALS or literal_size != sum(step.number for step in steps if step.code == LITERAL):
+        consumed = sum(step.number for step in steps if step.code in (LITERAL, DIFFERENCE))
+        if literal_size > MAX_LITERALS or literal_size != consumed:
             raise ValueError("the steps do not add up to the literals")
         return steps, memoryview(decode(view[end:], Coding.from_byte(coding), literal_size))
     except (ValueError, struct.error) as error:

@@ -40,6 +40,7 @@ from devices.sessions.results import ExitStatus, FolderPage, TransferSummary
 from devices.sessions.session import Command, CommandInput, Meter, OnOutput
 from transfer.base.cancel import Cancel, cancelled
 from transfer.base.errors import HaulError
+from transfer.portable.bases import NO_BASES, Bases
 from transfer.portable.catalog import Catalog
 from transfer.portable.index import ContentIndex
 from transfer.portable.listing import Entry, last_part
@@ -122,7 +123,8 @@ class HelperSession:
         destination: Destination,
         limit_rate: int | None,
         meter: Meter,
-        new_sender: Callable[[Channel, Catalog, bool, int | None], Sender] = Sender,
+        bases: Bases = NO_BASES,
+        new_sender: Callable[[Channel, Catalog, bool, int | None, Bases], Sender] = Sender,
     ) -> TransferSummary:
         request = PushRequest(
             op="push", destination=cast(DestinationFields, asdict(destination)), name=catalog.tree.name
@@ -135,14 +137,17 @@ class HelperSession:
 
         with self._request(request, catalog.cancel, meter, lambda: not (sender and sender.has_sent_all)) as channel:
             channel.on_note = on_note
-            sender = new_sender(channel, catalog, destination.dry_run, limit_rate)
+            sender = new_sender(channel, catalog, destination.dry_run, limit_rate, bases)
             try:
-                return checked(TransferSummary, sender.run())
+                summary = checked(TransferSummary, sender.run())
             except HaulError:
                 # Only the device's own word, a verdict or an error, says what became of a commit.
                 unanswered = not channel.was_closed_by_peer
                 meter.may_have_committed |= sender.has_sent_all and unanswered and not destination.dry_run
                 raise
+        if not destination.dry_run:
+            bases.delivered()
+        return summary
 
     def pull(
         self,

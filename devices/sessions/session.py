@@ -8,6 +8,7 @@ from devices.links.streams import ByteStream, PortAddress
 from devices.sessions.results import ExitStatus, FolderPage, TransferSummary
 from transfer.base.cancel import Cancel
 from transfer.base.errors import HaulError
+from transfer.portable.bases import NO_BASES, Bases
 from transfer.portable.catalog import Catalog
 from transfer.portable.index import ContentIndex
 from transfer.portable.listing import Entry
@@ -86,10 +87,13 @@ class Session(Protocol):
     def close(self) -> None:
         """Ends the link, and with it all work but durable commands. Never blocks, and may be repeated."""
 
-    def push(self, catalog: Catalog, destination: Destination, limit_rate: int | None, meter: Meter) -> TransferSummary:
+    def push(
+        self, catalog: Catalog, destination: Destination, limit_rate: int | None, meter: Meter, bases: Bases = NO_BASES
+    ) -> TransferSummary:
         """Delivers the catalog's files. None is visible until all are whole, and a repeat continues from what arrived.
 
         `catalog.cancel` stops it. If it fails with `meter.may_have_committed` set, the files may be in place.
+        On a slow link, a session that has deltas sends weights as differences from `bases`.
         """
 
     def pull(

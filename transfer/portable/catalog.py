@@ -5,11 +5,13 @@ from __future__ import annotations
 import hashlib
 import os
 import threading
+import zlib
 from collections import defaultdict
 from typing import Iterator, NamedTuple, Sequence
 
 from transfer.base.cancel import Cancel
 from transfer.base.units import KIB
+from transfer.portable.codec import Deflater
 from transfer.portable.delivery import Need
 from transfer.portable.disk import BLOCK, hash_file
 from transfer.portable.hard_links import first_names
@@ -104,6 +106,7 @@ class Catalog:
     def __init__(self, tree: Tree, index: ContentIndex, cancel: Cancel) -> None:
         self.tree = tree
         self.cancel = cancel
+        self.deflater: Deflater = zlib.compressobj
         self._index = index
         self._closed = Cancel()
         self._lock = threading.RLock()

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import struct
 import zlib
-from typing import NamedTuple
+from typing import Any, Callable, NamedTuple
 
 from transfer.base.units import KIB
 from transfer.portable.disk import Bytes
@@ -18,6 +18,11 @@ _SAMPLE_PIECES = 4
 _WORTHWHILE = 0.93
 _PLANES = 4  # serves 16-bit and 32-bit numbers alike, at any alignment
 _LENGTH = struct.Struct("<I")
+# Huffman coding takes at least a bit for each byte. A plane that comes near that may do better as runs.
+_TRY_RUNS_BELOW = 0.25
+
+# Makes a deflate stream, as `zlib.compressobj` does. The workstation has a faster one.
+Deflater = Callable[[int, int, int, int, int], Any]
 
 
 class Coding(NamedTuple):
@@ -39,9 +44,9 @@ class Coding(NamedTuple):
 RAW = Coding()
 
 
-def _deflate(data: Bytes, strategy: int = zlib.Z_DEFAULT_STRATEGY) -> bytes:
-    coder = zlib.compressobj(1, zlib.DEFLATED, -15, 9, strategy)
-    return coder.compress(data) + coder.flush()
+def _deflate(data: Bytes, strategy: int = zlib.Z_DEFAULT_STRATEGY, deflater: Deflater = zlib.compressobj) -> bytes:
+    coder = deflater(1, zlib.DEFLATED, -15, 9, strategy)
+    return b"".join((coder.compress(data), coder.flush()))
 
 
 def _inflate(data: Bytes, size: int) -> bytes:
@@ -54,28 +59,52 @@ def _inflate(data: Bytes, size: int) -> bytes:
     return plain
 
 
-def choose(block: bytes) -> Coding:
-    """The coding under which a sample of the block comes out smallest."""
-    step = max(len(block) // _SAMPLE_PIECES // _PLANES * _PLANES, _SAMPLE_PIECE)
-    sample = b"".join(block[start : start + _SAMPLE_PIECE] for start in range(0, len(block), step))
+def _best_for_plane(sample: bytes) -> tuple[int, int]:
+    """The least that a sample of a plane shrinks to, and zlib's strategy for that."""
+    best = len(_deflate(sample, zlib.Z_HUFFMAN_ONLY)), zlib.Z_HUFFMAN_ONLY
+    if best[0] < len(sample) * _TRY_RUNS_BELOW:
+        return min(best, (len(_deflate(sample, zlib.Z_RLE)), zlib.Z_RLE))
+    return best
+
+
+def _try_codings(sample: bytes, is_numbers: bool) -> tuple[Coding, int]:
     planes = planes_size = 0
     for number in range(_PLANES):
         plane = sample[number::_PLANES]
-        size = len(_deflate(plane, zlib.Z_HUFFMAN_ONLY))
+        size, _ = _best_for_plane(plane)
         if size < len(plane) * _WORTHWHILE:
             planes |= 1 << number
         else:
             size = len(plane)
         planes_size += size
+    if is_numbers:
+        return Coding(planes=planes), planes_size
     deflate_size = len(_deflate(sample))
     if min(planes_size, deflate_size) >= len(sample) * _WORTHWHILE:
-        return RAW
+        return RAW, len(sample)
     # Text shrinks in every plane, and a short sample understates what deflate finds in the whole block.
     margin = 1.25 if planes == (1 << _PLANES) - 1 else 1
-    return Coding(planes=planes) if planes_size * margin < deflate_size else Coding(deflate=True)
+    if planes_size * margin < deflate_size:
+        return Coding(planes=planes), planes_size
+    return Coding(deflate=True), deflate_size
 
 
-def encode(block: bytes, coding: Coding) -> bytes:
+def _sample_of(block: bytes) -> bytes:
+    step = max(len(block) // _SAMPLE_PIECES // _PLANES * _PLANES, _SAMPLE_PIECE)
+    return b"".join(block[start : start + _SAMPLE_PIECE] for start in range(0, len(block), step))
+
+
+def estimate(sample: bytes, is_numbers: bool = False) -> int:
+    """The size of a short sample under the coding that `choose` picks."""
+    return _try_codings(sample, is_numbers)[1]
+
+
+def choose(block: bytes, is_numbers: bool = False) -> Coding:
+    """The coding under which a sample of the block comes out smallest. Deflate is not tried on numbers."""
+    return _try_codings(_sample_of(block), is_numbers)[0]
+
+
+def encode(block: bytes, coding: Coding, deflater: Deflater = zlib.compressobj) -> bytes:
     if coding.deflate:
         return _deflate(block)
     if not coding.planes:
@@ -84,7 +113,8 @@ def encode(block: bytes, coding: Coding) -> bytes:
     for number in range(_PLANES):
         plane = block[number::_PLANES]
         if coding.planes >> number & 1:
-            plane = _deflate(plane, zlib.Z_HUFFMAN_ONLY)
+            _, strategy = _best_for_plane(plane[:: len(plane) // _SAMPLE_PIECE + 1])
+            plane = _deflate(plane, strategy, deflater)
         parts += [_LENGTH.pack(len(plane)), plane]
     return b"".join(parts)
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from pyfastcdc import FastCDC
 from xxhash import xxh3_64_intdigest
+from zlib_ng import zlib_ng
 
 from transfer.base.cancel import Cancel
 from transfer.base.units import GIB, KIB, MIB
@@ -57,6 +58,7 @@ class ChunkingCatalog(Catalog):
 
     def __init__(self, tree: Tree, index: ContentIndex, memory: ChunkMemory, cancel: Cancel) -> None:
         super().__init__(tree, index, cancel)
+        self.deflater = zlib_ng.compressobj
         self._memory = memory
 
     def new_reading(self, number: int) -> Reading:

@@ -82,5 +82,5 @@ class OrganizationScope(Scope):
     def _discard_holdings(self, organization: Organization) -> None:
         if holdings := self._daemon.holdings.pop(organization.id, None):
             self._daemon.stores.remove(holdings.store)
-            holdings.chunks.close()
+            holdings.close()
             remove_tree(holdings.folder)

@@ -8,6 +8,7 @@ from typing import Any, TypedDict
 
 from pydantic import BaseModel
 
+from daemon.config.fleet import Via
 from daemon.deployments.content import ReleaseContent
 from daemon.deployments.history import DeviceFate, Rollout
 from daemon.deployments.ledger import Ledger, StoredSource
@@ -18,9 +19,9 @@ from daemon.jobs.fetching import FetchSecrets
 from daemon.jobs.kind import DeviceStep, JobStep
 from daemon.jobs.sources import SourceNotes
 from daemon.jobs.tracks import DeviceTrack, Track
+from daemon.jobs.wording import Carriage, how_sent
 from devices.sessions.session import Session
 from transfer.base.errors import Cancelled, Conflict, HaulError, some_of
-from transfer.base.units import format_size
 from transfer.portable.catalog import Catalog
 from transfer.portable.listing import listing_digest, total_size
 from transfer.store.importing import import_tree
@@ -48,6 +49,7 @@ class DeployParameters(DeploymentParameters):
     path: str = ""
     note: str = ""
     to: int | None = None
+    via: Via = "auto"
 
 
 class DeploySecrets(BaseModel):
@@ -67,7 +69,7 @@ class DeployNotes(SourceNotes):
     warnings: list[str] = []
 
 
-class DeviceDeployResult(TypedDict):
+class DeviceDeployResult(Carriage):
     """Of one device. `release` is the one that it runs now, if that is known."""
 
     outcome: DeviceFate
@@ -216,7 +218,9 @@ class DeployJob(DeploymentJobKind[DeployParameters, DeployNotes, SwitchNotes, De
     def _on(self, track: OnDevice) -> DeviceRollout:
         deployment, release = self.deployment(track), self._rollout(track)[1]
         with self._lock:
-            self._content = self._content or ReleaseContent(track, self.resources, deployment, release)
+            self._content = self._content or ReleaseContent(
+                track, self.resources, deployment, release, self.parameters.via
+            )
         return DeviceRollout(track, deployment, release, self._content)
 
     def _stage(self, track: OnDevice, session: Session) -> None:
@@ -249,6 +253,7 @@ class DeployJob(DeploymentJobKind[DeployParameters, DeployNotes, SwitchNotes, De
     def device_result(self, track: OnDevice) -> DeviceDeployResult:
         notes = track.notes
         return DeviceDeployResult(
+            **notes.carriage,
             outcome=self._fate(track),
             release=None if notes.position == "unknown" else notes.runs,
             bytes_sent=notes.bytes_sent,
@@ -263,7 +268,7 @@ class DeployJob(DeploymentJobKind[DeployParameters, DeployNotes, SwitchNotes, De
             action=given.action,
             release=notes.release,
             sha256=notes.sha256,
-            bytes_sent=sent,
+            bytes_sent=sent + (self._content.bytes_in_packs if self._content else 0),
             warnings=notes.warnings,
         )
 
@@ -277,4 +282,4 @@ class DeployJob(DeploymentJobKind[DeployParameters, DeployNotes, SwitchNotes, De
         if result["outcome"] == "unchanged":
             return f"runs release {result['release']} already"
         done = "staged" if result["outcome"] == "staged" else f"runs release {result['release']}"
-        return f"{done}; sent {format_size(result['bytes_sent'])}"
+        return f"{done}; {how_sent(result, result['bytes_sent'])}"

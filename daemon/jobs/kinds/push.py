@@ -75,18 +75,15 @@ class PushJob(ShippingJob[TransferNotes, TransferResult], name="push"):
 
     def _open_source(self, track: Track[ShipmentNotes]) -> None:
         super()._open_source(track)
-        self._carrying = Carrying(track, self.resources, self.parameters.via)
+        given = self.parameters
+        self._carrying = Carrying(track, self.resources, given.via, given.path, given.limit_rate)
         self._is_open = True
         self._fetch_notes, self._size, self._started = track.notes, self._shipment.size, time.monotonic()
 
     def _deliver(self, track: OnDevice, session: Session) -> None:
         given, fetched, catalog = self.parameters, self._fetch_notes, self._shipment.catalog
         assert self._carrying
-        destination = self._shipment.destination
-        summary, carriage = self._carrying.push(
-            track.name, session, catalog, destination, given.limit_rate, track.meter
-        )
-        summary["warnings"] += [carriage["fallback"]] if "fallback" in carriage else []
+        summary, carriage = self._carrying.push(track, session, catalog, self._shipment.destination)
         result = transfer_result(catalog.tree.entries, summary, track.meter, self._started, given.dry_run)
         if fetched.artifact and not given.fleet:
             result["artifact"], result["bytes_fetched"] = fetched.artifact, fetched.bytes_fetched

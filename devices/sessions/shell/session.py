@@ -19,6 +19,7 @@ from devices.sessions.shell.shell import Shell, library
 from devices.sessions.shell.source import ShellSource
 from transfer.base.cancel import Cancel
 from transfer.base.errors import Conflict, HaulError
+from transfer.portable.bases import NO_BASES, Bases
 from transfer.portable.catalog import Catalog
 from transfer.portable.index import ContentIndex
 from transfer.portable.listing import Entry, last_part
@@ -85,7 +86,9 @@ class ShellSession:
         finally:
             del self._pushing[root]
 
-    def push(self, catalog: Catalog, destination: Destination, limit_rate: int | None, meter: Meter) -> TransferSummary:
+    def push(
+        self, catalog: Catalog, destination: Destination, limit_rate: int | None, meter: Meter, bases: Bases = NO_BASES
+    ) -> TransferSummary:
         @contextmanager
         def counted(shell: Shell) -> Iterator[Shell]:
             try:

@@ -1,0 +1,87 @@
+"""Work that waits for a device that is off."""
+
+import pytest
+
+from tests.support.boards import LINKS, ssh_board
+from tests.support.programs import wait_until
+
+
+def switch_off(board):
+    board.proxy.refusing = True
+    board.proxy.cut()
+    wait_until(lambda: board.status != "online")
+
+
+def switch_on(board):
+    board.proxy.refusing = False
+
+
+def waiting_push(board, source, path, env=None):
+    haul = board.haul
+    job = haul.json("push", board.name, source, path, "--when-online", "--detach", env=env)
+    wait_until(lambda: "to come online" in haul.get(f"/api/jobs/{job['id']}")["progress"]["note"])
+    return job
+
+
+def written(path, text):
+    path.write_text(text)
+    return path
+
+
+@pytest.mark.parametrize("link", ["openssh", "dropbear", "agent"])
+def test_the_newest_push_to_each_path_arrives_when_the_device_is_back(haul, link, tmp_path):
+    with LINKS[link](haul, tmp_path / "board") as board:
+        switch_off(board)
+        model = written(tmp_path / "model.bin", "first")
+        first = waiting_push(board, model, "models/")
+        beside = waiting_push(board, written(tmp_path / "labels.txt", "cat"), "models/")
+        second = waiting_push(board, written(model, "second"), "~/models/")
+        # Whether `active` is a folder cannot be known yet, so neither replaces the other. They go in order.
+        in_order = [waiting_push(board, written(tmp_path / name, name), "active") for name in ("v1", "v2")]
+        assert board.job("push", local_path=str(model), path="models/")["error"]["code"] != "replaced"
+        model.write_text("edited, but never pushed")
+
+        replaced = haul.finish(first)
+        assert (replaced["state"], replaced["error"]["replaced_by"]) == ("cancelled", second["id"])
+        switch_on(board)
+        assert {haul.finish(job)["state"] for job in (beside, second, *in_order)} == {"succeeded"}
+        names = ("models/model.bin", "models/labels.txt", "active")
+        assert [(board.home / name).read_text() for name in names] == ["second", "cat", "v2"]
+
+
+def test_waiting_outlasts_a_restart_but_not_the_starters_key(own_haul, tmp_path):
+    own_haul.configure(f'[files]\nroots = ["{tmp_path}/work"]\n')
+    (tmp_path / "work").mkdir()
+    with ssh_board(own_haul, tmp_path / "board") as board:
+        (board.home / "run.log").write_text("done")
+        switch_off(board)
+        key = own_haul.json("keys", "create", "leaver", "--template", "worker")["key"]
+        model = written(tmp_path / "work/model.bin", "weights")
+        kept, revoked = waiting_push(board, model, "kept"), waiting_push(board, model, "other", {"HAUL_API_KEY": key})
+        pull = own_haul.json("pull", board.name, "run.log", tmp_path / "run.log", "--when-online", "--detach")
+        own_haul.run("keys", "revoke", "leaver")
+        model.unlink()
+        own_haul.kill()
+
+        own_haul.run("daemon", "status")
+        switch_on(board)
+        assert [own_haul.finish(job)["state"] for job in (kept, pull)] == ["succeeded"] * 2
+        assert [(board.home / "kept").read_text(), (tmp_path / "run.log").read_text()] == ["weights", "done"]
+        assert own_haul.finish(revoked)["error"]["code"] == "rights_lost"
+        assert not (board.home / "other").exists()
+
+
+def test_after_the_stated_time_a_retry_sends_the_same_version(haul, board, remote_board, tmp_path):
+    name = f"model-{board.name}"
+    haul.run("artifacts", "upload", written(tmp_path / name, "old"))
+    switch_off(remote_board)
+    push = ("push", f"{board.name},{remote_board.name}", f"artifact:{name}", "model", "--when-online")
+    job = haul.json(*push, "--online-timeout", "1s", status=1)
+    errors = {one["device"]: one["error"] and one["error"]["code"] for one in job["result"]["devices"]}
+    assert errors == {board.name: None, remote_board.name: "still_offline"}
+
+    haul.run("artifacts", "upload", written(tmp_path / name, "new"))
+    (board.home / "model").write_text("changed since")
+    switch_on(remote_board)
+    haul.run("jobs", "retry", job["id"])
+    assert [(one.home / "model").read_text() for one in (board, remote_board)] == ["changed since", "old"]
