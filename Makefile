@@ -11,7 +11,7 @@ PYTEST := $(BIN)/pytest -p no:cacheprovider
 demo: .venv/ready
 	$(BIN)/haul demo
 
-test: programs compiled
+test: programs compiled .tools/wheels/ready
 	$(AS_ROOT) $(PYTEST) -n 4 --dist loadfile $(ARGS)
 
 quick: compiled
@@ -34,7 +34,7 @@ lint: .venv/ready
 	$(BIN)/mypy
 
 # `make bench ONLY="cold delta"` runs some of the suites in bench/suites.
-bench: compiled
+bench: compiled .tools/wheels/ready
 	$(BIN)/python -m bench $(ONLY)
 
 chart: .venv/ready
@@ -55,6 +55,12 @@ api: .venv/ready
 # As an installed haul is. With PYTHONDONTWRITEBYTECODE set, every process would compile the source again.
 compiled: .venv/ready
 	$(BIN)/python -m compileall -q daemon devices transfer
+
+# The builds of libtorrent that the tests' devices get, since no test reaches a package index.
+.tools/wheels/ready: .venv/ready
+	$(BIN)/pip download --quiet --no-deps --only-binary :all: --dest $(@D) --constraint constraints.txt libtorrent
+	$(BIN)/pip download --quiet --no-deps --only-binary :all: --dest $(@D) --python-version 3.8 libtorrent==2.0.9
+	touch $@
 
 .venv/ready: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \

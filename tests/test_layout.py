@@ -35,7 +35,11 @@ def test_no_package_imports_from_above(package, forbidden):
 
 @pytest.mark.parametrize(
     ("folder", "allowed"),
-    [*((room.replace(".", "/"), HELPER[:n]) for n, room in enumerate(HELPER, 1)), ("devices/agent/device", HELPER[:1])],
+    [
+        *((room.replace(".", "/"), HELPER[:n]) for n, room in enumerate(HELPER, 1)),
+        ("devices/agent/device", HELPER[:1]),
+        ("devices/swarm", ()),
+    ],
 )
 def test_devices_need_only_the_standard_library(folder, allowed):
     names = {name for _, name in imports(folder)} - {"_typeshed"}

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from bench.lab import GIB, MIB, Lab, compare, measure
+from bench.lab import GIB, MIB, Lab, compare
 from bench.rows import Row
 from tests.support.programs import peak_memory
 
@@ -25,12 +25,18 @@ def run(lab: Lab) -> Iterator[Row]:
     yield Row("`devices exec D -- true`", costs["cli"].seconds, "ssh", costs["ssh"].seconds)
     yield Row("The same over REST", costs["rest"].seconds, "ssh, shared connection", costs["shared"].seconds)
 
-    def memory_after(size: int) -> tuple[float, int]:
-        cost = measure(lambda: lab.cli("devices", "exec", "board", "--", f"head -c {size} /dev/zero"))
-        return cost.seconds, peak_memory(lab.haul.pid) + peak_memory(lab.helper_pid())
+    def memory_after(size: int) -> int:
+        lab.cli("devices", "exec", "board", "--", f"head -c {size} /dev/zero")
+        return peak_memory(lab.haul.pid) + peak_memory(lab.helper_pid())
 
-    _, small = memory_after(100 * MIB)
-    seconds, large = memory_after(GIB)
-    by_ssh = measure(lambda: lab.run(*lab.ssh, "board", f"head -c {GIB} /dev/zero"))
-    yield Row("1 GiB of output", seconds, "ssh", by_ssh.seconds)
+    small = memory_after(100 * MIB)
+    large = memory_after(GIB)
+    flood = f"head -c {512 * MIB} /dev/zero"
+    costs = compare(
+        {
+            "haul": lambda: lab.cli("devices", "exec", "board", "--", flood),
+            "ssh": lambda: lab.run(*lab.ssh, "board", flood),
+        }
+    )
+    yield Row("512 MiB of output", costs["haul"].seconds, "ssh", costs["ssh"].seconds)
     yield Row("1 GiB of output: daemon's and helper's memory", large, "at 100 MiB", small, "B")

@@ -16,9 +16,9 @@ def run(lab: Lab) -> Iterator[Row]:
     ssh = ["ssh", "-F", str(server.config), "board"]
     large = make_tree(lab.folder / "large", {})
     random_file(large / "model.bin", 256 * MIB)
-    many = make_tree(lab.folder / "many", {f"{number % 20}/{number}": noise(4096) for number in range(2000)})
+    many = make_tree(lab.folder / "many", {f"{number % 20}/{number}": noise(4096) for number in range(1800)})
 
-    for work, source in (("256 MiB", large), ("2,000 small files", many)):
+    for work, source in (("256 MiB", large), ("1,800 small files", many)):
         pipe = f"tar c -C {shlex.quote(str(source))} . | {shlex.join([*ssh, 'mkdir out && tar x -C out'])}"
         costs = compare(
             {

@@ -1,5 +1,7 @@
 """The field by which a push or a deploy chooses the way to its devices."""
 
+from importlib.util import find_spec
+
 from pydantic import Field
 
 from daemon.api.call import Call
@@ -15,3 +17,6 @@ def require_possible(call: Call, via: Via) -> None:
     if via == "bucket" and not call.service.config.fleet.bucket:
         hint = 'Set bucket = "s3://BUCKET/FOLDER" under [fleet] in config.toml, and restart the daemon.'
         raise Invalid("no_bucket", "the daemon has no bucket for packs", hint)
+    if via == "swarm" and not find_spec("libtorrent"):
+        hint = "Install haul with its extra, as in `pipx install --force 'haul[swarm]'`, and restart the daemon."
+        raise Invalid("no_swarm", "the daemon has no libtorrent", hint)

@@ -26,6 +26,8 @@ COMMANDS = {
     "console": "console:console",
     "daemon": "setup.process:daemon",
     "demo": "setup.demo:demo",
+    "deploy": "deployments:deploy",
+    "deployments": "deployments:deployments",
     "devices": "devices:devices",
     "doctor": "upkeep:doctor",
     "exec": "execute:execute",

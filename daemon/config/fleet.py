@@ -10,7 +10,7 @@ from daemon.config.section import Section
 from transfer.base.units import MIB, size_from_text
 
 Via = Literal["auto", "direct", "swarm", "bucket"]
-_PRIVATE_NETWORKS = ["10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "127.0.0.0/8"]
+_PRIVATE_NETWORKS = ["10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10"]
 
 
 def _bucket(text: str) -> str:

@@ -15,11 +15,13 @@ from daemon.jobs.tracks import DeviceTrack, Track
 from daemon.jobs.wording import Carriage
 from devices.carriers.carrier import RECEIPT, Carrier, Recipient
 from devices.carriers.recipes import MAX_SPANS, OfferingSender, Recipe
+from devices.carriers.wheels import Wheels
 from devices.packs.format import NOT_CARRIED, not_carried
 from devices.protocol.channel import Channel
 from devices.sessions.helper import HelperSession
 from devices.sessions.results import TransferSummary
 from devices.sessions.session import Session
+from devices.swarm.peer import PACK
 from transfer.base.errors import HaulError, explain
 from transfer.base.units import MIB
 from transfer.portable.bases import Bases
@@ -180,9 +182,23 @@ class Carrying:
         except OSError as error:
             raise not_carried(explain("make a folder for the pack", error).message) from error
         self._closing.callback(_remove_unless_owing, folder)
-        carrier = self._bucket_carrier(catalog, recipe, folder)
+        carrier = (self._swarm_carrier if self._via == "swarm" else self._bucket_carrier)(catalog, recipe, folder)
         self._closing.callback(carrier.close)
         return carrier
+
+    def _swarm_carrier(self, catalog: Catalog, recipe: Recipe, folder: Path) -> Carrier:
+        from daemon.api.certificate import self_signed
+
+        try:
+            from devices.carriers.swarm import SwarmCarrier, SwarmTerms
+        except ImportError:
+            raise not_carried("the daemon lacks libtorrent, which comes with haul[swarm]") from None
+        settings, daemon = self._settings, self._daemon
+        certificate, key = (pem.decode() for pem in self_signed([PACK]))
+        wheels = Wheels(Path(daemon.home.state("wheels")), settings.wheels, daemon.index)
+        networks, stall_seconds = settings.swarm_networks, daemon.config.devices.stall_seconds
+        terms = SwarmTerms(certificate, key, networks, settings.swarm_port, wheels, stall_seconds)
+        return SwarmCarrier(catalog, recipe, folder, terms)
 
     def _bucket_carrier(self, catalog: Catalog, recipe: Recipe, folder: Path) -> Carrier:
         from devices.carriers.bucket import BucketCarrier

@@ -104,6 +104,10 @@ class BucketCarrier(Carrier):
         self._parts: list[_Uploaded] = []
         self._is_whole = False
 
+    @property
+    def bytes_sent(self) -> int:
+        return sum(part.size for part in self._parts)
+
     def prepare(self) -> None:
         self._bucket = asyncio.run(_open(self._place, self._policy))
         self._write_receipt()
@@ -148,7 +152,6 @@ class BucketCarrier(Carrier):
             previous.result()  # devices take the parts in order
         with self.changed:
             self._parts.append(uploaded)
-            self.bytes_sent += len(data)
             self.changed.notify_all()
 
     async def _put(self, key: str, data: bytes) -> None:

@@ -46,12 +46,16 @@ class Carrier:
         self.catalog = catalog
         self.recipe = recipe
         self.stall_seconds = stall_seconds
-        self.bytes_sent = 0  # by the workstation
         self.changed = threading.Condition()
         self.closing = Cancel()
         self._recipients = 0
         self._failure: HaulError | None = None
         self._worker = threading.Thread(target=self._work, name="carrier", daemon=True)
+
+    @property
+    def bytes_sent(self) -> int:
+        """What has left the workstation."""
+        raise NotImplementedError
 
     def prepare(self) -> None:
         """Records the pack, and puts it where devices can get it."""

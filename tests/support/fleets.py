@@ -1,8 +1,12 @@
 """Several devices under one label, and what a push to them gives."""
 
 from contextlib import ExitStack
+from pathlib import Path
 
 from tests.support.boards import local_board, new_name
+from tests.support.programs import TOOLS, descendants, is_alive
+
+SWARM_ON_LOOPBACK = f"[fleet]\nswarm_networks = ['127.0.0.0/8']\nwheels = '{TOOLS}/wheels'\n"
 
 
 class Fleet(ExitStack):
@@ -35,6 +39,16 @@ class Fleet(ExitStack):
 
     def all_hold(self, data, path="model"):
         return all((board.home / path).read_bytes() == data for board in self.boards)
+
+
+def peers_under(pid):
+    def is_peer(child):
+        try:
+            return b"One peer of a swarm" in Path(f"/proc/{child}/cmdline").read_bytes()
+        except OSError:
+            return False
+
+    return [child for child in descendants(pid) if is_peer(child) and is_alive(child)]
 
 
 def ways(results):

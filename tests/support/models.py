@@ -3,11 +3,11 @@
 from tests.support.programs import TOOLS
 
 
-def smollm_weights():
+def smollm_weights(name="SmolLM2-135M-Instruct"):
     """269 MB of BF16 weights."""
-    folder = TOOLS / "SmolLM2-135M-Instruct"
+    folder = TOOLS / name
     if not (folder / "model.safetensors").exists():
         from huggingface_hub import hf_hub_download
 
-        hf_hub_download("HuggingFaceTB/SmolLM2-135M-Instruct", "model.safetensors", local_dir=folder)
+        hf_hub_download(f"HuggingFaceTB/{name}", "model.safetensors", local_dir=folder)
     return folder / "model.safetensors"

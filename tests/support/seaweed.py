@@ -14,7 +14,7 @@ PUBLIC = f"{BUCKET}/open"  # needs no credentials
 
 
 class Seaweed:
-    def __init__(self, folder):
+    def __init__(self, folder, inside=(), address="127.0.0.1"):
         identities = [
             {"name": "tests", "credentials": [{"accessKey": KEY, "secretKey": SECRET}], "actions": ["Admin"]},
             {"name": "anonymous", "actions": [f"Read:{PUBLIC}/*", f"List:{PUBLIC}/*"]},
@@ -27,10 +27,10 @@ class Seaweed:
         ports = dict(zip(names, ports, strict=True))
         self._ports = ports
         self.port = ports["s3.port"]
-        self.url = f"http://127.0.0.1:{self.port}"
+        self.url = f"http://{address}:{self.port}"
         options = {
             **ports,
-            **dict.fromkeys(("ip", "ip.bind", "s3.ip.bind"), "127.0.0.1"),
+            **dict.fromkeys(("ip", "ip.bind", "s3.ip.bind"), address),
             "dir": ".",
             "filer.localSocket": "filer.sock",
             "master.electionTimeout": "100ms",
@@ -44,7 +44,7 @@ class Seaweed:
             "volume.minFreeSpace": "0",
         }
         with open(folder / "weed.log", "w") as log:
-            arguments = [program("weed"), "server", *(f"-{name}={value}" for name, value in options.items())]
+            arguments = [*inside, program("weed"), "server", *(f"-{name}={value}" for name, value in options.items())]
             self._process = subprocess.Popen(arguments, cwd=folder, stdout=log, stderr=log)
         try:
             # After its first write, the master refuses others until it has been up for 15 s.

@@ -17,8 +17,8 @@ def make_key(path):
 class Sshd:
     """`config` is an SSH config in which the host `board` leads here. `inside` enters a namespace."""
 
-    def __init__(self, folder, settings="", env=None, inside=()):
-        self._inside = inside
+    def __init__(self, folder, settings="", env=None, inside=(), address="127.0.0.1"):
+        self._inside, self._address = inside, address
         self.folder = folder = Path(folder)
         self.home = folder / "home"
         self.home.mkdir(parents=True)
@@ -32,7 +32,7 @@ class Sshd:
         self.route_through(self.port)
         variables = " ".join(f'"{name}={value}"' for name, value in {"HOME": self.home, **(env or {})}.items())
         (folder / "sshd_config").write_text(
-            f"{settings}\nListenAddress 127.0.0.1:{self.port}\nHostKey {folder}/host_key\nPidFile none\n"
+            f"{settings}\nListenAddress {address}:{self.port}\nHostKey {folder}/host_key\nPidFile none\n"
             f"AuthorizedKeysFile {self.identity}.pub\nStrictModes no\nUsePAM no\nPasswordAuthentication no\n"
             f"MaxStartups 100\nPermitUserRC no\nSubsystem sftp internal-sftp\nSetEnv {variables}\n"
         )
@@ -40,7 +40,7 @@ class Sshd:
 
     def route_through(self, port):
         self.config.write_text(
-            f"Host board\n  HostName 127.0.0.1\n  Port {port}\n  User {getpass.getuser()}\n  HostKeyAlias board\n"
+            f"Host board\n  HostName {self._address}\n  Port {port}\n  User {getpass.getuser()}\n  HostKeyAlias board\n"
             f"  IdentityFile {self.identity}\n  UserKnownHostsFile {self.known_hosts}\n"
             "  GlobalKnownHostsFile /dev/null\n  UpdateHostKeys no\n"
         )
@@ -52,7 +52,7 @@ class Sshd:
             [*self._inside, program("sshd"), "-D", "-f", self.folder / "sshd_config", "-E", self.folder / "log"],
             stdin=subprocess.DEVNULL,
         )
-        wait_until(lambda: accepts(self.port) or self.process.poll() is not None)
+        wait_until(lambda: accepts(self.port, self._address) or self.process.poll() is not None)
         assert self.process.poll() is None, (self.folder / "log").read_text()
 
     def close(self):

@@ -34,7 +34,7 @@ class _DemoTerminal:
         self._env = {name: value for name, value in os.environ.items() if not name.startswith("HAUL_")}
         self._env |= {"HAUL_HOME": str(folder / "home"), "HAUL_LISTEN": "off"}
 
-    def haul(self, *arguments: str, why: str = "") -> str:
+    def haul(self, *arguments: str, why: str = "", status: int = 0) -> str:
         if why:
             _narrate(f"\n# {why}", dim=True)
         _narrate(f"$ haul {shlex.join(arguments)}", bold=True)
@@ -49,13 +49,25 @@ class _DemoTerminal:
             check=False,
         )
         _narrate(done.stdout, nl=False)
-        if done.returncode:
+        if done.returncode != status:
             raise Conflict(
                 "demo_failed",
                 f"the demo stopped: that command exited with status {done.returncode}",
                 "Its message is above.",
             )
         return done.stdout
+
+
+def _go_back_from_a_bad_release(shell: _DemoTerminal, folder: Path) -> None:
+    for release, script in (("app-v1", "echo serving v1"), ("app-v2", "echo 'cannot load the model' >&2; exit 1")):
+        (folder / release).mkdir()
+        (folder / release / "serve.sh").write_text(script + "\n")
+    options = ("--devices", "board", "--path", "app", "--check", "sh serve.sh", "--check-timeout", "1")
+    shell.haul("deploy", "app", "app-v1", *options, why="Deploy a release, with a check that it works.")
+    shell.haul("deploy", "app", "app-v2", why="This one is broken, so the board goes back by itself.", status=1)
+    shell.haul("deployments", "status", "app")
+    if (folder / "board/app/current/serve.sh").read_text() != (folder / "app-v1/serve.sh").read_text():
+        raise Conflict("demo_failed", "the board did not go back", "This is a fault in haul; please report it.")
 
 
 def _tour(shell: _DemoTerminal, folder: Path) -> None:
@@ -77,6 +89,7 @@ def _tour(shell: _DemoTerminal, folder: Path) -> None:
     hashing = "sha256sum models/model.bin 2>/dev/null || shasum -a 256 models/model.bin"
     on_device = shell.haul("devices", "exec", "board", "--", hashing, why="Run a command there.").split()[0]
     shell.haul("devices", "pull", "board", "models/model.bin", "back.bin", why="Bring it back.")
+    _go_back_from_a_bad_release(shell, folder)
     digests = {
         "original": hashlib.sha256(model).hexdigest(),
         "on the device": on_device,
@@ -92,7 +105,7 @@ def _tour(shell: _DemoTerminal, folder: Path) -> None:
 
 @click.command(cls=HaulCommand, example="haul demo")
 def demo() -> None:
-    """Upload, push, exec and pull for real, with a throwaway home and a local device."""
+    """Upload, push, exec, pull and deploy for real, with a throwaway home and a local device."""
     with tempfile.TemporaryDirectory(prefix="haul-demo-", ignore_cleanup_errors=True) as folder:
         shell = _DemoTerminal(Path(folder))
         try:

@@ -32,10 +32,11 @@ def test_a_checkpoint_that_overwrote_its_base_goes_as_differences(board, tmp_pat
         assert share_sent(board, FORMATS[format](source, model, note), "model") < CLOSE
 
 
-def test_every_link_undoes_differences(any_board, tmp_path):
+def test_every_link_that_has_deltas_undoes_differences(any_board, tmp_path):
     model, source = random_model(), tmp_path / "model"
     share_sent(any_board, write_safetensors(source, model), "base")
-    assert share_sent(any_board, write_safetensors(source, trained_on(model)), "tuned") < CLOSE
+    share = share_sent(any_board, write_safetensors(source, trained_on(model)), "tuned")
+    assert (share < CLOSE) == ("delta" not in any_board.lacks)
 
 
 def test_shards_may_be_cut_elsewhere_and_a_vocabulary_may_grow(board, tmp_path):
