@@ -21,7 +21,7 @@ from transfer.store.chunk_memory import ChunkList, ChunkMemory
 from transfer.store.chunking import ChunkingCatalog
 
 if TYPE_CHECKING:
-    from daemon.client.replies import Bases
+    from daemon.client.replies import FoundBases
 
 _REMEMBERED_SECONDS = 30 * 24 * 3600
 
@@ -85,7 +85,7 @@ class StoredChunks:
     def _bases(self, files: list[Mapping[str, object]]) -> list[list[str]]:
         """For each file, with their chunks learnt. None from a daemon that cannot tell, such as an older one."""
         try:
-            reply: Bases = self._client.post("/api/artifacts/bases", name=self._name, files=files)
+            reply: FoundBases = self._client.post("/api/artifacts/bases", name=self._name, files=files)
             named = {sha256 for bases in reply["bases"] for sha256 in bases}
             self._learn([sha256 for sha256 in named if self._memory.size_of(sha256) is None])
         except Unreachable:

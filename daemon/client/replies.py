@@ -61,12 +61,6 @@ class AuditEntry(TypedDict):
     count: int
 
 
-class Bases(TypedDict):
-    """`Bases` in the API description."""
-
-    bases: list[list[str]]
-
-
 class BenchmarkComparison(TypedDict):
     """`BenchmarkComparison` in the API description."""
 
@@ -430,6 +424,12 @@ class FleetOverview(TypedDict):
     items: list[DeviceOverview]
     next_cursor: str | None
     counts: dict[str, int]
+
+
+class FoundBases(TypedDict):
+    """`FoundBases` in the API description."""
+
+    bases: list[list[str]]
 
 
 class GpuView(TypedDict):

@@ -35,7 +35,7 @@ class ChangedFiles(Request):
     files: list[ChangedFile] = Field(max_length=MAX_COMPARED_FILES)
 
 
-class Bases(BaseModel):
+class FoundBases(BaseModel):
     """For each file, the SHA-256 of some stored contents, best first."""
 
     bases: list[list[str]]
@@ -48,11 +48,11 @@ class WantedChunkLists(Request):
 
 
 @operation("POST", "/api/artifacts/bases", "artifacts:write", read_only=True)
-async def find_bases(call: Call, body: ChangedFiles) -> Bases:
+async def find_bases(call: Call, body: ChangedFiles) -> FoundBases:
     """Name the stored contents that each file may share chunks with, for `haul` to upload only the rest. A key that
     may not read artifacts gets none."""
     files = [(file.path, file.size, file.hooks, file.known) for file in body.files]
-    return Bases(bases=await asyncio.to_thread(call.uploads.bases, body.name, files))
+    return FoundBases(bases=await asyncio.to_thread(call.uploads.bases, body.name, files))
 
 
 @operation(

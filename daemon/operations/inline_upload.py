@@ -13,6 +13,7 @@ from daemon.api.table import operation
 from daemon.api.views import ArtifactView
 from daemon.reading.parameters import FileText, as_bytes
 from transfer.base.errors import Conflict, TooLarge, attempting
+from transfer.base.hints import either
 from transfer.base.units import MIB, format_size
 from transfer.store.artifacts import file_entry
 from transfer.store.uploads import RETYPING_HINT
@@ -39,7 +40,10 @@ def _store(call: Call, file: InlineFile) -> ArtifactView:
     content = as_bytes(file.text or "") if file.data is None else bytes_of_base64(file.data, RETYPING_HINT)
     if len(content) > MAX_INLINE:
         message = f"{file.name} has {len(content):,} bytes, and one call takes at most {format_size(MAX_INLINE)}"
-        raise TooLarge("too_large", message, "Use post_artifacts_local for a path, or post_artifacts_uploads.")
+        way = either(
+            cli="`haul artifacts upload PATH`", tool="post_artifacts_local for a path, or post_artifacts_uploads"
+        )
+        raise TooLarge("too_large", message, "Use " + way + ".")
     sha256 = hashlib.sha256(content).hexdigest()
     if file.sha256 and file.sha256 != sha256:
         message = f"the bytes of {file.name} have SHA-256 {sha256}, not {file.sha256}: no artifact was made"

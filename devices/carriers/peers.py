@@ -10,7 +10,7 @@ from importlib.resources import files
 
 from devices.protocol.output import STDOUT
 from devices.sessions.session import Command, CommandInput, Session
-from devices.swarm.peer import Orders, Report
+from devices.swarm.peer import PeerOrders, PeerReport
 from transfer.base.cancel import Cancel
 from transfer.base.errors import HaulError
 from transfer.base.units import KIB
@@ -30,10 +30,10 @@ def _line(message: object) -> bytes:
     return json.dumps(message).encode() + b"\n"
 
 
-def _checked_report(line: bytes) -> Report:
+def _checked_report(line: bytes) -> PeerReport:
     """A device's addresses are passed on to the other peers, so nothing else may hide among them."""
     said = json.loads(line)
-    return Report(
+    return PeerReport(
         addresses=[(str(address), int(port) & 0xFFFF) for address, port in said["addresses"][:_MAX_ADDRESSES]],
         received=int(said["received"]),
         sent=int(said["sent"]),
@@ -44,9 +44,9 @@ def _checked_report(line: bytes) -> Report:
 class Peer:
     """One run of `devices/swarm/peer.py`, watched by a thread of its own."""
 
-    def __init__(self, orders: Orders) -> None:
+    def __init__(self, orders: PeerOrders) -> None:
         self.orders = orders
-        self.report = Report(addresses=[], received=0, sent=0, is_whole=False)
+        self.report = PeerReport(addresses=[], received=0, sent=0, is_whole=False)
         self.failure = ""  # why it has ended
         self._write: Callable[[bytes], object] | None = None
         self._unfinished_line = self._complaint = b""
@@ -106,10 +106,10 @@ class Seed(Peer):
             self._complaint = process.stderr.read(_MAX_LINE)
 
 
-class Member(Peer):
+class DevicePeer(Peer):
     """A device's peer. It is a command that is not durable, so it ends with its link at the latest."""
 
-    def __init__(self, orders: Orders, session: Session, python: str) -> None:
+    def __init__(self, orders: PeerOrders, session: Session, python: str) -> None:
         super().__init__(orders)
         self._session = session
         self._python = python

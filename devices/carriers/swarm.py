@@ -16,12 +16,12 @@ from pathlib import Path
 import libtorrent
 
 from devices.carriers.carrier import Carrier, Recipient
-from devices.carriers.peers import Member, Peer, Seed
+from devices.carriers.peers import DevicePeer, Peer, Seed
 from devices.carriers.recipes import Recipe, record
 from devices.carriers.wheels import Wheels
 from devices.packs.format import PeerPlatform, PlatformWanted, ReplayFile, not_carried
 from devices.protocol.messages import Empty
-from devices.swarm.peer import FOLDER_PREFIX, PACK, Orders
+from devices.swarm.peer import FOLDER_PREFIX, PACK, PeerOrders
 from transfer.base.units import KIB, format_size
 from transfer.portable.catalog import Catalog
 
@@ -63,8 +63,8 @@ class SwarmCarrier(Carrier):
         self._terms = terms
         self._seed: Seed | None = None
         self._size = 0
-        self._members: list[Member] = []
-        self._guests: deque[Member] = deque()
+        self._members: list[DevicePeer] = []
+        self._guests: deque[DevicePeer] = deque()
 
     def prepare(self) -> None:
         terms = self._terms
@@ -76,7 +76,7 @@ class SwarmCarrier(Carrier):
                 self._size += pack.write(batch)
 
             record(self.catalog, self.recipe, write)
-        orders = Orders(
+        orders = PeerOrders(
             library="",
             folder=str(self._pack.parent),
             torrent=base64.b64encode(torrent_of(self._pack, terms.certificate)).decode(),
@@ -103,7 +103,7 @@ class SwarmCarrier(Carrier):
         self._await(seed, recipient, lambda: seed.report["addresses"])
         folder = f"{platform['folder']}/swarm/{FOLDER_PREFIX}{secrets.token_hex(8)}"
         orders = seed.orders | {"library": library, "folder": folder, "limit_rate": recipient.limit_rate}
-        member = Member(orders | {"is_seed": False}, recipient.session, platform["python"])
+        member = DevicePeer(orders | {"is_seed": False}, recipient.session, platform["python"])
         member.start()
         try:
             self._await(member, recipient, lambda: member.report["addresses"])
@@ -122,7 +122,7 @@ class SwarmCarrier(Carrier):
                 self._guests.popleft().leave()
         return self._size
 
-    def _introduce(self, member: Member, seed: Seed) -> None:
+    def _introduce(self, member: DevicePeer, seed: Seed) -> None:
         """The seed dials too, since a firewall may let connections through in only one direction."""
         with self.changed:
             self._members = [one for one in self._members if not one.failure]

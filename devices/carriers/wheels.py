@@ -30,7 +30,7 @@ _OLDEST_GLIBC = 17
 _fetching = threading.Lock()
 
 
-class Build(NamedTuple):
+class WheelFit(NamedTuple):
     """What a wheel must fit."""
 
     python: str  # such as 38
@@ -38,7 +38,7 @@ class Build(NamedTuple):
     glibc: int  # the number after "2."; 0 with musl
 
     @classmethod
-    def of(cls, platform: PeerPlatform) -> "Build":
+    def of(cls, platform: PeerPlatform) -> "WheelFit":
         abi = re.fullmatch(r"cpython-(3[0-9]{1,2})-([a-z0-9_]{1,20})-linux-\w+", platform["abi"])
         glibc = re.match(r"2\.([0-9]{1,3})\b|$", platform["glibc"])
         if not (abi and glibc):
@@ -66,11 +66,13 @@ class Wheels:
         self._folder = folder
         self._source = source
         self._index = index
-        self._missing: dict[Build, HaulError] = {}  # so that each device of a sort need not wait for the same failure
+        self._missing: dict[
+            WheelFit, HaulError
+        ] = {}  # so that each device of a sort need not wait for the same failure
 
     def deliver(self, recipient: Recipient, platform: PeerPlatform, cancel: Cancel) -> str:
         """Returns the folder on the device. It is a push like any other, so a device gets each build once."""
-        build = Build.of(platform)
+        build = WheelFit.of(platform)
         destination = Destination(f"{platform['folder']}/swarm/{build.name}", delete=True)
         with closing(Catalog(read_tree(str(self._unpacked(build)), complete=True), self._index, cancel)) as catalog:
             meter = Meter()  # the device's own counts the job's files
@@ -83,7 +85,7 @@ class Wheels:
                 recipient.meter.wire_bytes += meter.wire_bytes
         return destination.path
 
-    def _unpacked(self, build: Build) -> Path:
+    def _unpacked(self, build: WheelFit) -> Path:
         target = self._folder / build.name
         with _fetching:
             if not target.exists() and build not in self._missing:
@@ -97,7 +99,7 @@ class Wheels:
             raise self._missing[build]
         return target
 
-    def _fetch(self, build: Build, target: Path) -> None:
+    def _fetch(self, build: WheelFit, target: Path) -> None:
         self._folder.mkdir(exist_ok=True)
         source = ["--no-index", f"--find-links={Path(self._source).expanduser()}"] if self._source else []
         with tempfile.TemporaryDirectory(dir=self._folder) as scratch:

@@ -1,7 +1,7 @@
 """One peer of a swarm. It is passed to Python with `-c`, so it imports nothing of haul's.
 
-Its input and output are lines of JSON. It reads its `Orders`, and after them lists of other peers' addresses. It
-writes a `Report` whenever there is news. When its input ends, it stops listening and removes its folder.
+Its input and output are lines of JSON. It reads its `PeerOrders`, and after them lists of other peers' addresses. It
+writes a `PeerReport` whenever there is news. When its input ends, it stops listening and removes its folder.
 """
 
 from __future__ import annotations
@@ -27,7 +27,7 @@ _LOOK_SECONDS = 0.1
 _GET_ADDRESS = 0x8915  # SIOCGIFADDR
 
 
-class Orders(TypedDict):
+class PeerOrders(TypedDict):
     """All that a peer needs to know. `identity` is a secret: whoever has it can join."""
 
     library: str  # the folder that holds libtorrent; empty where that is installed
@@ -40,7 +40,7 @@ class Orders(TypedDict):
     is_seed: bool
 
 
-class Report(TypedDict):
+class PeerReport(TypedDict):
     """How a peer stands."""
 
     addresses: list[tuple[str, int]]  # where it listens; empty until it is ready for other peers
@@ -74,7 +74,7 @@ def take_folder(folder: str) -> None:
     os.close(turn)
 
 
-def settings_for(engine: Any, orders: Orders, addresses: list[str]) -> dict[str, Any]:
+def settings_for(engine: Any, orders: PeerOrders, addresses: list[str]) -> dict[str, Any]:
     categories = engine.alert.category_t
     return {
         "listen_interfaces": ",".join(f"{address}:{orders['port']}s" for address in addresses),  # s: only with TLS
@@ -100,10 +100,10 @@ def settings_for(engine: Any, orders: Orders, addresses: list[str]) -> dict[str,
     }
 
 
-class Peer:
+class TorrentSession:
     """A libtorrent session with the one torrent."""
 
-    def __init__(self, orders: Orders) -> None:
+    def __init__(self, orders: PeerOrders) -> None:
         networks = [IPv4Network(network) for network in orders["networks"]]
         self._waiting_for = set(own_addresses(networks))
         if not self._waiting_for:
@@ -123,7 +123,7 @@ class Peer:
             rules.add_rule(str(network[0]), str(network[-1]), 0)
         self._session.set_ip_filter(rules)
 
-    def _add_torrent(self, orders: Orders) -> Any:
+    def _add_torrent(self, orders: PeerOrders) -> Any:
         flags, folder = self._engine.torrent_flags, orders["folder"]
         wanted = self._engine.load_torrent_buffer(base64.b64decode(orders["torrent"]))
         wanted.save_path, wanted.download_limit = folder, orders["limit_rate"] or -1
@@ -139,7 +139,7 @@ class Peer:
         for address, port in addresses:
             self._torrent.connect_peer((address, port))
 
-    def report(self) -> Report:
+    def report(self) -> PeerReport:
         """Ends the program if the peer cannot go on."""
         engine = self._engine
         for alert in self._session.pop_alerts():
@@ -150,7 +150,7 @@ class Peer:
                 sys.exit(alert.message())
         status = self._torrent.status(0)
         is_ready = not self._waiting_for and status.state in (status.downloading, status.finished, status.seeding)
-        return Report(
+        return PeerReport(
             addresses=self._listening if is_ready else [],
             received=status.total_payload_download,
             sent=status.total_upload,
@@ -158,8 +158,8 @@ class Peer:
         )
 
 
-def serve(orders: Orders) -> None:
-    peer, last = Peer(orders), None
+def serve(orders: PeerOrders) -> None:
+    peer, last = TorrentSession(orders), None
     lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
 
     def read_input() -> None:
@@ -179,7 +179,7 @@ def serve(orders: Orders) -> None:
 
 def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("it was stopped"))
-    orders: Orders = json.loads(sys.stdin.buffer.readline())
+    orders: PeerOrders = json.loads(sys.stdin.buffer.readline())
     status = 1
     try:
         take_folder(orders["folder"])

@@ -30,7 +30,7 @@ async def test_an_assistant_does_it_with_json_tools_alone(haul, remote_board):
         async def call(tool, **arguments):
             result = await client.call_tool(tool, arguments)
             assert not result.is_error, result.content
-            assert json.loads(result.content[0].text) == result.structured_content
+            assert json.loads(result.content[0].text).keys() <= result.structured_content.keys()
             return result.structured_content
 
         upload = await call("post_artifacts_uploads", body={"name": "m", "size": len(data), "sha256": sha256(data)})

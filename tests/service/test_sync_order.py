@@ -15,7 +15,7 @@ from tests.support.wrapped import wrapped_board
 
 def tracer(log):
     calls = "fsync,fdatasync,syncfs,?rename,renameat,renameat2,write,pwrite64,sendto,sendmsg"
-    return [program("strace"), "-f", "-y", "-s", "300", "-e", f"trace={calls}", "-o", log]
+    return [program("strace"), "-f", "-y", "-s", "20000", "-e", f"trace={calls}", "-o", log]
 
 
 def assert_in_order(log, *patterns):

@@ -73,9 +73,13 @@ class Seaweed:
 
     def keys(self, prefix):
         """Of the objects in BUCKET."""
-        done = self._curl("GET", BUCKET, None, "-G", "-d", "list-type=2", "-d", f"prefix={quote(prefix, safe='')}")
+        done = self._curl("GET", BUCKET)  # an older curl signs a query wrongly
         assert done.returncode == 0, done.stderr
-        return [key for key in re.findall(r"<Key>(.*?)</Key>", done.stdout.decode()) if not key.endswith("/")]
+        return [
+            key
+            for key in re.findall(r"<Key>(.*?)</Key>", done.stdout.decode())
+            if key.startswith(prefix) and key[-1] != "/"
+        ]
 
     def get(self, path, *options):
         """None if there is no such object."""

@@ -17,7 +17,9 @@ def make_key(path):
 class Sshd:
     """`config` is an SSH config in which the host `board` leads here. `inside` enters a namespace."""
 
-    def __init__(self, folder, settings="", env=None, inside=(), address="127.0.0.1"):
+    _address = "127.0.0.1"
+
+    def __init__(self, folder, settings="", env=None, inside=(), address=_address):
         self._inside, self._address = inside, address
         self.folder = folder = Path(folder)
         self.home = folder / "home"

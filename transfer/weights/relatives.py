@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from typing import BinaryIO
 
+from transfer.base.errors import HaulError
 from transfer.portable.bases import Bases, Stretch
 from transfer.portable.catalog import HELD_PREFIX, Catalog
 from transfer.portable.delivery import Need
@@ -35,6 +36,7 @@ class Relatives(Bases, ExitStack):
         self._lineup: tuple[int, Lineup] | None = None  # of the file that is being sent
         self._sending: BinaryIO | None = None
         self._used: dict[int, set[str]] = {}  # the bases of each file
+        self._worth_keeping: set[int] = set()
 
     def applies_to(self, number: int) -> bool:
         tree = self._catalog.tree
@@ -60,6 +62,7 @@ class Relatives(Bases, ExitStack):
     def keep(self, number: int) -> None:
         tree = self._catalog.tree
         sha256 = tree.entries[number].sha256
+        self._worth_keeping.add(number)
         self.enter_context(self._memory.using(sha256))
         self._memory.keep(tree.paths[number], sha256, lambda: tree.require_unchanged(number))
 
@@ -74,6 +77,9 @@ class Relatives(Bases, ExitStack):
             self._memory.record(self._device_id, files)
             self.close()
             self._memory.tidy()
+            for number in self._worth_keeping:  # the bases that were in use may have taken all the room
+                with suppress(HaulError):
+                    self.keep(number)
 
     def _hold_open(self, path: str) -> BinaryIO:
         return self.enter_context(open(path, "rb"))

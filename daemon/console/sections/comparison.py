@@ -54,7 +54,8 @@ def charts_of(comparison: BenchmarkComparison) -> list[BarChart]:
 
 async def _compare(visit: Visit) -> BenchmarkComparison:
     """The query has `groups`, or the boxes that were ticked in the list, of which the oldest is the baseline."""
-    groups = visit.asked("groups") or ",".join(reversed(visit.request.query.getall("ticked", [])))
+    ticked = [group for name, group in visit.request.query.items() if name.startswith("ticked.")]
+    groups = visit.asked("groups") or ",".join(reversed(ticked))
     if not groups:
         raise Invalid("invalid_arguments", "no benchmark is chosen", "Go back, and tick those that you want compared.")
     comparison: BenchmarkComparison = await visit.call(

@@ -47,14 +47,14 @@ class PullParameters(TransferParameters):
     fleet: bool = False
 
 
-class Stored(TypedDict, total=False):
+class StoredParts(TypedDict, total=False):
     """What a pull left in the store."""
 
     artifact: ArtifactFacts
     listing: ArtifactFacts
 
 
-class FleetPullResult(Stored):
+class FleetPullResult(StoredParts):
     """What stands beside the devices' own results."""
 
     bytes_sent: int
@@ -69,7 +69,7 @@ class PullResult(TransferResult):
 class PullNotes(BaseModel):
     """A fleet's artifact, once it is made."""
 
-    stored: Unchecked[Stored] = {}
+    stored: Unchecked[StoredParts] = {}
 
 
 OnDevice = DeviceTrack[TransferNotes]
@@ -168,12 +168,12 @@ class PullJob(DeviceJobKind[PullParameters, PullNotes, TransferNotes, TransferRe
             tree = replace(joined(trees), name=last_part(before_wildcard(path), "fleet"))
             track.notes.stored = self._store(track, tree, f"{counted(len(trees), 'device')}:{path}")
 
-    def _store(self, track: Track[PullNotes] | OnDevice, tree: Tree, source: str) -> Stored:
+    def _store(self, track: Track[PullNotes] | OnDevice, tree: Tree, source: str) -> StoredParts:
         """A client that writes the files gets the listing too where the artifact cannot tell it enough.
 
         That is so in a dry run, and for holes and hard links.
         """
-        given, stored = self.parameters, Stored()
+        given, stored = self.parameters, StoredParts()
         name = given.name or tree.name
         if given.store_listing and (given.dry_run or any(entry.holes or entry.inode for entry in tree.entries)):
             stored["listing"] = artifact_facts(store_listing(track.holdings, tree.entries, name, source))

@@ -36,7 +36,7 @@ TUS = {
 # Arguments that carry content or a place, and are never looked up among what the daemon holds.
 NOT_A_REFERENCE = re.compile(
     r".*(url|uri|path)|(job_)?name|slug|target|command|cwd|stdin|text|data|note|description|cursor|idempotency_key"
-    r"|exclude|include|mode|limit_rate|host_key|ssh_config|identity|origin"
+    r"|exclude|include|mode|limit_rate|host_key|ssh_config|identity|origin|tag"
 )
 
 
@@ -144,6 +144,8 @@ class Arguments:
             return shape["enum"][0]
         if "items" in shape:
             return [self._filler(name, shape["items"])]
+        if "properties" in shape:
+            return {one: self._filler(one, shape["properties"][one]) for one in shape.get("required", ())}
         # The only address that is ever given is the daemon's own, and the only target one that is refused.
         texts = {"ur[li]s?$": self._url, "target$": "local:", "(sha256|origin)$": "0" * 64}
         text = next((text for pattern, text in texts.items() if re.search(pattern, name)), OWN)
@@ -189,7 +191,8 @@ def over_rest(haul, headers, operation, arguments):
     reply = haul.request(
         operation.method, path, arguments.get("body"), data, headers | (TUS if is_raw else {}), **query
     )
-    return reply.status >= 400 and reply.status, reply.body.decode(errors="replace")
+    text = re.sub(r'name="csrf[^>]*', "", reply.body.decode(errors="replace"))  # a page's is new each time
+    return reply.status >= 400 and reply.status, text
 
 
 def over_mcp(haul, headers, operation, arguments):

@@ -14,7 +14,7 @@ def test_they_are_current():
 
 def test_they_name_the_fields_that_the_daemon_sends(haul):
     assert set(haul.get("/api/whoami")) == set(get_type_hints(replies.Identity))
-    assert set(haul.get("/api/artifacts")) == set(get_type_hints(replies.PageOfArtifactView))
+    assert set(haul.get("/api/artifacts")) == set(get_type_hints(replies.PageOfArtifactDetails))
 
 
 def test_no_command_spends_time_on_importing_them():

@@ -17,6 +17,7 @@ from tests.support.programs import free_port
 def lab(tmp_path_factory):
     """A daemon with an admin and a viewer. Its port stays the same over a restart."""
     with closing(Haul(tmp_path_factory.mktemp("lab"), HAUL_LISTEN=f"127.0.0.1:{free_port()}")) as haul:
+        haul.configure('[fetch]\nallow_hosts = ["127.0.0.1"]\n')
         yield SimpleNamespace(haul=haul, door=Door(haul), admin=Member(haul, "admin"), viewer=Member(haul, "viewer"))
 
 

@@ -7,6 +7,7 @@ import pytest
 from playwright.async_api import expect
 
 from tests.support.agent import Agent
+from tests.support.benchmarks import store
 from tests.support.boards import ssh_board
 from tests.support.files import MIB, make_tree, noise, write
 
@@ -33,7 +34,7 @@ async def test_the_first_page_is_live_and_a_device_is_reserved_and_released(lab,
         await expect(admin.page.get_by_role("img", name=re.compile("Temperature.*61 °C"))).to_be_visible()
         with admin.failing_requests():
             await admin.answer("Reserve", duration="a while", note=MARKUP)
-            await admin.shows("a while", "dialog[open] .problem")
+            await admin.shows("with its unit", "dialog[open] .problem")
         await admin.inspect()
         await admin.fill("dialog[open]", duration="30m")
         await admin.press("Reserve it")
@@ -120,9 +121,9 @@ async def test_a_device_is_registered_by_its_line_and_removed(lab, admin, tmp_pa
 
 async def test_a_job_is_watched_on_each_device_cancelled_and_tried_again(lab, boards, admin, viewer, tmp_path):
     one, two = boards
-    source = write(tmp_path / "weights.bin", noise(4 * MIB))
+    source = store(lab.haul, write(tmp_path / "weights.bin", noise(4 * MIB)))
     both = f"{one.name},{two.name}"
-    job = lab.haul.post("/api/fleet/push", devices=both, local_path=str(source), path="w", limit_rate="20K", wait=0)
+    job = lab.haul.post("/api/fleet/push", devices=both, artifact_id=source["id"], path="w", limit_rate="20K", wait=0)
     await admin.open("jobs?state=running")
     await admin.page.locator(f"#job-{job['id']} a").click()
     for board in boards:

@@ -1,12 +1,15 @@
 """The commands, what is refused, and who may do what."""
 
 import json
+import os
+import shutil
 
 import pytest
 
 from tests.support.access import bearer, new_key
-from tests.support.boards import dropbear_board
+from tests.support.boards import ssh_board
 from tests.support.deployments import app_on
+from tests.support.dropbear import install_busybox
 from tests.support.files import write
 
 
@@ -17,8 +20,7 @@ def test_the_commands_from_a_first_deploy_to_the_removal(single):
     assert f"Release 1 of {name} runs on 1 of 1 devices." in haul.run("deploy", name, model, *options).out
 
     model.write_text("two")
-    haul.run("artifacts", "upload", model, "--name", name)
-    haul.run("artifacts", "tag", name, f"{name}:v2")
+    haul.run("artifacts", "upload", model, "--tag", f"{name}:v2")
     haul.run("deploy", name, f"artifact:{name}:v2", "--stage", "--note", "night shots")
     haul.run("deployments", "activate", name)
     assert (single.root() / "current/model.onnx").read_text() == "two"
@@ -68,14 +70,17 @@ def test_a_path_that_holds_something_else_is_left_alone(single, tmp_path):
 
 def test_paths_and_commands_stay_text(single):
     path = f'{single.name}/it\'s "$(touch pwned)" *'
-    single.deploy(1, path=path, restart='\ufeffcd ../..\r\necho "$HAUL_DEPLOYMENT $HAUL_RELEASE" >told\r\n')
+    single.deploy(1, path=path, restart='\ufeffcd -P ../..\r\necho "$HAUL_DEPLOYMENT $HAUL_RELEASE" >told\r\n')
     home = single.boards[0].home
     assert (home / path / "told").read_text() == f"{single.name} 1\n"
     assert not list(home.rglob("pwned"))
 
 
 def test_a_device_that_could_not_go_back_alone_is_refused(haul, tmp_path):
-    with dropbear_board(haul, tmp_path / "board", without=["setsid"]) as board, app_on([board], tmp_path) as app:
+    programs = install_busybox(tmp_path / "bin", without=["setsid", "sh", "ash"])
+    for name in ("sh", "python3"):  # BusyBox's own shell would find its setsid all the same
+        (programs / name).symlink_to(os.path.realpath(shutil.which(name, path="/usr/bin:/bin")))
+    with ssh_board(haul, tmp_path / "board", env={"PATH": programs}) as board, app_on([board], tmp_path) as app:
         (result,) = app.deploy(1, ends="failed")["result"]["devices"]
         assert "setsid" in result["error"]["message"] and not app.root().exists()
 

@@ -135,7 +135,7 @@ def test_a_kept_release_outlasts_its_source_and_cannot_be_deleted(single):
     single.deploy(2)
     assert haul.request("DELETE", f"/api/artifacts/{id}").status == 200
 
-    kept = haul.get("/api/artifacts", search=single.name)["items"]
+    kept = haul.get("/api/artifacts", q=single.name)["items"]
     refusals = [haul.request("DELETE", f"/api/artifacts/{one['id']}", force=True).error["code"] for one in kept]
     assert refusals == ["artifact_deployed"] * 2
     haul.finish(haul.post("/api/admin/gc", older_than_days=0))
@@ -144,4 +144,4 @@ def test_a_kept_release_outlasts_its_source_and_cannot_be_deleted(single):
     assert single.runs() == 1
 
     single.ended(haul.request("DELETE", single.route).json, "succeeded")
-    assert (haul.get("/api/artifacts", search=single.name)["items"], single.runs()) == ([], 1)
+    assert (haul.get("/api/artifacts", q=single.name)["items"], single.runs()) == ([], 1)

@@ -48,7 +48,7 @@ def test_a_change_that_comes_between_is_kept(haul, link, tmp_path):
 @pytest.mark.parametrize("link", SUDO_LINKS)
 def test_anothers_file_is_edited_only_as_root(haul, link):
     with sudo_board(haul, link) as (board, _):
-        file = write(board.home / "roots", "a=1\n")
+        haul, file = board.haul, write(board.home / "roots", "a=1\n")
         assert "not permitted" in haul.run("devices", "edit", board.name, "roots", "1", "2", status=1).err
         assert (file.read_text(), list(board.home.glob(".haul-*"))) == ("a=1\n", [])
         assert "edited at line 1" in haul.run("devices", "edit", board.name, "roots", "1", "2", "--sudo").out

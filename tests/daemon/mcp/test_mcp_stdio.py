@@ -21,7 +21,7 @@ ENVELOPE = {VERSION: LATEST_PROTOCOL_VERSION, "io.modelcontextprotocol/clientCap
 
 def test_the_list_needs_no_daemon(laptop):
     with StdioMcp.of(laptop) as server:
-        assert "get_devices" in server.hello["result"]["instructions"]
+        assert "get_jobs_id" in server.hello["result"]["instructions"]
         tools = server.tools()
     assert "post_devices" in tools and "post_artifacts" not in tools
     assert "device-ops" in laptop.run("mcp", "--toolset", "nonsense", status=2).err

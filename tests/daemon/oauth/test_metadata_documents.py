@@ -72,7 +72,7 @@ def test_a_faulty_document_is_refused_with_the_reason(origin, member, applicatio
     for answer, reason in [
         (described(application, client_id=f"{origin.url}/other.json"), "another URL"),
         (described(application, redirect_uris=["javascript:alert(1)"]), "redirect_uris"),
-        (described(application, token_endpoint_auth_method="client_secret_basic"), "`none`"),
+        (described(application, token_endpoint_auth_method="client_secret_basic"), "auth_method none"),
         (described(application, padding="x" * 70_000).but(framing="chunked"), "larger than"),
         (described(application).but(hold_after=5), "within 5 s"),
         (Answer(200, b"<html>"), "JSON"),

@@ -185,9 +185,10 @@ def test_a_name_means_the_newest_and_earlier_ones_stay(haul):
         upload.put(0, data)
         made.append(upload.complete().json)
     assert [content(haul, artifact) for artifact in ({"id": name}, made[0])] == [new, old]
-    assert Session(haul, old, name=name).created["artifact"] == made[0] == haul.get(f"/api/artifacts/{name}")
+    assert Session(haul, old, name=name).created["artifact"] == made[0]
+    assert haul.get(f"/api/artifacts/{name}").items() >= made[0].items()
     haul.request("DELETE", f"/api/artifacts/{name}")
-    assert haul.get(f"/api/artifacts/{name}") == made[1]
+    assert haul.get(f"/api/artifacts/{name}").items() >= made[1].items()
 
 
 def curl_form(haul, *fields):

@@ -210,6 +210,6 @@ def test_without_a_bucket_the_request_is_refused_and_auto_is_direct(haul, tmp_pa
     with Fleet(haul, tmp_path) as fleet:
         fleet.add(3)
         source = write(tmp_path / "model", "m")
-        done = haul.run("push", fleet.selector, source, "model", "--via", "bucket", status=2)
+        done = haul.run("push", fleet.selector, source, "model", "--via", "bucket", status=1)
         assert "[fleet]" in done.err
         assert ways(fleet.push(source)) == ["direct"] * 3

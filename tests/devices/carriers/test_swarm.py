@@ -12,7 +12,7 @@ import pytest
 
 from daemon.api.certificate import self_signed
 from devices.carriers.swarm import torrent_of
-from devices.carriers.wheels import Build
+from devices.carriers.wheels import WheelFit
 from tests.support.access import ANY_PORT
 from tests.support.boards import agent_board, dropbear_board, python38_board, ssh_board
 from tests.support.files import KIB, MIB, noise, write
@@ -52,8 +52,10 @@ def listening_ports(pid):
 
 def slow_push(fleet, tmp_path, **options):
     """Returns once every device's peer has received something."""
+    fleet.push(write(tmp_path / "first", "1"), "first", via="swarm")  # libtorrent would be held to the rate too
+    wait_until(lambda: not any(map(folders_of, fleet.boards)))
     data = noise(3 * MIB)
-    job = fleet.start(write(tmp_path / "model", data), via="swarm", limit_rate="1M", **options)
+    job = fleet.start(write(tmp_path / "model", data), via="swarm", limit_rate="600K", **options)
     wait_until(lambda: all(any((one / "pack").exists() for one in folders_of(board)) for board in fleet.boards), 90)
     return job, data
 
@@ -88,7 +90,6 @@ def test_a_release_goes_through_the_swarm_as_differences_from_the_last(fleet, tm
 def test_a_device_whose_peer_is_killed_gets_a_direct_push(fleet, tmp_path):
     fleet.add()
     (victim,) = fleet.add(kind=ssh_board)
-    fleet.push(write(tmp_path / "first", "m"), via="swarm")
     job, data = slow_push(fleet, tmp_path)
     (peer,) = peers_under(victim.sshd.process.pid)
     os.kill(peer, signal.SIGKILL)
@@ -116,7 +117,6 @@ def greeted(port, info_hash, identity):
 
 def test_only_who_has_the_packs_key_may_join_and_a_cancel_ends_every_listener(fleet, tmp_path):
     (board,) = fleet.add()
-    fleet.push(write(tmp_path / "first", "m"), via="swarm")
     job, _ = slow_push(fleet, tmp_path)
     peers = peers_under(fleet.haul.pid)
     for peer in peers:
@@ -139,7 +139,6 @@ def test_only_who_has_the_packs_key_may_join_and_a_cancel_ends_every_listener(fl
 
 def test_the_peers_of_a_daemon_that_was_killed_end_and_the_next_one_finishes(fleet, tmp_path):
     fleet.add()
-    fleet.push(write(tmp_path / "first", "m"), via="swarm")
     job, data = slow_push(fleet, tmp_path)
     peers = peers_under(fleet.haul.pid)
     fleet.haul.kill()
@@ -168,11 +167,11 @@ def test_a_swarm_that_cannot_form_costs_only_the_detour(tmp_path, old, new, reas
     ],
 )
 def test_a_devices_build_is_named_as_wheels_are(abi, glibc, name, tag):
-    build = Build.of({"abi": abi, "glibc": glibc})
+    build = WheelFit.of({"abi": abi, "glibc": glibc})
     assert build.name == name and f"--platform={tag}" in build.pip_options()
 
 
 @pytest.mark.parametrize("abi", ["pypy39-pp73-x86_64-linux-gnu", "cpython-312-darwin", "cpython-38-../x-linux-gnu"])
 def test_other_platforms_are_turned_away(abi):
     with pytest.raises(HaulError, match="only for CPython on Linux"):
-        Build.of({"abi": abi, "glibc": "2.31"})
+        WheelFit.of({"abi": abi, "glibc": "2.31"})

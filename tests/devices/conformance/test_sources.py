@@ -83,12 +83,12 @@ def test_a_diff_names_what_differs_and_writes_nothing(any_board, tmp_path):
 
 
 @pytest.mark.parametrize("link", SUDO_LINKS)
-def test_sudo_reaches_a_folder_that_only_root_can(haul, tmp_path, link):
+def test_sudo_reaches_a_folder_that_only_root_can(haul, link):
     with sudo_board(haul, link) as (board, system):
-        file, place = write(tmp_path / "app.conf", "x"), system.roots_home / "app.conf"
+        file, place = write(system.folder / "app.conf", "x"), system.roots_home / "app.conf"
         assert board.job("push", local_path=str(file), path=str(place))["state"] == "failed"
 
-        haul.run("push", board.name, file, place, "--sudo")
+        board.haul.run("push", board.name, file, place, "--sudo")
 
         assert (place.read_text(), place.stat().st_uid) == ("x", 0)
         assert compared(board, file, str(place), sudo=True)["state"] == "same"

@@ -1,5 +1,7 @@
 """Work that waits for a device that is off."""
 
+import re
+
 import pytest
 
 from tests.support.boards import LINKS, ssh_board
@@ -13,13 +15,18 @@ def switch_off(board):
 
 
 def switch_on(board):
+    """The daemon is made to look at once, and an agent starts anew: both would wait ever longer between tries."""
     board.proxy.refusing = False
+    if board.agent:
+        board.agent.close()
+        board.agent.start()
+    wait_until(lambda: board.job("exec", command="true")["state"] == "succeeded")
 
 
 def waiting_push(board, source, path, env=None):
     haul = board.haul
     job = haul.json("push", board.name, source, path, "--when-online", "--detach", env=env)
-    wait_until(lambda: "to come online" in haul.get(f"/api/jobs/{job['id']}")["progress"]["note"])
+    wait_until(lambda: re.search("to come online|connect", haul.get(f"/api/jobs/{job['id']}")["progress"]["note"]))
     return job
 
 

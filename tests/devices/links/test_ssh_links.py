@@ -169,7 +169,7 @@ def test_an_offline_device_says_why_and_when_it_was_seen_and_comes_back(haul, tm
         ("pi@127.0.0.1:2222", "ssh://pi@127.0.0.1:2222"),
         ("ssh://pi:hunter2@127.0.0.1", "holds a password"),
         ("local:relative", "absolute path"),
-        ("agent:", "haul devices enroll"),
+        ("agent:", "post_enrollment_tokens"),
     ],
 )
 def test_a_target_that_cannot_be_right_is_refused_unseen(haul, target, words):

@@ -237,7 +237,7 @@ def test_a_lasting_refusal_is_explained(answer, code, haul, origin):
 @pytest.mark.parametrize(
     ("body", "words"),
     [
-        ({"url": "file:///nothing"}, "artifacts upload"),
+        ({"url": "file:///nothing"}, "post_artifacts_local"),
         ({"url": "ftp://127.0.0.1/a"}, "https://"),
         ({"url": "http://"}, "valid host"),
         ({"url": "http://127.0.0.1:99999/"}, "valid host"),
