@@ -21,6 +21,15 @@ def _free_of(free: int | None, total: int | None) -> str | None:
     return None if free is None or total is None else f"{format_size(free)} free of {format_size(total)}"
 
 
+def _phone_fields(health: HealthView) -> dict[str, object]:
+    """An older daemon gives neither."""
+    fields: dict[str, object] = {"thermal status": status} if (status := health.get("thermal_status")) else {}
+    if battery := health.get("battery"):
+        power = "charging" if battery["charging"] else "plugged in" if battery["plugged_in"] else "not plugged in"
+        fields["battery"] = f"{battery['percent']}%, {power}" + f", {battery['celsius']} C" * bool(battery["celsius"])
+    return fields
+
+
 def _fields(health: HealthView) -> dict[str, object]:
     uptime = health["uptime_seconds"]
     return {
@@ -30,6 +39,7 @@ def _fields(health: HealthView) -> dict[str, object]:
         **{f"disk {disk['path']}": _free_of(disk["free_bytes"], disk["total_bytes"]) for disk in health["disks"]},
         "temperatures": [f"{sensor['name']} {sensor['celsius']} C" for sensor in health["temperatures"]],
         "throttled": {True: "yes", False: "no", None: None}[health["throttled"]],
+        **_phone_fields(health),
         **{
             f"gpu {number}": {key: value for key, value in gpu.items() if value is not None}
             for number, gpu in enumerate(health["gpus"])

@@ -92,7 +92,8 @@ def _print(report: ImportReport) -> None:
 @click.command(
     "import",
     cls=HaulCommand,
-    example="haul devices import ~/.ssh/config --only 'orin*' --dry-run\nhaul devices import inventory/hosts.yml",
+    example="haul devices import ~/.ssh/config --only 'orin*' --dry-run\nhaul devices import inventory/hosts.yml\n"
+    "haul devices import adb:",
 )
 @click.argument("source", metavar="FILE")
 @click.option("--dry-run", is_flag=True, help="Only show what would change. Nothing is contacted.")
@@ -110,6 +111,7 @@ def _print(report: ImportReport) -> None:
 def import_devices(source: str, keys: tuple[str, ...], trust_new_keys: bool, **body: Any) -> int:
     """Add the hosts of an SSH config or an Ansible inventory (a file or a folder), or update them.
 
+    With `adb:` for FILE, it adds the devices that adb has attached.
     Each Ansible group becomes a label GROUP=yes. Exits 1 if a host was not imported, or its key is not confirmed.
     """
     from devices.inventory.importing.sources import InventorySource

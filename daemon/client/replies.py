@@ -61,6 +61,15 @@ class AuditEntry(TypedDict):
     count: int
 
 
+class BatteryView(TypedDict):
+    """`BatteryView` in the API description."""
+
+    percent: int
+    charging: bool
+    plugged_in: bool
+    celsius: float | None
+
+
 class BenchmarkComparison(TypedDict):
     """`BenchmarkComparison` in the API description."""
 
@@ -133,6 +142,8 @@ class Conditions(TypedDict):
     throttled: bool | None
     load: float | None
     memory_available_bytes: int | None
+    battery: BatteryView | None
+    thermal_status: str | None
 
 
 class CreatedKey(TypedDict):
@@ -330,6 +341,9 @@ class DeviceView(TypedDict):
     distribution: str | None
     kernel: str | None
     hostname: str | None
+    android_version: str | None
+    abi: str | None
+    soc: str | None
     cores: int | None
     memory_bytes: int | None
     home: str | None
@@ -523,6 +537,8 @@ class HealthView(TypedDict):
     temperatures: list[TemperatureView]
     throttled: bool | None
     gpus: list[GpuView]
+    battery: BatteryView | None
+    thermal_status: str | None
 
 
 class Identity(TypedDict):

@@ -12,6 +12,7 @@ from daemon.api.views import Error
 from daemon.benchmarks.definition import Value
 from daemon.jobs.job import SUCCEEDED, Job, JobState
 from daemon.jobs.kinds.benchmark import BenchmarkJob, BenchmarkParameters
+from daemon.operations.inspection import BatteryView
 from transfer.base.errors import Invalid
 from transfer.base.hints import either
 
@@ -46,6 +47,8 @@ class Conditions(BaseModel):
     throttled: bool | None
     load: float | None
     memory_available_bytes: int | None
+    battery: BatteryView | None = None
+    thermal_status: str | None = None
 
 
 class Results(BaseModel):

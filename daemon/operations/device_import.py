@@ -130,7 +130,7 @@ def _require_permitted(call: Call, change: ImportChange) -> None:
         return
     for device in filter(None, (change.device, change.earlier)):
         if link_type(device.target).owner_only or device.ssh_config or device.identity or device.ssh_options:
-            call.caller.require_owner("adding a local: device or setting SSH options")
+            call.caller.require_owner("adding a local: or adb: device or setting SSH options")
     call.devices.require_importable(change.device)
     if change.earlier:
         call.reservations.require_open(change.earlier)
@@ -143,7 +143,10 @@ async def _plan(call: Call, body: ImportRequest, origin: str, hosts: Sequence[Fo
     if sum(not (host.skipped or host.error) for host in hosts) > MAX_DEVICES:
         hint = with_flags("Choose some of them with --only.")
         raise Invalid("too_many_devices", f"it lists more than {MAX_DEVICES:,} devices", hint)
-    known, uses = {device.name: device for device in call.devices.all()}, Counter(host.name for host in hosts)
+    known = {device.name: device for device in call.devices.all()}
+    names = {device.target: name for name, device in known.items()}
+    hosts = [replace(one, name=names.get(one.target, one.name)) if one.has_made_up_name else one for one in hosts]
+    uses = Counter(host.name for host in hosts)
     changes = []
     for host in hosts:
         host = replace(host, labels=host.labels | body.labels)
@@ -152,6 +155,10 @@ async def _plan(call: Call, body: ImportRequest, origin: str, hosts: Sequence[Fo
         try:
             if uses[host.name] > 1:
                 raise Conflict("name_taken", "several hosts would get this name", "Give each a name of its own.")
+            if host.has_made_up_name and host.name in known and known[host.name].target != host.target:
+                raise Conflict(
+                    "name_taken", "another device has this name", f"Add {host.target} with a name of its own."
+                )
             change = change_for(host, known.get(host.name), origin)
             _require_permitted(call, change)
         except HaulError as error:
@@ -163,7 +170,10 @@ async def _plan(call: Call, body: ImportRequest, origin: str, hosts: Sequence[Fo
 
 
 def _warnings(call: Call, origin: str, found: Findings, changes: Sequence[ImportChange]) -> list[str]:
-    listed, devices = {host.name for host in found.hosts}, [change.device for change in changes if change.device]
+    listed, devices = (
+        {host.name for host in found.hosts} | {change.name for change in changes},
+        [change.device for change in changes if change.device],
+    )
     subjects = {
         "these are no longer listed there, and stay as they are": [
             device.name

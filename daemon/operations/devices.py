@@ -37,7 +37,12 @@ Labels = Annotated[
     dict[str, str], Field(max_length=MAX_LABELS, description="For selecting devices."), AfterValidator(_labels)
 ]
 Target = Annotated[
-    str, Field(min_length=1, max_length=1024, description="An SSH alias, user@host, ssh://user@host:port, or local:.")
+    str,
+    Field(
+        min_length=1,
+        max_length=1024,
+        description="An SSH alias, user@host, ssh://user@host:port, adb:SERIAL, or local:.",
+    ),
 ]
 
 
@@ -62,6 +67,9 @@ class DeviceView(DeviceSummary):
     distribution: str | None = None
     kernel: str | None = None
     hostname: str | None = None
+    android_version: str | None = None
+    abi: str | None = None
+    soc: str | None = None
     cores: int | None = None
     memory_bytes: int | None = None
     home: str | None = None
@@ -155,7 +163,7 @@ async def _save(
     files = {name: path for name in ("ssh_config", "identity") if (path := getattr(body, name))}
     # Each of these can run code on the workstation, and a new target would inherit the owner's options.
     if files or (body.target and (link.owner_only or device.ssh_config or device.identity or device.ssh_options)):
-        call.caller.require_owner("adding a local: device or setting SSH options")
+        call.caller.require_owner("adding a local: or adb: device or setting SSH options")
     found = {name: await workstation_file(path) for name, path in files.items()}
     device = replace(
         device, ssh_config=found.get("ssh_config", device.ssh_config), identity=found.get("identity", device.identity)

@@ -50,6 +50,15 @@ class GpuView(BaseModel):
     celsius: float | None
 
 
+class BatteryView(BaseModel):
+    """An Android device's battery."""
+
+    percent: int
+    charging: bool
+    plugged_in: bool
+    celsius: float | None
+
+
 class HealthView(BaseModel):
     """A device's state just now."""
 
@@ -60,6 +69,8 @@ class HealthView(BaseModel):
     temperatures: list[TemperatureView]
     throttled: bool | None
     gpus: list[GpuView]
+    battery: BatteryView | None
+    thermal_status: str | None = Field(description="Android's: none, light, moderate, severe, and so on.")
 
 
 class DeviceFile(BaseModel):

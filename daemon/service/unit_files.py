@@ -7,13 +7,14 @@ from pathlib import Path
 
 import platformdirs
 
+from daemon.config.adb import ADB_VARIABLES
 from daemon.config.home import MAX_SOCKET_PATH, Home
 from transfer.base.errors import Invalid
 
 SERVICE, SOCKET = "haul.service", "haul.socket"
 _TEMPLATES = Path(__file__).with_name("units")
 # Where haul's files are, and where ssh finds a ProxyCommand. Anything that may be secret belongs in service.env.
-_CARRIED = ("PATH", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "HAUL_LISTEN")
+_CARRIED = ("PATH", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "HAUL_LISTEN", *ADB_VARIABLES)
 # Names that are drawn anew for each login: by OpenSSH from 10.1 on, by earlier versions, and by VS Code.
 _ONE_LOGINS_SOCKET = re.compile(r"/\.ssh/agent/s\.[^/]+$|/ssh-\w+/agent\.\d+$|/vscode-ssh-auth[^/]+$")
 

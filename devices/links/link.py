@@ -31,10 +31,13 @@ class LinkContext:
 class CommandStarter(ABC):
     """Starts any number of commands on a device, side by side, for as long as `pipe` lasts.
 
-    `pipe` leads to an `sh` there. It must end when the device is gone, or has been silent for `stall_seconds`.
+    `pipe` leads to an `sh` there. It must end when the device is known to be gone.
     """
 
     lacks: tuple[str, ...] = ("forward",)  # what a device without Python goes without on this link
+    notices_silence = (
+        False  # `pipe` also ends after `stall_seconds` of silence, so the session need not listen for that
+    )
 
     def __init__(self, pipe: Pipe) -> None:
         self.pipe = pipe

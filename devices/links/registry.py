@@ -6,6 +6,7 @@ from devices.links.link import Link
 
 # By scheme: what stands before a target's first colon.
 _LINKS = {
+    "adb": "devices.links.adb_link:AdbLink",
     "agent": "devices.links.agent:AgentLink",
     "local": "devices.links.local:LocalLink",
     "ssh": "devices.links.ssh_link:SshLink",

@@ -18,6 +18,7 @@ class SshMaster(CommandStarter):
 
     pipe: SshPipe
     lacks = ()
+    notices_silence = True
 
     def __init__(self, ssh: Ssh, session_flags: list[str], stall_seconds: float) -> None:
         self._ssh = ssh

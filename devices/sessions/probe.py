@@ -3,8 +3,10 @@
 import math
 import re
 from contextlib import suppress
+from typing import cast
 
 from devices.protocol.output import STDOUT
+from devices.sessions import android
 from devices.sessions.results import Disk, Facts, Gpu, Health
 from devices.sessions.session import Command, Session
 from transfer.base.cancel import Cancel
@@ -85,10 +87,10 @@ def _memory(report: dict[str, list[str]], key: str) -> int | None:
 
 
 def read_facts(session: Session, cancel: Cancel) -> Facts:
-    report = _report(session, _FACTS, cancel)
+    report = _report(session, _FACTS + android.FACTS_SCRIPT, cancel)
     release = re.search(r'^PRETTY_NAME="?([^"\n]*)', "\n".join(report.get("release", [])), re.MULTILINE)
     system, features = _line(report, "uname"), _line(report, "features")
-    return {
+    facts: Facts = {
         "os": system and system.lower(),
         "arch": _line(report, "uname", 1),
         "kernel": _line(report, "uname", 2),
@@ -99,12 +101,16 @@ def read_facts(session: Session, cancel: Cancel) -> Facts:
         "memory_bytes": _memory(report, "MemTotal"),
         "home": _line(report, "home"),
         "has_aes": "aes" in features.split() if features else None,
+        "android_version": None,
+        "abi": None,
+        "soc": None,
         "lacks": [*session.lacks, *(["sudo"] if _line(report, "lacks") else [])],
     }
+    return cast(Facts, facts | android.system_facts(report.get("properties", [])))
 
 
 def read_health(session: Session, cancel: Cancel) -> Health:
-    report = _report(session, _HEALTH, cancel)
+    report = _report(session, _HEALTH + android.HEALTH_SCRIPT, cancel)
     averages = map(_number, (_line(report, "loadavg") or "").split()[:3])
     load = [average for average in averages if average is not None]
     temperatures: dict[str, float] = {}
@@ -113,14 +119,19 @@ def read_health(session: Session, cancel: Cancel) -> Health:
         # A sleeping Jetson sensor reads -256 °C.
         if millidegrees is not None and millidegrees > -100_000 and name not in _FAKE_SENSORS:
             temperatures[name] = max(round(millidegrees / 1000, 1), temperatures.get(name, -math.inf))
+    thermal_status = android.thermal_status(report.get("thermal", []))
+    # A phone's zones are mostly closed to adb, and some that are open hold thresholds or percentages.
+    temperatures = android.temperatures(report.get("thermal", [])) or temperatures
     return {
         "load": load if len(load) == 3 else None,
         "uptime_seconds": _number((_line(report, "uptime") or "").partition(" ")[0]),
         "memory": {"total_bytes": _memory(report, "MemTotal"), "available_bytes": _memory(report, "MemAvailable")},
         "disks": _disks(report.get("disks", [])),
         "temperatures": [{"name": name, "celsius": celsius} for name, celsius in temperatures.items()],
-        "throttled": _throttled(report),
+        "throttled": thermal_status != "none" if thermal_status else _throttled(report),
         "gpus": _gpus(report),
+        "battery": android.battery(report.get("battery", [])),
+        "thermal_status": thermal_status,
     }
 
 

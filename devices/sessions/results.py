@@ -6,6 +6,7 @@ from devices.protocol.messages import ExitStatus, FolderItem, FolderPage, Transf
 
 # The helper sends these four as they are, and a shell session makes the same.
 __all__ = [
+    "Battery",
     "Disk",
     "ExitStatus",
     "Facts",
@@ -22,7 +23,7 @@ __all__ = [
 class Facts(TypedDict):
     """What a device is. It is read each time the device connects."""
 
-    os: str | None  # `uname -s`, in lower case
+    os: str | None  # `uname -s` in lower case, or android
     arch: str | None
     kernel: str | None
     hostname: str | None
@@ -32,6 +33,9 @@ class Facts(TypedDict):
     memory_bytes: int | None
     home: str | None
     has_aes: bool | None  # whether its processor has instructions for AES
+    android_version: str | None
+    abi: str | None  # Android's name for the programs that it prefers, such as arm64-v8a
+    soc: str | None
     lacks: list[str]  # features that its session goes without
 
 
@@ -67,6 +71,15 @@ class Gpu(TypedDict):
     celsius: float | None
 
 
+class Battery(TypedDict):
+    """An Android device's battery. One that is full, or held back, is plugged in and not charging."""
+
+    percent: int
+    charging: bool
+    plugged_in: bool
+    celsius: float | None
+
+
 class Health(TypedDict):
     """How a device is doing now."""
 
@@ -77,3 +90,5 @@ class Health(TypedDict):
     temperatures: list[Temperature]
     throttled: bool | None
     gpus: list[Gpu]
+    battery: Battery | None
+    thermal_status: str | None  # one of Android's, from none to shutdown

@@ -15,7 +15,7 @@ from tests.support.wrapped import wrapped_board
 
 def tracer(log):
     calls = "fsync,fdatasync,syncfs,?rename,renameat,renameat2,write,pwrite64,sendto,sendmsg"
-    return [program("strace"), "-f", "-y", "-s", "20000", "-e", f"trace={calls}", "-o", log]
+    return [program("strace"), "-f", "-y", "-s", "300", "-e", f"trace={calls}", "-o", log]
 
 
 def assert_in_order(log, *patterns):
@@ -96,10 +96,11 @@ def test_the_event_loop_never_syncs_and_leaves_content_and_logs_to_threads(own_h
 
 def test_the_helper_syncs_files_then_renames_then_syncs_the_folder_and_only_then_answers(haul, tmp_path):
     log, staged = tmp_path / "trace", r"\.haul-\w+\.part"
+    long_answer = r"\\0\\0\\0\\5\S+\\0\\0x\\1"  # the frame that ends a request, with compressed JSON
     with wrapped_board(haul, tmp_path, *tracer(log)) as board:
         board.push(write(tmp_path / "one", noise(1000)), "dst/one")
         board.push(make_tree(tmp_path / "many", {str(n): noise(10) for n in range(100)}), "many")
-        wait_until(lambda: log.read_text().count("files_changed") == 2)
+        wait_until(lambda: re.search(long_answer, log.read_text(errors="replace")))
 
     assert_in_order(
         log,
@@ -111,7 +112,7 @@ def test_the_helper_syncs_files_then_renames_then_syncs_the_folder_and_only_then
         rf"syncfs\(\d+<[^>]*{staged}>",
         rf"rename.*{staged}/.*many/",
         r"fsync\(\d+<[^>]*/many>",
-        "files_changed",
+        long_answer,
     )
     folder_push = log.read_text().split("files_changed")[1]
     assert not re.search(rf"write\(\d+<[^>]*{staged}/", folder_push.partition("syncfs")[2])

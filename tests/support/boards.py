@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tests.support.agent import Agent, install_line, open_door
+from tests.support.android import Phone, network_of
 from tests.support.dropbear import Dropbear
 from tests.support.haul import Haul
 from tests.support.programs import program, wait_until
@@ -21,6 +22,7 @@ class Board:
     proxy: Proxy | None = None  # what the link runs through, where it is a network link
     sshd: Sshd | None = None
     agent: Agent | None = None
+    phone: Phone | None = None
 
     @property
     def route(self):
@@ -107,10 +109,22 @@ def agent_board(haul, folder, **options):
             haul.request("DELETE", board.route)
 
 
+@contextmanager
+def adb_board(haul, folder, **options):
+    with (
+        network_of(haul) as network,
+        Phone(network, folder, **options) as phone,
+        added(haul, phone.home, f"adb:{phone.serial}", phone.proxy) as board,
+    ):
+        board.phone = phone
+        yield board
+
+
 LINKS = {
     "local": local_board,
     "openssh": ssh_board,
     "python38": python38_board,
     "dropbear": dropbear_board,
     "agent": agent_board,
+    "adb": adb_board,
 }

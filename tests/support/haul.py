@@ -40,7 +40,11 @@ class Haul:
         self.home = Path(folder) / "haul"
         self.user_home = Path(folder) / "user"
         self.user_home.mkdir(parents=True, exist_ok=True)
-        inherited = {k: v for k, v in os.environ.items() if not k.startswith(("HAUL_", "XDG_", "SSH_AUTH"))}
+        inherited = {
+            k: v for k, v in os.environ.items() if not k.startswith(("HAUL_", "XDG_", "SSH_AUTH", "ADB_", "ANDROID_"))
+        }
+        self.adb_network = None
+        inherited["ANDROID_HOME"] = str(Path(folder) / "sdk")
         self.env = {**inherited, "HOME": str(self.user_home), "HAUL_HOME": str(self.home), "HAUL_LISTEN": "off", **env}
 
     def configure(self, toml):

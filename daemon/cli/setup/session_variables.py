@@ -2,11 +2,13 @@
 
 import os
 
+from daemon.config.adb import ADB_VARIABLES
 from transfer.sources.environment import relevant
 
 _PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
 _USUAL = (
     "SSH_AUTH_SOCK",
+    *ADB_VARIABLES,
     *_PROXIES,
     *map(str.lower, _PROXIES),
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"),

@@ -8,6 +8,7 @@ from typing import NotRequired, TypedDict
 from pydantic import BaseModel
 
 from daemon.benchmarks.compatibility import Inspection
+from daemon.benchmarks.conditions import DeviceConditions, read_conditions, warnings_about
 from daemon.benchmarks.outside_load import COUNTING_SCRIPT, MAX_NOTES, OutsideLoad
 from daemon.benchmarks.plan import (
     DEVICE_FOLDER,
@@ -26,7 +27,6 @@ from daemon.jobs.tracks import DeviceTrack
 from devices.protocol.messages import ExitStatus
 from devices.protocol.output import STDERR, STDOUT
 from devices.sessions.execution import COLLECT_SECONDS, execute
-from devices.sessions.probe import read_health
 from devices.sessions.session import Command, CommandInput, Meter, Session
 from transfer.base.cancel import Cancel
 from transfer.base.errors import Conflict, HaulError, Invalid, NotFound, some_of
@@ -52,15 +52,6 @@ class BenchmarkParameters(BaseModel):
     plan: BenchmarkPlan
     force: bool
     group: str
-
-
-class DeviceConditions(TypedDict):
-    """The state of the device at one moment."""
-
-    celsius: float | None
-    throttled: bool | None
-    load: float | None
-    memory_available_bytes: int | None
 
 
 class OtherJob(TypedDict):
@@ -129,17 +120,6 @@ def _result(track: OnDevice) -> BenchmarkResult:
     return track.notes.result
 
 
-def _conditions(session: Session, cancel: Cancel) -> DeviceConditions:
-    health = read_health(session, cancel)
-    readings = [*(sensor["celsius"] for sensor in health["temperatures"]), *(gpu["celsius"] for gpu in health["gpus"])]
-    return DeviceConditions(
-        celsius=max((reading for reading in readings if reading is not None), default=None),
-        throttled=health["throttled"],
-        load=health["load"][0] if health["load"] else None,
-        memory_available_bytes=health["memory"]["available_bytes"],
-    )
-
-
 @contextmanager
 def _noting_others(track: OnDevice) -> Iterator[None]:
     """Benchmarks take turns, but a push or a command does not wait for one."""
@@ -206,7 +186,7 @@ class BenchmarkJob(DeviceJobKind[BenchmarkParameters, Nothing, BenchmarkNotes, B
         track.notes.result = BenchmarkResult(
             hardware={name: facts.get(name) for name in ("model", "arch", "cores", "memory_bytes")},
             engine={"artifact_id": engine.artifact.id, "sha256": engine.artifact.sha256} if engine else {},
-            before=_conditions(session, cancel),
+            before=read_conditions(session, cancel),
             bytes_sent=meter.wire_bytes,
             bytes_new=new_bytes,
             warnings=[f"forced past the {check.name} check: {check.reason}" for check in problems],
@@ -243,13 +223,10 @@ class BenchmarkJob(DeviceJobKind[BenchmarkParameters, Nothing, BenchmarkNotes, B
         result, track.meter.note = _result(track), "collecting the result"
         track.meter.reached = True
         if "after" not in result:
-            after = _conditions(session, track.cancel)
+            after = read_conditions(session, track.cancel)
             _note_outside_load(track, session)
             result["after"] = after
-            moments = (("before", result["before"]), ("after", result["after"]))
-            result["warnings"] += [
-                f"the device was throttled {when} the run" for when, was in moments if was["throttled"]
-            ]
+            result["warnings"] += [*warnings_about(result["before"], "before"), *warnings_about(after, "after")]
             if others := [f"{job['kind']} {job['id']} by {job['started_by']}" for job in result.get("also_ran", ())]:
                 result["warnings"].append(f"other jobs ran on the device during the measurement: {some_of(others)}")
         self._require_success(track)

@@ -17,6 +17,7 @@ from transfer.base.errors import Invalid
 ANSIBLE, SSH_CONFIG = "ansible", "ssh-config"
 # By scheme. A path with none is one of the first two, by its content.
 _KINDS = {
+    "adb": "devices.inventory.importing.attached:read_attached",
     ANSIBLE: "devices.inventory.importing.ansible.hosts:read_ansible",
     SSH_CONFIG: "devices.inventory.importing.ssh_config:read_ssh_config",
 }

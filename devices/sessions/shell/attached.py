@@ -12,7 +12,7 @@ from devices.sessions.results import ExitStatus
 from devices.sessions.session import Command, CommandInput, OnOutput
 from devices.sessions.shell.connection import OPENED, ShellConnection
 from devices.sessions.shell.launch import launcher, outcome, require_runnable
-from devices.sessions.shell.shell import Shell, decode, encode
+from devices.sessions.shell.shell import Shell, decode, encode, library
 from transfer.base.cancel import Cancel
 from transfer.base.errors import HaulError, Unreachable
 
@@ -86,7 +86,7 @@ class Attached:
         self._timed_out = False
 
     def run(self, cancel: Cancel) -> ExitStatus:
-        with self._connection.shell(cancel, "") as shell:
+        with self._connection.shell(cancel, library()) as shell:
             require_runnable(shell, self._command, self._cwd)
             if not self._command.tty:
                 shell.send(encode(launcher(self._command, self._cwd) + _PIPED))

@@ -70,10 +70,10 @@ class ShellConnection:
             self._loop.remove_writer(self._pipe.write_fd)
 
     async def watch(self) -> HaulError:
-        """Keeps the guard's heartbeat until the connection ends. Noticing a silent device is the link's job."""
+        """Keeps the guard's heartbeat until the connection ends."""
         listening = asyncio.create_task(self._listen())
         while not self._ended.is_set():
-            self.tell(f"beat {2 * round(self._stall_seconds)}")
+            self.tell(f"beat {2 * round(self._stall_seconds)}; echo")
             with suppress(TimeoutError):
                 async with asyncio.timeout(self._stall_seconds / 3):
                     await self._ended.wait()
@@ -85,9 +85,14 @@ class ShellConnection:
         return self.error
 
     async def _listen(self) -> None:
-        with suppress(OSError):
-            while await read_some(self._pipe.read_fd):
+        patience = None if self._starter.notices_silence else self._stall_seconds
+        try:
+            while await asyncio.wait_for(read_some(self._pipe.read_fd), patience):
                 pass
+        except TimeoutError:
+            self._end((await self._pipe.silence(self._stall_seconds)).message)
+        except OSError:
+            pass
         self._end((await self._pipe.error_output()).rpartition("\n")[2] or "the other end closed it")
 
     def close(self) -> None:

@@ -77,14 +77,14 @@ class Durable:
     def _start(self, cwd: str) -> None:
         command = self._command
         timeout = f"{command.timeout:.3f}".removesuffix(".000") if command.timeout else "''"
-        first, *after_nuls = map(shlex.quote, command.stdin.split("\0"))  # a shell word cannot hold a NUL
-        feed = f"printf '\\n%s' {first}" + (f"; printf '\\000%s' {' '.join(after_nuls)}" if after_nuls else "")
+        *before_nuls, last = map(shlex.quote, f"\n{command.stdin}".split("\0"))  # a shell word cannot hold a NUL
+        feed = (f"list {' '.join(before_nuls)}; " if before_nuls else "") + f"put {last}"
         supervisor = (
             f"{prelude(command.id)}{launcher(command, cwd)}feed() {{ {feed}; }}\n"
             f"{{ supervise {timeout} {_SEGMENTS}; exit; }}\n"
         )
         # The second setsid forks, which leaves it running with no `&`: that would have it ignore SIGINT.
-        start = f"printf %s {shlex.quote(supervisor)} | setsid setsid sh"
+        start = f"put {shlex.quote(supervisor)} | setsid setsid sh"
         refusal = self._ask(f'if said=$(claim 2>&1); then {start}; elif [ ! -d "$run" ]; then echo "$said."; fi')
         if refusal:
             raise Conflict("no_spool", f"cannot record the command on the device: {refusal.strip()}")

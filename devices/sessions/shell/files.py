@@ -172,6 +172,10 @@ class ShellFileSystem:
             if path in digests and stamp not in self._unsettled:
                 self._known[path] = (stamp, digests[path])
 
+    def known_sizes(self) -> dict[str, int]:
+        """Of the files whose digests are remembered, as they were then."""
+        return {path: int(stamp.split(" ")[1]) for path, (stamp, _) in list(self._known.items())}
+
     def forget(self, path: str) -> None:
         self._known.pop(path, None)
 

@@ -13,6 +13,7 @@ from devices.sessions.shell import durable
 from devices.sessions.shell.attached import Attached
 from devices.sessions.shell.connection import ShellConnection
 from devices.sessions.shell.files import KnownDigests, ShellFileSystem
+from devices.sessions.shell.gzip_stream import LinkGauge
 from devices.sessions.shell.pull import Pull
 from devices.sessions.shell.push import Push
 from devices.sessions.shell.shell import Shell, library
@@ -32,7 +33,8 @@ PROGRAMS = (
 _HELLO = f"""printf '%s\\0' "${{HOME:-/}}"
 (cd "${{HOME:-/}}") 2>/dev/null && printf %s "${{HOME:-/}}"; printf '\\0'
 for name in {PROGRAMS}; do command -v $name >/dev/null || echo $name; done
-[ -r /proc/self/stat ] || echo /proc"""
+[ -r /proc/self/stat ] || echo /proc
+printf '\\0'; command -v zcat || true"""
 
 
 class ShellSession:
@@ -42,16 +44,16 @@ class ShellSession:
     Making one blocks, and raises `no_python` if the device lacks a program that it needs.
     """
 
-    lacks: tuple[str, ...] = ("delta", "compression", "hole_skipping")
-
     def __init__(self, connection: ShellConnection, client: str, cancel: Cancel) -> None:
         self._connection = connection
         self._client = client
         self._known: KnownDigests = {}
         self._pushing: dict[str, threading.Thread] = {}
-        with connection.shell(cancel, "") as shell:
-            self._home, entered_home, missing = shell.ask("look at the device", _HELLO).split("\0")
+        with connection.shell(cancel, library()) as shell:
+            self._home, entered_home, missing, zcat = shell.ask("look at the device", _HELLO).split("\0")
         self._command_folder = entered_home or "/"  # as with ssh
+        self._gauge = LinkGauge() if zcat else None
+        self.lacks: tuple[str, ...] = ("delta", *([] if zcat else ["compression"]), "hole_skipping")
         if missing:
             message = f"it has no working Python 3.8 or later, and its shell lacks {', '.join(missing.split())[:300]}"
             raise Conflict("no_python", message, "Install python3 there, or a BusyBox that has these.")
@@ -103,7 +105,8 @@ class ShellSession:
 
         with self._files(catalog.cancel, "write", destination.path) as (files, path), counted(files.shell):
             meter.reached = True
-            push = Push(files, open_shell, self._client, catalog, replace(destination, path=path), limit_rate, meter)
+            destination = replace(destination, path=path)
+            push = Push(files, open_shell, self._client, catalog, destination, limit_rate, meter, self._gauge)
             with self._turn(push.root, catalog.cancel):
                 return push.run()
 

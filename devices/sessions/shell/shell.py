@@ -146,8 +146,11 @@ class Shell:
         _joined((data for _, data in self.pieces(f"{self.mark}\n", (STDOUT, STDERR))), _MAX_LINE)
 
     def stream(self, action: str, script: str) -> Iterator[bytes]:
-        """A script's output. It starts only once all of it has arrived, and stops at the first command that fails."""
-        report = 'printf "\\377$mark=%s %s$mark=" $? "$said"'
+        """A script's output. It starts only once all of it has arrived, and stops at the first command that fails.
+
+        The shell must have run `library`.
+        """
+        report = 'put "\udcff$mark=$? $said$mark="'
         self.send(encode(f"{{ said=$(exec 2>&1 >&3 3>&- </dev/null; set -e\n{script}\n); {report}; }} 3>&1\n"))
         for _, data in self.pieces(f"\udcff{self.mark}="):
             yield data

@@ -121,6 +121,7 @@ class Arguments:
             self._fields |= {f"body.{name}": field for name, field in body.get("properties", {}).items()}
             self._required |= {f"body.{name}" for name in body.get("required", ())}
         self._required |= {"wait", "body.wait"} & set(self._fields)  # to make it 0
+        self._required |= set(operation.path_parameters)
 
     def _shapes(self, field):
         if "$ref" in field:

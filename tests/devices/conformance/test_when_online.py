@@ -35,7 +35,7 @@ def written(path, text):
     return path
 
 
-@pytest.mark.parametrize("link", ["openssh", "dropbear", "agent"])
+@pytest.mark.parametrize("link", ["openssh", "dropbear", "agent", "adb"])
 def test_the_newest_push_to_each_path_arrives_when_the_device_is_back(haul, link, tmp_path):
     with LINKS[link](haul, tmp_path / "board") as board:
         switch_off(board)

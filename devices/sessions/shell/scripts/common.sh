@@ -3,8 +3,22 @@
 state_home=${HAUL_STATE_HOME:-$HOME} # root's own, in a session through sudo
 state=$state_home/.cache/haul-helper
 
+# `put` prints a text as it is, and `list` ends each of its texts with a NUL. In mksh, Android's shell, printf is a
+# program: slow, limited in its arguments' length, and showing them to other processes.
+case $KSH_VERSION in
+*" KSH R"*)
+    unalias -a
+    put() { print -rn -- "$1"; }
+    list() { print -rN -- "$@"; }
+    ;;
+*)
+    put() { printf %s "$1"; }
+    list() { printf '%s\0' "$@"; }
+    ;;
+esac
+
 fail() {
-    printf '%s\n' "$*" >&2
+    put "$*" >&2 && echo >&2
     exit 1
 }
 

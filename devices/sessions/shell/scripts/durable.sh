@@ -17,7 +17,7 @@ claim() {
 
 # Appends stdin to segments of stream $1. Past $2 segments, the oldest but the first is removed.
 record() {
-    stream=$1 limit=$2 start=0
+    stream=$1 limit=$2 start=0 billions=0 rest=0
     set --
     while [ -d "$run" ]; do
         segment=$run/$stream.$start
@@ -29,7 +29,10 @@ record() {
         size=$(ls -ln "$segment" | { read -r _ _ _ _ size _ && echo "$size"; })
         [ "${size:-0}" -ge 1048576 ] || continue
         [ "$start" = 0 ] || set -- "$@" "$segment"
-        start=$((start + size))
+        # mksh counts in 32 bits.
+        billions=$((billions + (rest + size) / 1000000000)) rest=$(((rest + size) % 1000000000))
+        start=$((1000000000 + rest))
+        if [ $billions = 0 ]; then start=$rest; else start=$billions${start#1}; fi
         if [ $# -ge "$limit" ]; then
             rm -f "$1"
             shift

@@ -2,10 +2,6 @@
 
 export LC_ALL=C TZ=UTC0
 
-list() {
-    printf '%s\0' "$@"
-}
-
 # For each folder that is there: `/` and letters for readable, writable and own; its path; then the names in it.
 contents() {
     for folder; do
@@ -52,14 +48,14 @@ describe() {
 # As `describe`, but a path with nothing there is no failure. Any other complaint is.
 describe_existing() {
     { complaints=$(describe "$1" 2>&1 >&4) || true; } 4>&1
-    complaints=$(printf '%s' "$complaints" | grep -E ': (Permission|Input/|I/O|Value|File ?name|Too many|Stale|Tra)') ||
+    complaints=$(put "$complaints" | grep -E ': (Permission|Input/|I/O|Value|File ?name|Too many|Stale|Tra)') ||
         return 0
     fail "$complaints"
 }
 
 link_targets() {
     for path; do
-        printf '%s ' "$mark"
+        put "$mark "
         readlink "$path" || echo
     done
 }
@@ -95,6 +91,6 @@ read_whole() {
     shift
     for path; do
         { complaint=$(head -c "$most" "$path" 2>&1 >&4) || complaint=${complaint:-failed}; } 4>&1
-        printf '%s' "$mark:$complaint$mark:"
+        put "$mark:$complaint$mark:"
     done
 }

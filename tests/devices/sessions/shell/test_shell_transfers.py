@@ -26,7 +26,7 @@ def odd_tree(root):
 
 def test_it_says_what_it_lacks_and_has_facts_and_health(haul, busybox):
     assert busybox.exec("command -v python3 python sftp-server; readlink /proc/$$/exe")["stdout"].endswith("busybox\n")
-    assert "delta, compression" in haul.run("devices", "get", busybox.name).out
+    assert "delta, hole_skipping" in haul.run("devices", "get", busybox.name).out
     assert haul.get(busybox.route)["arch"] == os.uname().machine
     assert haul.get(f"{busybox.route}/health")["disks"][0]["free_bytes"] > 0
 
