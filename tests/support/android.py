@@ -9,6 +9,7 @@ import errno
 import os
 import shlex
 import shutil
+import signal
 import socket
 import struct
 import subprocess
@@ -19,7 +20,17 @@ from pathlib import Path
 
 from tests.support.files import write
 from tests.support.namespaces import unshare
-from tests.support.programs import ROOT, TOOLS, accepts, descendants, free_port, program, unavailable, wait_until
+from tests.support.programs import (
+    ROOT,
+    TOOLS,
+    accepts,
+    descendants,
+    free_port,
+    is_alive,
+    program,
+    unavailable,
+    wait_until,
+)
 from tests.support.proxy import Proxy
 
 _UNPACKED = TOOLS / "android"
@@ -33,11 +44,19 @@ read -r parent </proc/$PPID/comm
 unset LD_LIBRARY_PATH
 HOME=/ exec /system/bin/sh "$@"
 """
-_MAKE_ROOT = """cd "$1"; shift
-for path in /dev /proc /sys /etc /tmp /usr/lib /usr/lib64; do
+# Takes the root and the home. The home is all that the phone can change of this machine, and it keeps its path.
+_MAKE_ROOT = """cd "$1"; home=$2; shift 2
+for path in /sys /etc /usr/lib /usr/lib64; do
     [ -d $path ] || continue
-    mkdir -p .$path; mount --rbind $path .$path
+    mkdir -p .$path; mount --bind -o ro $path .$path
 done
+mkdir -p ".$home" proc dev/pts
+mount --rbind "$home" ".$home"
+mount -t proc -o ro proc proc
+mount -t devpts -o newinstance,ptmxmode=666 devpts dev/pts
+for name in null zero full random urandom tty; do touch dev/$name; mount --bind /dev/$name dev/$name; done
+ln -sfn pts/ptmx dev/ptmx; ln -sfn /proc/self/fd dev/fd
+ln -sfn fd/0 dev/stdin; ln -sfn fd/1 dev/stdout; ln -sfn fd/2 dev/stderr
 ln -sfn usr/lib lib; ln -sfn usr/lib64 lib64
 exec chroot . "$@"
 """
@@ -106,7 +125,7 @@ class AdbNetwork(ExitStack):
 
 
 class Phone(ExitStack):
-    """An adbd with a root folder of its own, in which /data/local/tmp leads to `home`. `folder` must be under /tmp.
+    """An adbd with processes and a root folder of its own, in which /data/local/tmp leads to `home`.
 
     `applets` are further programs, from BusyBox. `inside` enters a mount namespace.
     """
@@ -141,18 +160,25 @@ class Phone(ExitStack):
 
     def start(self):
         variables = ["-i", "PATH=/system/bin", "LD_LIBRARY_PATH=/apex", f"ADBD_PORT={self.port}"]
-        in_root = [*unshare("--mount"), "sh", "-ec", _MAKE_ROOT, "sh", self.root, "/system/bin/env", *variables]
+        apart = unshare("--mount", "--pid", "--kill-child")
+        in_root = [*apart, "sh", "-ec", _MAKE_ROOT, "sh", self.root, self.home, "/system/bin/env", *variables]
+        init = ["/system/bin/sh", "-c", "/apex/adbd & wait"]  # the first process must reap orphans
         guarded = [*self.network.inside, *self._inside, "env", "-C", ROOT, sys.executable, "-m", __name__]
         with (self.root / "log").open("a") as log:
-            self.process = subprocess.Popen([*guarded, *in_root, "/apex/adbd"], stdin=subprocess.DEVNULL, stderr=log)
+            self.process = subprocess.Popen([*guarded, *in_root, *init], stdin=subprocess.DEVNULL, stderr=log)
         self.network.within(lambda: wait_until(lambda: accepts(self.port) or self.process.poll() is not None))
         assert self.process.poll() is None, (self.root / "log").read_text()
+        self._init = descendants(self.process.pid)[0]
+
+    def is_alive(self, pid):
+        """By the phone's own number for it."""
+        return is_alive(pid, f"/proc/{self._init}/root/proc")
 
     def stop(self):
-        """As at a power cut, for all that adbd has started and that has not left it."""
-        for pid in (self.process.pid, *descendants(self.process.pid)):
-            subprocess.run(["kill", "-KILL", str(pid)], capture_output=True, check=False)
-        self.process.wait()
+        """As at a power cut: every process ends with the first."""
+        if self.process.poll() is None:
+            os.kill(self._init, signal.SIGKILL)
+            self.process.wait()
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from tests.support.agent import Agent, install_line, open_door
 from tests.support.android import Phone, network_of
 from tests.support.dropbear import Dropbear
 from tests.support.haul import Haul
-from tests.support.programs import program, wait_until
+from tests.support.programs import is_alive, program, wait_until
 from tests.support.proxy import Proxy
 from tests.support.sshd import Sshd
 
@@ -35,6 +35,9 @@ class Board:
     @property
     def status(self):
         return self.haul.get(self.route)["status"]
+
+    def is_alive(self, pid):
+        return self.phone.is_alive(pid) if self.phone else is_alive(pid)
 
     def job(self, operation, **body):
         """Runs a push, pull or exec to its end, however it ends."""

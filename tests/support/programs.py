@@ -72,15 +72,15 @@ def accepts(port, host="127.0.0.1"):
         return probe.connect_ex((host, port)) == 0
 
 
-def _status_fields(pid):
+def _status_fields(pid, proc="/proc"):
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+        return Path(f"{proc}/{pid}/stat").read_text().rpartition(")")[2].split()
     except OSError:
         return None
 
 
-def is_alive(pid):
-    fields = _status_fields(pid)
+def is_alive(pid, proc="/proc"):
+    fields = _status_fields(pid, proc)
     return bool(fields) and (fields[0] != "Z" or fields[17] != "1")  # a zombie's other threads may still be ending
 
 

@@ -57,7 +57,9 @@ def slow_push(fleet, tmp_path, **options):
     data = noise(3 * MIB)
     job = fleet.start(write(tmp_path / "model", data), via="swarm", limit_rate="600K", **options)
     route = f"/api/jobs/{job['id']}"
-    wait_until(lambda: str(fleet.haul.get(route)["progress"].get("devices")).count("from the swarm") == len(fleet.boards))
+    wait_until(
+        lambda: str(fleet.haul.get(route)["progress"].get("devices")).count("from the swarm") == len(fleet.boards)
+    )
     return job, data
 
 

@@ -4,7 +4,7 @@ import base64
 import signal
 
 from tests.support.files import MIB, noise, write
-from tests.support.programs import is_alive, wait_until
+from tests.support.programs import wait_until
 
 # Leaves the ids of a child and of a grandchild that ignores SIGTERM.
 FAMILY = "sleep 300 & echo $! >pids; sh -c 'trap \"\" TERM; echo $$ >>pids; while :; do sleep 1; done' & wait"
@@ -66,7 +66,7 @@ def test_a_signal_gives_128_and_its_number(any_board):
 def test_a_timeout_ends_the_whole_process_group(any_board):
     done = any_board.haul.run("devices", "exec", any_board.name, "--timeout", "2", "--", FAMILY, status=124)
     assert "timeout" in done.err
-    wait_until(lambda: not any(map(is_alive, family_of(any_board))))
+    wait_until(lambda: not any(map(any_board.is_alive, family_of(any_board))))
 
 
 def test_a_program_inside_a_script_has_time_to_tidy_up(any_board):
@@ -81,7 +81,7 @@ def test_cancelling_ends_the_whole_process_group(any_board):
     job = any_board.haul.post(f"{any_board.route}/exec", command=FAMILY, wait=0)
     pids = family_of(any_board)
     assert any_board.haul.post(f"/api/jobs/{job['id']}/cancel")["state"] == "cancelled"
-    wait_until(lambda: not any(map(is_alive, pids)))
+    wait_until(lambda: not any(map(any_board.is_alive, pids)))
 
 
 def test_ctrl_c_ends_the_whole_process_group(any_board):
@@ -89,7 +89,7 @@ def test_ctrl_c_ends_the_whole_process_group(any_board):
         pids = family_of(any_board)
         process.send_signal(signal.SIGINT)
         assert process.wait() == 130
-    wait_until(lambda: not any(map(is_alive, pids)))
+    wait_until(lambda: not any(map(any_board.is_alive, pids)))
 
 
 def test_a_call_returns_with_its_command_and_a_server_it_started_lives_on(any_board):

@@ -7,7 +7,7 @@ import pytest
 from tests.support.boards import LINKS
 from tests.support.files import MIB, noise, write
 from tests.support.haul import Haul
-from tests.support.programs import is_alive, wait_until
+from tests.support.programs import wait_until
 
 SIZE = 12 * MIB
 ONCE = "echo ran >>runs; echo before; until [ -e go ]; do sleep 0.1; done; echo after; touch ended; exit 3"
@@ -100,7 +100,7 @@ def test_a_command_that_was_cancelled_out_of_reach_is_ended_later_even_by_the_ne
     board.proxy.refusing = False
     board.exec("true")
 
-    wait_until(lambda: not is_alive(pid))
+    wait_until(lambda: not board.is_alive(pid))
 
 
 def test_an_attached_command_that_loses_its_link_says_so_and_is_not_repeated(board):

@@ -1,7 +1,6 @@
 """`haul run`, on every kind of link."""
 
 from tests.support.files import make_tree, snapshot, write
-from tests.support.programs import is_alive
 from tests.support.watching import watching
 
 
@@ -42,4 +41,4 @@ def test_each_save_stops_the_command_and_starts_it_on_the_new_files(any_board, t
         watcher.expect("serving two")
 
     assert set(snapshot(any_board.home / "app")) == {"version", "new", "new/file"}
-    assert not any(is_alive(int(pid)) for pid in (any_board.home / "pids").read_text().split())
+    assert not any(any_board.is_alive(int(pid)) for pid in (any_board.home / "pids").read_text().split())
