@@ -41,7 +41,7 @@ chart: .venv/ready
 	$(BIN)/python -m bench.chart
 
 crash: compiled
-	CRASH_ROUNDS=200 $(BIN)/pytest tests/service/test_crashes.py
+	CRASH_ROUNDS=200 $(BIN)/pytest -n 2 tests/service/test_crashes.py tests/service/test_rollout_crashes.py
 
 soak: compiled
 	$(BIN)/python -m bench.soak 600

@@ -9,9 +9,18 @@ to_next_line() {
     read_from "$file" "$1" "$2" | head -c 65536 | head -n 1 | wc -c
 }
 
-# Prints $3 bytes from a place on. A CR ends a line, as in a progress bar, and so does a NUL, as some greps insist.
+# A CR ends a line, as in a progress bar, and so does a NUL, as some greps insist. toybox's default build has no tr.
+end_lines() {
+    if command -v tr >/dev/null; then
+        tr '\r\000' '\n\n'
+    else
+        od -An -v -tx1 | sed 's/ 0[0d]/ 0a/g; s/ //g' | xxd -r -p
+    fi
+}
+
+# Prints $3 bytes from a place on.
 slice() {
-    read_from "$file" "$1" "$2" | head -c "$3" | tr '\r\000' '\n\n'
+    read_from "$file" "$1" "$2" | head -c "$3" | end_lines
 }
 
 # Takes the pattern for a grep that reads bytes, and for one that reads characters. Sets $pattern.

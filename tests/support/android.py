@@ -127,15 +127,16 @@ class AdbNetwork(ExitStack):
 class Phone(ExitStack):
     """An adbd with processes and a root folder of its own, in which /data/local/tmp leads to `home`.
 
-    `applets` are further programs, from BusyBox. `inside` enters a mount namespace.
+    `applets` are further programs, from BusyBox. `inside` enters a mount namespace. `furnish` may add more.
     """
 
-    def __init__(self, network, folder, applets=(), inside=()):
+    def __init__(self, network, folder, applets=(), inside=(), furnish=lambda phone: None):
         super().__init__()
         self.network, self._inside = network, inside
         self.home, self.root = folder / "home", folder / "root"
         self.programs = self.root / "system/bin"
         self._furnish(applets)
+        furnish(self)
         self.port = network.within(free_port)
         self.proxy = self.enter_context(closing(network.within(lambda: Proxy(self.port))))
         self.serial = f"127.0.0.1:{self.proxy.port}"
@@ -144,7 +145,7 @@ class Phone(ExitStack):
 
     def _furnish(self, applets):
         for folder in (self.home, self.programs, self.root / "data/local"):
-            folder.mkdir(parents=True)
+            folder.mkdir(parents=True, exist_ok=True)
         (self.root / "data/local/tmp").symlink_to(self.home)
         for name, source in (("sh", "mksh"), ("toybox", "toybox"), ("busybox", "busybox")):
             shutil.copy(program(source), self.programs / name if name != "busybox" else self.root / name)

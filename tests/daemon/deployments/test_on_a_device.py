@@ -2,31 +2,18 @@
 
 import os
 import signal
-import subprocess
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
-from tests.support.boards import agent_board, dropbear_board, ssh_board
+from tests.support.boards import adb_board, agent_board, dropbear_board, ssh_board
 from tests.support.deployments import GATED, app_on, outcomes, unplugged
 from tests.support.files import KIB, MIB, ODD_NAMES, noise, write
-from tests.support.programs import is_alive, program, wait_until
+from tests.support.programs import is_alive, wait_until
 
-
-def toybox_board(haul, folder):
-    """Its commands find only Android's programs, mksh and toybox, and the Python that the helper runs on."""
-    (programs := folder / "bin").mkdir(parents=True)
-    for name in subprocess.check_output([program("toybox")], text=True).split():
-        (programs / name).symlink_to(program("toybox"))
-    (programs / "sh").symlink_to(program("mksh"))
-    (programs / "python3").symlink_to(os.path.realpath(sys.executable))
-    return ssh_board(haul, folder, env={"PATH": programs})
-
-
-DEVICES = {"helper": ssh_board, "agent": agent_board, "busybox": dropbear_board, "toybox": toybox_board}
+DEVICES = {"helper": ssh_board, "agent": agent_board, "busybox": dropbear_board, "android": adb_board}
 
 
 @pytest.fixture(scope="module", params=DEVICES)

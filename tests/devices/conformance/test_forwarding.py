@@ -78,7 +78,7 @@ def test_either_end_can_finish_sending_and_still_receive(rig):
     with rig.forward.connect(SPEAK_FIRST) as connection:
         assert read_all(connection) == b"that is all"
         if rig.board.phone:  # toybox's nc ends once the server has finished sending
-            return
+            data = b""
         connection.sendall(data)
     assert rig.heard.get(timeout=30) == data
 
