@@ -11,11 +11,12 @@ from tests.support.files import make_tree
 def _status_seconds(lab: Lab) -> dict[str, float]:
     """Of two deployments whose devices all run the release. They are `local:` ones, each in a folder of its own."""
     source, haul = make_tree(lab.folder / "small", {"version": "1"}), lab.haul
+    lab.cli("devices", "label", "board", "in=many")
     for number in range(999):
         labels = {"in": "many"} | ({"also": "few"} if number < 10 else {})
         home = make_tree(lab.folder / f"device-{number}", {})
         haul.post("/api/devices", name=f"device-{number}", target=f"local:{home}", labels=labels, check=False)
-    for name, devices in (("few", "also=few"), ("many", "in=many,board")):
+    for name, devices in (("few", "also=few"), ("many", "in=many")):
         lab.cli("deploy", name, source, "--devices", devices, "--path", name, "--batch", 1000)
     assert haul.get("/api/deployments/many")["counts"]["current"] == 1000
     contenders = {name: lambda name=name: lab.cli("deployments", "status", name) for name in ("few", "many")}

@@ -14,7 +14,7 @@ from transfer.base.units import format_size
 if TYPE_CHECKING:
     from daemon.client.replies import DeviceHealth, HealthView
 
-_HEADER = ("NAME", "STATE", "LOAD", "MEMORY", "DISK", "HOTTEST", "GPU", "UPTIME")
+_HEADER = ("NAME", "STATE", "LOAD", "MEMORY", "DISK", "HOTTEST", "GPU", "UPTIME", "BATTERY")
 
 
 def _free_of(free: int | None, total: int | None) -> str | None:
@@ -63,6 +63,7 @@ def _row(item: DeviceHealth) -> list[object]:
         f"{max(temperatures):.0f} C" if temperatures else None,
         [f"{gpu['utilization_percent']:.0f}%" for gpu in health["gpus"] if gpu["utilization_percent"] is not None],
         fields["uptime"],
+        fields.get("battery"),
     ]
 
 
@@ -78,7 +79,9 @@ def health(devices: str, wait: float | None) -> int:
     items: list[DeviceHealth] = list(connect().items("/api/fleet/health", devices=devices, wait=wait))
 
     def print_fleet() -> None:
-        print_table(_HEADER, map(_row, items))
+        rows = list(map(_row, items))
+        columns = slice(None if any(row[-1] for row in rows) else -1)  # most labs have no battery
+        print_table(_HEADER[columns], (row[columns] for row in rows))
         for item in items:
             if item["error"]:
                 print_error({"message": item["error"]["message"]}, item["device"])

@@ -41,8 +41,8 @@ class ImportRequest(Request):
     """A request to add or update the devices that a source lists."""
 
     source: Path = Field(
-        description="An SSH config or Ansible inventory on the workstation, by its absolute path."
-        " With `hosts`, any name for that list."
+        description="An SSH config or Ansible inventory on the workstation, by its absolute path; or adb: for"
+        " the Android devices that are attached. With `hosts`, any name for that list."
     )
     hosts: list[GivenHost] | None = Field(None, max_length=MAX_HOSTS, description="To import in the place of a file.")
     only: Selector | None = Field(None, description="Only these hosts: names, patterns, or GROUP=yes.")

@@ -11,6 +11,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from math import inf
 from pathlib import Path
 
 import libtorrent
@@ -27,6 +28,8 @@ from transfer.portable.catalog import Catalog
 
 _SMALLEST_PIECE, _MOST_PIECES = 256 * KIB, 4096
 _INTRODUCTIONS = 12  # how many earlier devices a new one is told of
+# The more devices the seed feeds, the more often two ask it for the same piece. Others meet it only if they starve.
+_SEED_NEIGHBOURS, _STARVING_SECONDS = 12, 3
 _MAX_GUESTS = 64  # devices that stay to serve the others once they have all
 _LOOK_SECONDS = 0.05
 
@@ -107,7 +110,7 @@ class SwarmCarrier(Carrier):
         member.start()
         try:
             self._await(member, recipient, lambda: member.report["addresses"])
-            self._introduce(member, seed)
+            self._introduce(member, seed, recipient)
             self._await(member, recipient, lambda: member.report["is_whole"])
             recipient.meter.note = ""
             channel.send_message(ReplayFile(pack_path=f"{folder}/{PACK}"))
@@ -122,17 +125,22 @@ class SwarmCarrier(Carrier):
                 self._guests.popleft().leave()
         return self._size
 
-    def _introduce(self, member: DevicePeer, seed: Seed) -> None:
-        """The seed dials too, since a firewall may let connections through in only one direction."""
+    def _introduce(self, member: DevicePeer, seed: Seed, recipient: Recipient) -> None:
         with self.changed:
             self._members = [one for one in self._members if not one.failure]
-            others: list[Peer] = [seed, *random.sample(self._members, min(len(self._members), _INTRODUCTIONS))]
+            others = random.sample(self._members, min(len(self._members), _INTRODUCTIONS))
+            is_early = len(self._members) < _SEED_NEIGHBOURS
             self._members.append(member)
         member.meet([address for other in others for address in other.report["addresses"]])
-        seed.meet(member.report["addresses"])
+        if not is_early:
+            self._await(member, recipient, lambda: member.report["is_whole"], _STARVING_SECONDS)
+        if not member.report["is_whole"]:
+            # The seed dials too, since a firewall may let connections through in only one direction.
+            member.meet(seed.report["addresses"])
+            seed.meet(member.report["addresses"])
 
-    def _await(self, peer: Peer, recipient: Recipient, condition: Callable[[], object]) -> None:
-        """Gives up on a peer that has ended, or that receives nothing for `stall_seconds`."""
+    def _await(self, peer: Peer, recipient: Recipient, condition: Callable[[], object], patience: float = inf) -> None:
+        """Raises if the peer ends, or receives nothing for `stall_seconds`. After `patience` of that, it returns."""
         received, grew_at = 0, time.monotonic()
         whose = "the workstation's" if peer is self._seed else "its"
         while not condition():
@@ -142,6 +150,8 @@ class SwarmCarrier(Carrier):
             if peer.report["received"] > received:
                 received, grew_at = peer.report["received"], time.monotonic()
                 recipient.meter.note = f"{format_size(received)} of {format_size(self._size)} from the swarm"
+            elif time.monotonic() - grew_at > patience:
+                return
             elif time.monotonic() - grew_at > self.stall_seconds:
                 raise not_carried(
                     f"{whose} peer got nothing for {self.stall_seconds:g} s; a firewall may be in the way"

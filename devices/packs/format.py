@@ -27,7 +27,7 @@ def read_batches(pack: BinaryIO) -> Iterator[bytearray]:
     for head in iter(lambda: pack.read(BATCH_LENGTH.size), b""):
         length = int.from_bytes(head, "little")
         batch = bytearray(pack.read(min(length, MAX_FRAME)))
-        if len(batch) != length:
+        if not batch or len(batch) != length:
             raise not_carried("the pack is damaged")
         yield batch
 

@@ -55,7 +55,8 @@ class Batcher:
     """Gathers steps and their literal bytes, and sends them on a channel when a batch is full or flushed."""
 
     def __init__(self, channel: Channel, cancel: Cancel, limit_rate: int | None, deflater: codec.Deflater) -> None:
-        self.link_is_slow = bool(limit_rate and limit_rate < _DIFFERENCE_SPEED)  # once true, it stays so
+        is_held_back = limit_rate and limit_rate < _DIFFERENCE_SPEED
+        self.link_is_slow = bool(is_held_back or channel.slowness)  # once true, it stays so
         self._channel = channel
         self._deflater = deflater
         self._cancel = cancel
@@ -142,4 +143,6 @@ class Batcher:
         waited = self._channel.send(Kind.BATCH, head, data)
         self._governor.waited(waited)
         self._patience += literal_size / _DIFFERENCE_SPEED - (0 if self._channel.peer_is_behind else waited)
-        self.link_is_slow |= self._patience < 0
+        if self._patience < 0:
+            self.link_is_slow = True
+            self._channel.slowness.note()

@@ -19,6 +19,7 @@ STREAM_WINDOW = 2 * MIB  # for a forwarded connection, of which many may wait fo
 # The window shrinks when messages queue for longer than this, so that a push on a slow link leaves room for a command.
 _QUEUEING_SECONDS = 0.15
 _MAX_BACKLOG = 4 * MAX_WINDOW
+_SLOW_FOR_SECONDS = 3600
 
 
 class OpenFile:
@@ -45,6 +46,19 @@ class FileSlice(NamedTuple):
 Part = Union[bytes, bytearray, memoryview, FileSlice]
 
 
+class Slowness:
+    """Whether a connection has lately kept a sender waiting, so that the next need not find that out anew."""
+
+    def __init__(self) -> None:
+        self._until = 0.0
+
+    def note(self) -> None:
+        self._until = time.monotonic() + _SLOW_FOR_SECONDS
+
+    def __bool__(self) -> bool:
+        return time.monotonic() < self._until
+
+
 class Channel:
     """One request's stream. Any thread may send, and one may receive; both block, and raise once it has ended.
 
@@ -68,6 +82,7 @@ class Channel:
         self.window = 2 * MIN_WINDOW
         self.delivery_rate = 0.0
         self.peer_is_behind = False
+        self.slowness = Slowness()  # a connection gives all its channels the same
         self._enqueue = enqueue
         self._forget = forget
         self._changed = threading.Condition()

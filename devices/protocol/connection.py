@@ -18,7 +18,7 @@ import time
 from contextlib import suppress
 from typing import Callable, Mapping, Protocol, Sequence
 
-from devices.protocol.channel import Channel, FileSlice, Part
+from devices.protocol.channel import Channel, FileSlice, Part, Slowness
 from devices.protocol.wire import HEADER, Kind, decode_header, decode_json, encode_json
 from transfer.base.errors import HaulError, Unreachable, unpack_error
 from transfer.base.units import KIB, MIB
@@ -67,6 +67,7 @@ class Connection:
         self._on_open = on_open
         self._minder = minder
         self._lock = threading.Lock()
+        self._slowness = Slowness()
         self._channels: dict[int, Channel] = {}
         self._ids = itertools.count(1)
         self._outbox: queue.SimpleQueue[list[Part] | None] = queue.SimpleQueue()
@@ -143,6 +144,7 @@ class Connection:
             if self.error:
                 raise self.error
             self._channels[id] = channel = Channel(id, self._enqueue, self._forget)
+            channel.slowness = self._slowness
         return channel
 
     def _forget(self, id: int) -> None:

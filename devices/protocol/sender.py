@@ -11,6 +11,7 @@ FilesSent           ->
 
 from __future__ import annotations
 
+from itertools import chain, islice
 from typing import Any, Iterable, Iterator, Sequence
 
 from devices.protocol.batcher import Batcher
@@ -19,7 +20,7 @@ from devices.protocol.messages import FilesSent, KeepFiles, ListingPage, NeedsPa
 from devices.protocol.wire import BEGIN, COPY, END, END_AS_LISTED, USE_HELD, USE_OLD, ZEROS, Kind, protocol_error
 from transfer.base.errors import Conflict
 from transfer.base.units import MIB
-from transfer.portable.anchors import MAX_CHUNKS, SIGNATURE_RECORD, match_signature
+from transfer.portable.anchors import MAX_CHUNKS, SIGNATURE_RECORD, chunks_of, match_signature
 from transfer.portable.bases import NO_BASES, Bases
 from transfer.portable.catalog import HOLE, LARGE, OLD_FILE, Catalog, Span
 from transfer.portable.delivery import Need
@@ -211,6 +212,8 @@ class Sender:
         self._batcher.flush()
         self._channel.send_message(SignatureWanted(signature=need.file))
         records = bytearray()
+        cut: list[tuple[int, bytes]] = []
+        chunks = chunks_of(self._checked(read_blocks(fd, 0, size)), need.old_size)
         while True:
             kind, payload = self._channel.receive()
             if kind != Kind.DATA:
@@ -218,7 +221,8 @@ class Sender:
             records += payload
             if len(records) % SIGNATURE_RECORD.size or len(records) > MAX_CHUNKS * SIGNATURE_RECORD.size:
                 raise protocol_error("a signature is malformed")
-        matched = match_signature(self._checked(read_blocks(fd, 0, size)), need.old_size, bytes(records))
+            cut += islice(chunks, len(payload) // SIGNATURE_RECORD.size)  # while the receiver cuts its next page
+        matched = match_signature(chain(cut, chunks), bytes(records))
         return _best_of(matched, self._catalog.spans(need, held))
 
     def _checked(self, blocks: Iterable[bytes]) -> Iterator[bytes]:

@@ -78,7 +78,9 @@ def settings_for(engine: Any, orders: PeerOrders, addresses: list[str]) -> dict[
     categories = engine.alert.category_t
     return {
         "listen_interfaces": ",".join(f"{address}:{orders['port']}s" for address in addresses),  # s: only with TLS
-        "alert_mask": int(categories.error_notification | categories.status_notification),
+        "alert_mask": int(
+            categories.error_notification | categories.status_notification | categories.storage_notification
+        ),
         # Peers come only from the daemon.
         "enable_dht": False,
         "enable_lsd": False,
@@ -89,6 +91,7 @@ def settings_for(engine: Any, orders: PeerOrders, addresses: list[str]) -> dict[
         "allow_multiple_connections_per_ip": True,
         # The defaults suit strangers who stay for hours. These are colleagues, and all is over in seconds.
         "unchoke_slots_limit": -1,
+        "max_out_request_queue": 32,  # the more is asked for ahead, the more often two ask the seed for the same
         "initial_picker_threshold": 0,
         "request_queue_time": 1,
         "min_reconnect_time": 1,
@@ -114,6 +117,7 @@ class TorrentSession:
         self._session = engine.session(settings_for(engine, orders, sorted(self._waiting_for)), 0)
         self._allow_only(networks)
         self._listening: list[tuple[str, int]] = []
+        self._is_flushing = self._is_whole = False
         self._torrent = self._add_torrent(orders)
 
     def _allow_only(self, networks: list[IPv4Network]) -> None:
@@ -148,13 +152,18 @@ class TorrentSession:
                 self._listening.append((alert.address, alert.port))
             elif isinstance(alert, (engine.listen_failed_alert, engine.file_error_alert)):
                 sys.exit(alert.message())
+            elif isinstance(alert, engine.cache_flushed_alert):
+                self._is_whole = self._is_flushing
         status = self._torrent.status(0)
+        if status.is_seeding and not self._is_flushing:  # its last pieces may still be only in memory
+            self._is_flushing = True
+            self._torrent.flush_cache()
         is_ready = not self._waiting_for and status.state in (status.downloading, status.finished, status.seeding)
         return PeerReport(
             addresses=self._listening if is_ready else [],
             received=status.total_payload_download,
             sent=status.total_upload,
-            is_whole=status.is_seeding,
+            is_whole=self._is_whole,
         )
 
 

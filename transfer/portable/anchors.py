@@ -21,7 +21,7 @@ _CLASSES = bytes(hashlib.sha256(bytes([value])).digest()[0] % 11 for value in ra
 _ANCHOR = bytes([3, 7, 1, 9])
 
 
-def _chunks(blocks: Iterable[bytes], old_size: int) -> Iterator[tuple[int, bytes]]:
+def chunks_of(blocks: Iterable[bytes], old_size: int) -> Iterator[tuple[int, bytes]]:
     """Larger files get longer chunks, so that a signature's size is bounded."""
     shortest = 8 * KIB * (1 + old_size // GIB)
     longest = shortest + 96 * KIB
@@ -43,16 +43,17 @@ def _chunks(blocks: Iterable[bytes], old_size: int) -> Iterator[tuple[int, bytes
 
 
 def signature(blocks: Iterable[bytes], size: int) -> Iterator[bytes]:
-    for length, digest in _chunks(blocks, size):
+    for length, digest in chunks_of(blocks, size):
         yield SIGNATURE_RECORD.pack(length, digest)
 
 
-def match_signature(blocks: Iterable[bytes], old_size: int, records: bytes) -> Iterator[Span]:
+def match_signature(chunks: Iterable[tuple[int, bytes]], records: bytes) -> Iterator[Span]:
+    """`chunks` are the new file's, cut as for the old file's size."""
     offsets: dict[bytes, int] = {}
     position = 0
     for length, digest in SIGNATURE_RECORD.iter_unpack(records):
         offsets.setdefault(digest, position)
         position += length
-    for length, digest in _chunks(blocks, old_size):
+    for length, digest in chunks:
         offset = offsets.get(digest)
         yield Span(length) if offset is None else Span(length, OLD_FILE, offset)

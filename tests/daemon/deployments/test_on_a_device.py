@@ -1,7 +1,6 @@
 """What a deployment does on one device, with each kind of link and each set of programs."""
 
 import os
-import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -11,7 +10,7 @@ import pytest
 from tests.support.boards import adb_board, agent_board, dropbear_board, ssh_board
 from tests.support.deployments import GATED, app_on, outcomes, unplugged
 from tests.support.files import KIB, MIB, ODD_NAMES, noise, write
-from tests.support.programs import is_alive, wait_until
+from tests.support.programs import wait_until
 
 DEVICES = {"helper": ssh_board, "agent": agent_board, "busybox": dropbear_board, "android": adb_board}
 
@@ -88,9 +87,9 @@ def test_a_server_outlives_the_job_and_the_link_and_its_own_files_are_no_drift(a
         with unplugged(device):
             pass
         wait_until(lambda: outcomes(app.do("verify")) == ["current"] if device.status == "online" else wake(device))
-        assert is_alive(pid)
+        assert device.is_alive(pid)
     finally:
-        os.kill(pid, signal.SIGKILL)
+        device.job("exec", command=f"kill -KILL {pid}")
 
 
 def wake(device):

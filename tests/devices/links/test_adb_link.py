@@ -58,7 +58,7 @@ def test_only_the_owner_adds_or_imports_one(haul):
     key = bearer(new_key(haul, capabilities=["devices:read", "devices:write"]))
     body = {"name": "pixel", "target": "adb:SERIAL", "check": False}
     assert haul.request("POST", "/api/devices", body, headers=key).status == 403
-    assert haul.request("POST", "/api/devices/import", {"path": "adb:"}, headers=key).status == 403
+    assert haul.request("POST", "/api/fleet/import", {"source": "adb:"}, headers=key).status == 403
 
 
 def test_it_comes_back_by_itself_after_a_reboot_and_a_restart_of_adbs_server(haul, tmp_path):
