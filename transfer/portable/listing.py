@@ -141,7 +141,8 @@ def encode_listing(entries: Sequence[Entry]) -> bytes:
 
 
 def _json_lines(rows: Iterable[Sequence[object]]) -> bytes:
-    return "".join(json.dumps(row, separators=(",", ":")) + "\n" for row in rows).encode()
+    encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+    return "".join([encode(row) + "\n" for row in rows]).encode()
 
 
 def decode_manifest(lines: Iterable[bytes]) -> list[Entry]:

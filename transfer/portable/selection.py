@@ -72,7 +72,7 @@ class PathSelection:
         self.is_partial = bool(self._filters)
 
     def takes(self, path: str, is_folder: bool) -> bool:
-        return all(globs.takes(path, is_folder) for globs in self._filters)
+        return not self._filters or all(globs.takes(path, is_folder) for globs in self._filters)
 
     def leads_to_any(self, folder: str) -> bool:
         """Whether a folder at this path is taken, or could hold something that is."""
