@@ -5,6 +5,11 @@ import time
 from tests.support.boards import Board
 
 
+def digests(machine, user, folder):
+    listing = machine.output(user, f"cd {folder}; find . -name '.haul-*' -prune -o -type f -exec sha256sum {{}} +")
+    return {line[68:]: line[:64] for line in listing.splitlines()}
+
+
 class GuestBoard(Board):
     """It is named after its user."""
 

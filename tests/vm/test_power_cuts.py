@@ -11,14 +11,10 @@ import pytest
 
 from tests.support.files import KIB, make_tree, noise, sha256, write
 from tests.support.programs import wait_until
+from tests.vm.devices import digests
 
 FIRST_SEED = int(os.environ.get("CUT_SEED", "1"))
 SIZES = {"model.bin": 1500 * KIB, "lib/engine.so": 200 * KIB, "lib/empty": 0, "config.json": 300, "docs/a/b": 5000}
-
-
-def digests(machine, user, folder):
-    listing = machine.output(user, f"cd {folder}; find . -name '.haul-*' -prune -o -type f -exec sha256sum {{}} +")
-    return {line[68:]: line[:64] for line in listing.splitlines()}
 
 
 def test_a_command_whose_start_was_never_reported_does_not_run_again(host, machine, boards):
