@@ -23,6 +23,7 @@ def test_a_missing_or_broken_program_fails_with_the_fix(tmp_path, monkeypatch, s
 def test_without_micromamba_the_set_up_says_how_to_get_it(tmp_path):
     shutil.copytree(ROOT / ".ci", tmp_path / ".ci")
     write(tmp_path / "bin/dpkg-query", "#!/bin/sh\necho installed\n").chmod(0o755)
+    write(tmp_path / ".tools/android/ready", "")
     for name in ("bash", "dirname"):
         (tmp_path / "bin" / name).symlink_to(shutil.which(name))
     env = {**os.environ, "PATH": str(tmp_path / "bin")}
