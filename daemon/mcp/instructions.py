@@ -34,7 +34,7 @@ _ADVICE = (
     _Advice("To go on with a list or a read, pass its next_cursor as `cursor`, or its next_offset as `offset`."),
     _Advice("An error's hint says what to do next, and get_whoami shows what your key allows."),
     _Advice(
-        "You cannot add devices. Give the user this command: `haul devices add NAME USER@HOST`, or"
+        "You cannot add devices. Give the user this to run on the workstation: `haul devices add NAME USER@HOST`, or"
         " `haul devices enroll NAME` for a device that ssh cannot reach. `haul devices label NAME K=V` labels one, and"
         " `haul devices remove NAME` removes it.",
         lacking="post_devices",

@@ -129,7 +129,7 @@ async def read_file(
     tail: Tail | None = None,
     grep: Grep | None = None,
 ) -> FileExcerpt:
-    """Read part of a file on a device, or see it if it is a picture. For a whole large file, use
+    """Read part of a file on a device, see it if it is a picture, or learn its type. For a whole large file, use
     post_devices_id_pull."""
     device, options = call.devices.find(id), ReadOptions(offset, length, tail, grep)
     return await call.devices.ask(

@@ -42,7 +42,7 @@ class Transfer(WhenOnlineRequest):
     """What the requests to push and to pull share."""
 
     path: DevicePath
-    exclude: Globs = Field([], description="Globs to leave out of a folder.")
+    exclude: Globs = Field([], description="Globs to leave out; `delete` spares them.")
     delete: bool = Field(False, description="Remove what only the destination has. By default nothing is deleted.")
     copy_links: Rare[bool] = Field(False, description="Copy what a folder's symlinks lead to, not the links.")
     dry_run: bool = Field(False, description="Only report the bytes to send and the space needed.")

@@ -11,7 +11,7 @@ from transfer.base.errors import Cancelled
 
 def cancelled() -> Cancelled:
     return Cancelled(
-        "cancelled", "cancelled before it finished", "Start it again; a transfer continues from what arrived."
+        "cancelled", "cancelled before it finished", "If it is still wanted, start it again. A transfer resumes."
     )
 
 

@@ -11,7 +11,8 @@ DEFINITIONS = "/api/job-definitions"
 def test_the_command_gets_its_files_artifacts_engine_and_parameters(haul, any_board, model, tmp_path):
     data = store(haul, make_tree(tmp_path / "data", {"a b.txt": "from the artifact\n"}))
     engine = store(haul, write(tmp_path / "engine.sh", "echo from the engine\n"))
-    script = '#!/bin/sh\r\ncat "$HAUL_ARTIFACT_DATA/a b.txt"\r\nsh "$HAUL_ENGINE"\r\n'
+    shell = "/system/bin/sh" if any_board.phone else "/bin/sh"
+    script = f'#!{shell}\r\ncat "$HAUL_ARTIFACT_DATA/a b.txt"\r\nsh "$HAUL_ENGINE"\r\n'
     type = define(
         haul,
         f'"$HAUL_FILES/run.sh"; printf "%s\\n" "$HAUL_PARAM_TEXT" "$HAUL_PARAM_RUNS"; {SUCCEEDS}',

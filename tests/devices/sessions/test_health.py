@@ -113,4 +113,6 @@ def test_what_is_unknown_or_garbled_is_null(haul, standing_in):
         "temperatures": [],
         "throttled": None,
         "gpus": [],
+        "battery": None,
+        "thermal_status": None,
     }
