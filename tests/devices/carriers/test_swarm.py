@@ -57,9 +57,12 @@ def slow_push(fleet, tmp_path, **options):
     data = noise(3 * MIB)
     job = fleet.start(write(tmp_path / "model", data), via="swarm", limit_rate="600K", **options)
     route = f"/api/jobs/{job['id']}"
-    wait_until(
-        lambda: str(fleet.haul.get(route)["progress"].get("devices")).count("from the swarm") == len(fleet.boards)
-    )
+
+    def receiving():
+        progress = fleet.haul.get(route)["progress"]
+        return str(progress.get("devices") or progress["note"]).count("from the swarm")  # one device has no list
+
+    wait_until(lambda: receiving() == len(fleet.boards))
     return job, data
 
 
