@@ -19,7 +19,7 @@ def _status_seconds(lab: Lab) -> dict[str, float]:
     for name, devices in (("few", "also=few"), ("many", "in=many")):
         lab.cli("deploy", name, source, "--devices", devices, "--path", name, "--batch", 1000)
     assert haul.get("/api/deployments/many")["counts"]["current"] == 1000
-    contenders = {name: lambda name=name: lab.cli("deployments", "status", name) for name in ("few", "many")}
+    contenders = {name: lambda name=name: haul.run("deployments", "status", name) for name in ("few", "many")}
     return {name: cost.seconds for name, cost in compare(contenders, rounds=15).items()}
 
 

@@ -50,6 +50,12 @@ def test_a_page_is_never_framed_stored_or_scripted(member, path):
     assert (headers["Cache-Control"], headers["Referrer-Policy"]) == ("no-store", "same-origin")
 
 
+def test_a_mistyped_link_leads_to_a_page_that_says_so(member):
+    reply = member.get("/console/default/device")
+    assert reply.status == 404 and "no such page" in text_of(reply)
+    assert member.get("/console/default/devices").status == 200
+
+
 def test_what_was_typed_stays_text(door):
     reply = Visitor(door).submit("/sign-in", name='"><b>bold', password="x")
     assert b"<b>" not in reply.body and b"&#34;&gt;&lt;b&gt;bold" in reply.body

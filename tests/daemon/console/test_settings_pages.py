@@ -32,6 +32,7 @@ async def test_an_engineer_alone_gets_in_by_one_command_and_each_empty_page_says
         }.items():
             await tab.follow(section)
             await tab.shows(advice)
+            await tab.inspect()
         assert not tab.errors
         await tab.page.close()
 
