@@ -51,7 +51,7 @@ async def open_console(call: Call) -> web.Response:
     return redirect(call, _first_page(call.sign_in.tenants_of(user)[0].organization.slug))
 
 
-@page("GET", HOME + "/{rest:.*}")
+@page("GET", HOME + "/{suffix:.*}")
 async def unknown_page(call: Call) -> web.Response:
     """What a mistyped link leads to."""
     raise NotFound("no_such_path", "the console has no such page", "Check the link.")
