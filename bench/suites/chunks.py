@@ -46,7 +46,8 @@ def run(lab: Lab) -> Iterator[Row]:
 
     def prepare(way: str) -> None:
         data = os.urandom(SIZE)
-        upload = lab.haul.post("/api/artifacts/uploads", name=way, size=SIZE, sha256=hashlib.sha256(data).hexdigest())
+        declared = {"name": way, "size": SIZE, "sha256": hashlib.sha256(data).hexdigest()}
+        upload = json.loads(lab.haul.request("POST", "/api/artifacts/uploads", declared, headers=key).body)
         requests[:] = [_request(way, upload["id"], at, data[at : at + CHUNK]) for at in range(0, SIZE, CHUNK)]
         requests.append(("POST", f"/api/artifacts/uploads/{upload['id']}/complete", b"", {}))
 
