@@ -21,6 +21,11 @@ def pytest_configure(config):
     quick.enabled = config.getoption("quick")
 
 
+def pytest_runtest_setup(item):
+    if item.nodeid.startswith(quick.SLOW):
+        quick.leave_out("more time")
+
+
 def pytest_report_teststatus(report):
     return ("left to `make test`", "", "LEFT OUT") if quick.enabled and report.skipped else None
 
