@@ -122,8 +122,9 @@ def test_a_renamed_model_is_built_on_the_old_one(single):
 
 
 def test_a_dry_run_changes_nothing(single):
-    (result,) = single.deploy(1, {"model": noise(MIB)}, dry_run=True)["result"]["devices"]
-    assert result["bytes_new"] in (MIB, MIB + len("1\n"))  # another test may have left the same version file
+    version = 7919  # no other test has left this one's file on the device
+    (result,) = single.deploy(version, {"model": noise(MIB)}, dry_run=True)["result"]["devices"]
+    assert result["bytes_new"] == MIB + len(f"{version}\n")
     assert not single.root().exists()
     assert single.haul.request("GET", single.route).error["code"] == "no_such_deployment"
 
