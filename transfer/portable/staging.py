@@ -95,10 +95,7 @@ class Staging:
                 if time.monotonic() - looked_at > patience:
                     before, touched, looked_at = touched, _last_touched(self.path), time.monotonic()
                     if touched is not None and touched == before:
-                        holder = _lock_holder(self.path)
-                        if self._try_to_lock():  # the holder was ended just now
-                            break
-                        raise busy_error(self._destination, holder, patience)
+                        raise busy_error(self._destination, _lock_holder(self.path), patience)
             on_note("")
         threading.Thread(target=self._pulse, name="staging-pulse", daemon=True).start()
         self._index.note_staging(self.path, exists=True)
@@ -209,11 +206,9 @@ def _last_touched(path: str) -> float | None:
 
 def _lock_holder(path: str) -> str:
     """The pid of the process that has locked the folder, where the system tells."""
-    for _ in range(3):  # a reader of this list misses lines while other locks come and go
-        with suppress(OSError), open("/proc/locks") as locks:
-            holder = re.search(rf"FLOCK +\w+ +WRITE +(\d+) \w+:\w+:{os.stat(path).st_ino} ", locks.read())
-            if holder:
-                return holder[1]
+    with suppress(OSError), open("/proc/locks") as locks:
+        holder = re.search(rf"FLOCK +\w+ +WRITE +(\d+) \w+:\w+:{os.stat(path).st_ino} ", locks.read())
+        return holder[1] if holder else ""
     return ""
 
 

@@ -65,12 +65,13 @@ def test_tensors_that_an_exporter_renamed_are_found(board, tmp_path):
 
 def test_each_tensor_goes_its_cheapest_way(board, tmp_path):
     model, source = random_model(), tmp_path / "model"
-    alone = share_sent(board, write_safetensors(source, model), "model")
+    rate = "1M"  # so slow that compressing pays even on a busy machine
+    alone = share_sent(board, write_safetensors(source, model), "model", rate)
     model = random_model()
-    assert share_sent(board, write_safetensors(source, model), "model") < alone + 0.01
+    assert share_sent(board, write_safetensors(source, model), "model", rate) < alone + 0.01
     frozen, tuned, new = (list(tensors.items()) for tensors in (model, trained_on(model), random_model()))
     write_safetensors(source, dict(frozen[:2] + tuned[2:4] + new[4:]))
-    result = board.push(source, "model", limit_rate="50M")
+    result = board.push(source, "model", limit_rate=rate)
     assert result["bytes_reused"] > result["size"] / 4
     assert result["bytes_sent"] < result["size"] * (alone + CLOSE) / 3
     assert sha256(board.home / "model") == sha256(source)

@@ -2,7 +2,6 @@
 
 import os
 import signal
-from contextlib import suppress
 
 import pytest
 
@@ -12,12 +11,13 @@ from tests.support.programs import wait_until
 
 
 @pytest.mark.parametrize("link", ["local", "dropbear"])
-def test_a_frozen_holder_gets_a_note_and_then_an_error_that_names_it(own_haul, tmp_path, link):
-    haul, source = own_haul, write(tmp_path / "m", noise(MIB))
-    haul.configure("[devices]\nstall_seconds = 4\n")
+def test_a_frozen_holder_gets_a_note_and_then_an_error_that_names_it(haul, own_haul, tmp_path, link):
+    """The holder has a more patient daemon, or that would end it just as the other gives up."""
+    waiter, source = own_haul, write(tmp_path / "m", noise(MIB))
+    waiter.configure("[devices]\nstall_seconds = 4\n")
     with LINKS[link](haul, tmp_path / "board") as board:
         settings = {name: haul.get(board.route)[name] for name in ("target", "ssh_config")}
-        haul.post("/api/devices", name="again", **settings)
+        waiter.post("/api/devices", name="again", **settings)
         holder = int(board.exec("echo $PPID")["stdout"])
         first = haul.post(f"{board.route}/push", local_path=str(source), path="m", limit_rate="100K", wait=0)
         haul.await_progress(first, 1)
@@ -28,12 +28,12 @@ def test_a_frozen_holder_gets_a_note_and_then_an_error_that_names_it(own_haul, t
         try:
             for pid in frozen:
                 os.kill(pid, signal.SIGSTOP)
-            second = haul.post("/api/devices/again/push", local_path=str(source), path="m", wait=0)
-            wait_until(lambda: "waiting for another" in haul.get(f"/api/jobs/{second['id']}")["progress"]["note"])
-            error = haul.finish(second)["error"]
+            second = waiter.post("/api/devices/again/push", local_path=str(source), path="m", wait=0)
+            wait_until(lambda: "waiting for another" in waiter.get(f"/api/jobs/{second['id']}")["progress"]["note"])
+            error = waiter.finish(second)["error"]
         finally:
             for pid in frozen:
-                with suppress(ProcessLookupError):  # its own daemon may have given it up
-                    os.kill(pid, signal.SIGKILL)
+                os.kill(pid, signal.SIGCONT)
+            haul.post(f"/api/jobs/{first['id']}/cancel")
     assert error["code"] == "destination_busy"
     assert any(f"kill -9 {pid}`" in error["hint"] for pid in frozen)
