@@ -20,10 +20,11 @@ from devices.protocol.messages import ExecRequest, ExitStatus
 from devices.protocol.output import STDERR, STDOUT
 from transfer.base.errors import Invalid, NotFound, explain
 from transfer.base.units import KIB, MIB
-from transfer.portable.disk import Bytes, write_all
+from transfer.portable.disk import Bytes, widen_pipe, write_all
 
 GRACE_SECONDS = 2.0
-_READ_SIZE = 256 * KIB
+_READ_SIZE = 512 * KIB
+_USUAL_PIPE = 64 * KIB
 
 
 def signal_group(pid: int, number: int) -> bool:
@@ -154,6 +155,8 @@ class Process:
                     break
                 for fd in ready:
                     data = _read(fd)
+                    if len(data) == _USUAL_PIPE:  # it was full, so this is a flood
+                        widen_pipe(fd, _READ_SIZE)
                     if data:
                         left_after_exit -= len(data) if exited else 0
                         yield self._outputs[fd], data

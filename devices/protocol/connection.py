@@ -7,7 +7,6 @@ for each device, both threads end while there is nothing to do.
 from __future__ import annotations
 
 import errno
-import fcntl
 import itertools
 import os
 import queue
@@ -22,9 +21,8 @@ from devices.protocol.channel import Channel, FileSlice, Part, Slowness
 from devices.protocol.wire import HEADER, Kind, decode_header, decode_json, encode_json
 from transfer.base.errors import HaulError, Unreachable, unpack_error
 from transfer.base.units import KIB, MIB
-from transfer.portable.disk import write_all
+from transfer.portable.disk import widen_pipe, write_all
 
-_F_SETPIPE_SZ = 1031
 _SMALL = 32 * KIB
 _LINGER_SECONDS = 0.5  # how long the threads stay after the last request, in case another follows
 
@@ -74,8 +72,7 @@ class Connection:
         self._heard_at = self._spoke_at = self._used_at = time.monotonic()
         self._has_reader = self._has_writer = False
         for fd in (read_fd, write_fd):
-            with suppress(OSError):  # only Linux pipes have a size; a larger one means fewer wake-ups
-                fcntl.fcntl(fd, _F_SETPIPE_SZ, MIB)
+            widen_pipe(fd, MIB)
         if not minder:
             self.wake()
             self._wake_writer()

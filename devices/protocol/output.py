@@ -57,7 +57,8 @@ class OutputWriter:
         try:
             if self._room <= 0:
                 self._next_segment()
-            write_all(self._fd, _HEADER.pack(stream, len(data)) + data)
+            write_all(self._fd, _HEADER.pack(stream, len(data)))
+            write_all(self._fd, data)
             self._room -= _HEADER.size + len(data)
         except OSError:
             self._room = 0  # never write after half a record
@@ -108,28 +109,23 @@ class OutputReader:
         return parts
 
     def _read_segment(self, limit: int) -> list[OutputPart]:
-        try:
-            with open(f"{self._folder}/{self._segment}", "rb") as file:
-                file.seek(self._place)
-                data = file.read()
-        except FileNotFoundError:
-            return []
+        """A record that is still being written is left for the next time."""
         parts: list[OutputPart] = []
-        place = 0
-        while limit and place + _HEADER.size <= len(data):
-            stream, length = _HEADER.unpack_from(data, place)
-            start = place + _HEADER.size
-            if start + length > len(data):
-                break
-            skip = max(self.cursor - self._record, 0)
-            if skip < length:
-                content = data[start + skip : start + min(length, skip + limit)]
-                parts.append(OutputPart(self._record + skip, stream, content))
-                self.cursor = self._record + skip + len(content)
-                limit -= len(content)
+        with suppress(FileNotFoundError), open(f"{self._folder}/{self._segment}", "rb") as file:
+            size = os.fstat(file.fileno()).st_size
+            file.seek(self._place)
+            while limit and self._place + _HEADER.size <= size:
+                stream, length = _HEADER.unpack(file.read(_HEADER.size))
+                if self._place + _HEADER.size + length > size:
+                    break
+                skip = min(max(self.cursor - self._record, 0), length)
+                file.seek(skip, os.SEEK_CUR)
+                if content := file.read(min(length - skip, limit)):
+                    parts.append(OutputPart(self._record + skip, stream, content))
+                    self.cursor = self._record + skip + len(content)
+                    limit -= len(content)
                 if skip + len(content) < length:
                     break
-            place = start + length
-            self._record += length
-        self._place += place
+                self._place += _HEADER.size + length
+                self._record += length
         return parts

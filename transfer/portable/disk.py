@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import fcntl
 import hashlib
 import math
 import os
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 Bytes = Union[bytes, bytearray, memoryview]
 
 BLOCK = MIB
+_F_SETPIPE_SZ = 1031  # `fcntl` has the name only from Python 3.10
 _WRITEBACK_EVERY = 16 * MIB
 _FLUSH_EVERY = 64 * MIB
 
@@ -29,6 +31,12 @@ def write_all(fd: int, data: Bytes) -> None:
     written = os.write(fd, data)
     while written < len(data):
         written += os.write(fd, memoryview(data)[written:])
+
+
+def widen_pipe(fd: int, size: int) -> None:
+    """A larger pipe means fewer wake-ups. Only Linux's have a size, and a user's may take only so much in all."""
+    with suppress(OSError):
+        fcntl.fcntl(fd, _F_SETPIPE_SZ, size)
 
 
 def read_blocks(fd: int, start: int, end: int) -> Iterator[bytes]:
