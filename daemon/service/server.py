@@ -35,6 +35,7 @@ from daemon.service.state import Daemon
 from daemon.service.supervision import JournalFormatter, Supervisor, stderr_is_the_journal
 from transfer.base.cancel import Cancel
 from transfer.base.errors import Conflict, attempting
+from transfer.base.memory import collect_less_often
 from transfer.base.units import MIB
 
 _MAX_BLOCKING_CALLS = 512
@@ -56,6 +57,7 @@ def run(home: Home, log_to_stderr: bool) -> None:
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard_limit, _MAX_OPEN_FILES), hard_limit))
     _share_one_heap()
+    collect_less_often()
     with _logging(home, log_to_stderr):
         asyncio.new_event_loop().run_until_complete(_serve(home, supervisor))
     logging.shutdown()

@@ -23,6 +23,7 @@ from devices.protocol.messages import Empty, Message, ProgressNote, PullRequest,
 from devices.protocol.sender import Sender
 from transfer.base.cancel import Cancel
 from transfer.base.errors import HaulError, explain
+from transfer.base.memory import collect_less_often
 from transfer.portable.growing import GrowingCatalog
 from transfer.portable.index import ContentIndex
 from transfer.portable.on_demand import captured_here
@@ -151,6 +152,7 @@ def main(stall_seconds: float) -> None:
     nowhere = os.open(os.devnull, os.O_RDWR)
     os.dup2(nowhere, 0)
     os.dup2(nowhere, 1)
+    collect_less_often()
     helper = Helper()
     threading.Thread(target=helper.sweep, name="sweep", daemon=True).start()
     Connection(read_fd, write_fd, stall_seconds, helper.accept).watch()

@@ -1,0 +1,9 @@
+"""How the daemon and the helper have Python manage memory."""
+
+import gc
+
+
+def collect_less_often() -> None:
+    """Call it once all is imported. A large listing has many objects and no cycles, so searching it is time lost."""
+    gc.freeze()
+    gc.set_threshold(10_000)
