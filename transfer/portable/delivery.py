@@ -23,6 +23,7 @@ from transfer.portable.holes import SparseWriter
 from transfer.portable.index import ContentIndex
 from transfer.portable.listing import FILE, MODE_BITS, Entry, total_size
 from transfer.portable.names import doubtful_names
+from transfer.portable.new_tree import folders_to_build, with_new_tree
 from transfer.portable.plan import CommitPlan, DeliverySummary, out_of_inodes, staged_name
 from transfer.portable.planner import plan_commit
 from transfer.portable.staging import Staging, nearest_folder
@@ -95,6 +96,7 @@ class Delivery:
                     self._staging.require_writable()
                 if not self._destination.dry_run:
                     self._staging.acquire(self._cancel, self._destination.stall_seconds, self._on_note)
+                    self._staging.take_tree_apart(self.entries)
                 yield
             keep_partial = False
         except TooLarge:
@@ -124,10 +126,15 @@ class Delivery:
         """
         self._first = self._surveyor.survey()
         self._facts = self._staging.facts(self.entries)
+        self._leftovers = self._staging.names()
+        if not (self._leftovers or self._destination.dry_run):
+            self._facts = with_new_tree(self._facts, self.entries, self._first)
         self._links = plan_hard_links(self.entries, self._first, self._destination, self._facts)
         old_root = self._old(0)
         if self._destination.keep_mode and old_root:
             self.entries[0] = self.entries[0]._replace(mode=old_root.mode & MODE_BITS)
+        if not self._first.held:
+            self.index.forget_under(self.root)  # quicker than finding each row to be out of date
         known = self.index.under(self.root)
         wanted = [
             number
@@ -138,7 +145,6 @@ class Delivery:
         ]
         self._incoming = set(wanted)
         holders = self.index.holders([self.entries[number].sha256 for number in wanted if self.entries[number].sha256])
-        self._leftovers = self._staging.names()
         for number in wanted:
             entry = self.entries[number]
             if entry.sha256 in holders:
@@ -206,6 +212,8 @@ class Delivery:
         if not self._destination.dry_run:
             self._plan.require_room(self._room, self._staged_before, len(self._leftovers))
             self._staging.try_names(doubtful_names(self.entries, self._first))
+            for folder in folders_to_build(self._facts, self.entries):
+                os.mkdir(folder)
         self._on_progress(self._done)
 
     def _plan_for(self, found: Survey) -> CommitPlan:
@@ -286,8 +294,9 @@ class Delivery:
         self._copy_held()
         if self.needs:
             return False
-        if len(self._incoming) > FEW_SYNCS:
-            sync_file_system(self._staging.path)
+        with self.index.recording(self._known_in_new_tree()):
+            if len(self._incoming) > FEW_SYNCS:
+                sync_file_system(self._staging.path)
         with commit_turn("", self.root, self._cancel):
             self._now = self._surveyor.survey()
             if self._has_asked_again or self._now != self._first:  # otherwise the plan of `reserve` still holds
@@ -324,6 +333,12 @@ class Delivery:
             self._incoming.add(number)
             self._done -= self.entries[number].size
 
+    def _known_in_new_tree(self) -> Iterator[tuple[str, str, str]]:
+        """These can be indexed early, since moving their folder leaves their stamps as they are."""
+        for number, staged in self._verified.items():
+            if self.entries[number].path in self._facts.built:
+                yield self._target(number), stamp_of(staged), self.entries[number].sha256
+
     def _newly_known(self) -> Iterator[tuple[str, str, str]]:
         """A rename or chmod changes a stamp. The new one counts only if nothing else has written to the file."""
         touched = {change.place for change in self._plan.changes}
@@ -332,8 +347,9 @@ class Delivery:
                 touched.add(self._target(first))
         if not (touched or self._unindexed):
             return
+        indexed = () if self._now.held else self._facts.built
         for number, entry in enumerate(self.entries):
-            if entry.kind != FILE or number in self._links.firsts:
+            if entry.kind != FILE or number in self._links.firsts or entry.path in indexed:
                 continue
             target, staged = self._target(number), self._verified.get(number)
             if staged:
@@ -361,4 +377,4 @@ class Delivery:
         return below(self.root, self.entries[number].path)
 
     def _staged_path(self, number: int) -> str:
-        return f"{self._staging.path}/{staged_name(self.entries[number].path)}"
+        return self._facts.path_of(self.entries[number].path)

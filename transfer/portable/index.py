@@ -7,8 +7,9 @@ full or read-only disk, or a Python built without SQLite, it simply knows nothin
 from __future__ import annotations
 
 import os
+import threading
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Iterable, Iterator, Sequence
 
 from transfer.portable.cache import Cache
@@ -23,11 +24,18 @@ CREATE INDEX IF NOT EXISTS files_by_content ON files (sha256);
 CREATE INDEX IF NOT EXISTS large_files_by_age ON files (seen_at) WHERE size >= 65536;
 CREATE TABLE IF NOT EXISTS staging (path BLOB PRIMARY KEY) WITHOUT ROWID;
 """
+_UNDER = "path = ? OR (path > ? AND path < ?)"
 _MAX_VARIABLES = 900
 
 
 def _file_row(path: bytes, stamp: str, sha256: str) -> tuple[str, str, str]:
     return os.fsdecode(path), stamp, sha256
+
+
+def _bounds(root: str) -> tuple[bytes, bytes, bytes]:
+    """The values for `_UNDER`. `0` is the character after `/`."""
+    key = os.fsencode(root).rstrip(b"/")
+    return key, key + b"/", key + b"0"
 
 
 class ContentIndex:
@@ -41,9 +49,7 @@ class ContentIndex:
 
     def under(self, root: str) -> dict[str, tuple[str, str]]:
         """The last seen stamp and SHA-256 of `root` and of each path below it."""
-        key = os.fsencode(root).rstrip(b"/")
-        query = "SELECT path, stamp, sha256 FROM files WHERE path = ? OR (path > ? AND path < ?)"
-        rows = self._cache.rows(query, (key, key + b"/", key + b"0"), _file_row)
+        rows = self._cache.rows(f"SELECT path, stamp, sha256 FROM files WHERE {_UNDER}", _bounds(root), _file_row)
         return {path: (stamp, sha256) for path, stamp, sha256 in rows}
 
     def holders(self, digests: Sequence[str]) -> dict[str, str]:
@@ -65,6 +71,19 @@ class ContentIndex:
         now = int(time.time())
         rows = [(os.fsencode(path), stamp, sha256, int(stamp.partition(":")[0]), now) for path, stamp, sha256 in files]
         self._cache.change("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?)", rows)
+
+    @contextmanager
+    def recording(self, files: Iterable[tuple[str, str, str]]) -> Iterator[None]:
+        """As `record`, side by side with the block."""
+        thread = threading.Thread(target=self.record, args=[files], name="index", daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            thread.join()
+
+    def forget_under(self, root: str) -> None:
+        self._cache.change(f"DELETE FROM files WHERE {_UNDER}", [_bounds(root)])
 
     def forget(self, paths: Iterable[str]) -> None:
         self._cache.change("DELETE FROM files WHERE path = ?", [(os.fsencode(path),) for path in paths])

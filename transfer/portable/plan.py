@@ -15,6 +15,7 @@ from transfer.portable.listing import Deletions
 from transfer.portable.steps import Action, Change, Step, refusal_warnings
 
 MAX_NAMED = 100
+NEW_TREE = "tree"  # in the staging folder: see `new_tree.py`
 
 
 def staged_name(path: str) -> str:
@@ -38,6 +39,14 @@ class StagingFacts(NamedTuple):
     holds_links: bool = True
     holds_hard_links: bool = True
     holds_holes: bool = True
+    built: AbstractSet[str] = frozenset()  # the listing's paths that lie in the new tree, under their own names
+
+    def name_of(self, path: str) -> str:
+        """Where a listing's path is staged, counting from the staging folder."""
+        return below(NEW_TREE, path) if path in self.built else staged_name(path)
+
+    def path_of(self, path: str) -> str:
+        return f"{self.path}/{self.name_of(path)}"
 
 
 class DeliverySummary(Deletions):

@@ -62,6 +62,8 @@ class _Planner:
         self._plan = CommitPlan(found.root, files_changed=len(incoming) + len(difference.linked))
         # Read-only folders that are made writable for the time being.
         self._opened = found.read_only.intersection(difference.changing_held)
+        # If something has made the destination meanwhile, the new tree's files are moved there one by one.
+        self._with_tree = frozenset() if self._held else staging.built
 
     def plan(self) -> CommitPlan:
         difference = self._difference
@@ -77,6 +79,8 @@ class _Planner:
             self._prepare_edit()
         for path in sorted(self._opened):
             self._set(Action.SET_MODE, path, f"{self._held[path].mode | 0o700:o}", f"{self._held[path].mode:o}")
+        if self._with_tree:
+            self._move_tree()
         self._make_folders([path for path in difference.new_folders if path not in blocked])
         self._respell()
         self._delete(difference.in_the_way)
@@ -99,7 +103,7 @@ class _Planner:
     def _staged(self, path: str) -> str:
         if path in self._difference.linked:  # under its usual name, a later try would take it for partial data
             return f"{self._staging.path}/name-{self._staging.attempt}-{staged_name(path)}"
-        return f"{self._staging.path}/{staged_name(path)}"
+        return self._staging.path_of(path)
 
     def _aside(self, path: str) -> str:
         return f"{self._staging.path}/old-{self._staging.attempt}-{staged_name(path)}"
@@ -141,8 +145,20 @@ class _Planner:
         self._add("", Step(Action.SET_MODE, self._staged(""), f"{old.mode:o}"))
         self._add("", Step(Action.REQUIRE_DIGEST, self._found.root, self._destination.edits))
 
+    def _move_tree(self) -> None:
+        """It is taken back name by name, so that whatever another has put in it meanwhile stays."""
+        undo = (
+            Step(Action.MOVE, self._at(entry.path), f"{self._staging.path}/{staged_name(entry.path)}")
+            if entry.kind == FILE
+            else Step(Action.REMOVE_FOLDER, self._at(entry.path))
+            for entry in reversed(self._entries)
+            if entry.path in self._with_tree
+        )
+        root = self._found.root
+        self._plan.changes.append(Change(Step(Action.MOVE, self._staged(""), root), undo, root))
+
     def _make_folders(self, paths: list[str]) -> None:
-        for target in map(self._at, paths):
+        for target in (self._at(path) for path in paths if path not in self._with_tree):
             self._add(target, Step(Action.MAKE_FOLDER, target), Step(Action.REMOVE_FOLDER, target))
 
     def _respell(self) -> None:
@@ -175,7 +191,8 @@ class _Planner:
         # To be put back, an old file needs a second name. With no hard links it must be moved there, and is then
         # missing for a moment. If its replacement is the only change, no other rename can fail, so it is not moved.
         keep = Action.KEEP_IN_PLACE if is_only_change else Action.KEEP
-        for entry in sorted(self._difference.arriving, key=lambda entry: entry.kind == LINK):
+        arriving = (entry for entry in self._difference.arriving if entry.path not in self._with_tree)
+        for entry in sorted(arriving, key=lambda entry: entry.kind == LINK):
             staged, target, old = self._staged(entry.path), self._at(entry.path), self._held.get(entry.path)
             if not old or entry.path in gone:
                 self._move(target, staged, target)

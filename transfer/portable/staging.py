@@ -27,7 +27,8 @@ from transfer.portable.hard_links import first_names
 from transfer.portable.index import ContentIndex
 from transfer.portable.listing import LINK, Entry
 from transfer.portable.names import refused_name_error, twins_error
-from transfer.portable.plan import StagingFacts, staging_path
+from transfer.portable.new_tree import salvage
+from transfer.portable.plan import NEW_TREE, StagingFacts, staging_path
 
 EXPIRY_SECONDS = 7 * 24 * 3600
 WAITING = "waiting for another transfer to this destination"
@@ -79,6 +80,14 @@ class Staging:
             return set(os.listdir(self.path))
         except FileNotFoundError:
             return set()
+
+    def take_tree_apart(self, entries: Sequence[Entry]) -> None:
+        """If an earlier try left a new tree, its files become partial data like any other."""
+        tree = f"{self.path}/{NEW_TREE}"
+        if os.path.isdir(tree):
+            for file, partial in salvage(LocalFileSystem(), self.path, entries).items():
+                os.replace(file, partial)
+            remove_tree(tree)
 
     def require_writable(self) -> None:
         if not (os.access(self._made_below, os.W_OK | os.X_OK) or os.statvfs(self._made_below).f_flag & os.ST_RDONLY):

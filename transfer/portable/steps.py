@@ -47,7 +47,7 @@ class Change(NamedTuple):
     """A step, the steps that take it back, and the path of the destination that it changes, if any."""
 
     step: Step
-    undo: tuple[Step, ...] = ()
+    undo: Iterable[Step] = ()  # read at most once
     place: str = ""
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import posixpath
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Callable, Iterator, NamedTuple, Sequence
 
@@ -73,8 +73,10 @@ class Tree:
 
     def require_unchanged(self, number: int) -> None:
         path, stamp = self.paths[number], self.stamps[number]
-        if stamp and (not os.path.exists(path) or stamp_of(os.stat(path)) != stamp):
-            raise source_changed(path)
+        with suppress(OSError):
+            if not stamp or stamp_of(os.stat(path)) == stamp:
+                return
+        raise source_changed(path)
 
 
 def source_changed(path: str) -> Conflict:

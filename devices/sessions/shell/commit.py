@@ -57,9 +57,9 @@ class ShellCommit:
     def _word(self, text: str) -> str:
         """A staged path is written through its variable, which keeps a long script short."""
         name = text.removeprefix(f"{self._staging.path}/")
-        return f'"$stage"/{name}' if name != text and re.fullmatch(r"[\w-]+", name, re.ASCII) else shlex.quote(text)
+        return f'"$stage"/{name}' if name != text and re.fullmatch(r"[\w./-]+", name, re.ASCII) else shlex.quote(text)
 
-    def _commands(self, steps: Sequence[Step]) -> Iterator[str]:
+    def _commands(self, steps: Iterable[Step]) -> Iterator[str]:
         """One for each step, except that metadata takes one for each distinct value."""
         paths_by_command = defaultdict(list)
         for action, path, value in steps:

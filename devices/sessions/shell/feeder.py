@@ -19,7 +19,7 @@ from transfer.base.errors import Conflict
 from transfer.base.units import KIB, MIB
 from transfer.portable.catalog import Catalog
 from transfer.portable.disk import read_blocks
-from transfer.portable.plan import staged_name
+from transfer.portable.plan import StagingFacts
 
 # Larger files go one at a time, since an old tar stops at 8 GiB or less.
 _MAX_ARCHIVED = 256 * MIB
@@ -42,10 +42,12 @@ class Feeder:
         limit_rate: int | None,
         meter: Meter,
         gauge: LinkGauge | None,
+        facts: StagingFacts,
     ) -> None:
         self.untimed: set[int] = set()  # staged files that did not get their mtime from tar
         self._files = files
         self._staging = staging
+        self._facts = facts
         self._open_shell = open_shell
         self._catalog = catalog
         self._entries = catalog.tree.entries
@@ -55,7 +57,7 @@ class Feeder:
         self._compresses = False
 
     def staged_path(self, number: int) -> str:
-        return f"{self._staging.path}/{self._name(number)}"
+        return self._facts.path_of(self._entries[number].path)
 
     def pieces(self, number: int, offset: int) -> Iterable[Piece]:
         """What must be sent of a file from `offset` on."""
@@ -78,7 +80,7 @@ class Feeder:
         return self._send_plain(plain) or (self._send_sparse(sparse, offsets) if sparse else "")
 
     def _name(self, number: int) -> str:
-        return staged_name(self._entries[number].path)
+        return self._facts.name_of(self._entries[number].path)
 
     def _shrinks(self, numbers: list[int]) -> bool:
         with self._catalog.tree.reading():
@@ -94,7 +96,7 @@ class Feeder:
             if not is_archived(piece) and piece.start < piece.end:
                 self.untimed.add(piece.file)
                 prepare = 'chmod 600 "$0" 2>/dev/null' if piece.start else 'rm -f "$0"'
-                program = f"""sh -c '{prepare}; exec cat >>"$0"' {self._name(piece.file)}"""
+                program = f"""sh -c '{prepare}; exec cat >>"$0"' {shlex.quote(self._name(piece.file))}"""
                 complaints += self._feed(program, self._content(piece))
         return complaints
 

@@ -4,6 +4,7 @@ import posixpath
 import shlex
 from collections import Counter
 from contextlib import suppress
+from functools import partial
 
 from devices.sessions.results import TransferSummary
 from devices.sessions.session import Meter
@@ -17,10 +18,11 @@ from transfer.base.errors import Conflict, HaulError, TooLarge
 from transfer.base.units import KIB
 from transfer.portable.catalog import Catalog
 from transfer.portable.difference import changed_since, destination_changed
-from transfer.portable.filesystem import below
+from transfer.portable.filesystem import Found, below
 from transfer.portable.hard_links import plan_hard_links
 from transfer.portable.listing import FILE, MODE_BITS, total_size
 from transfer.portable.names import doubtful_names
+from transfer.portable.new_tree import folders_to_build, with_new_tree
 from transfer.portable.plan import CommitPlan, StagingFacts
 from transfer.portable.planner import plan_commit
 from transfer.portable.survey import Destination, Survey, Surveyor
@@ -61,7 +63,7 @@ class Push:
         self._surveyor = Surveyor(files, self.root, self._entries, destination, home)
         self._staging = ShellStaging(files, self.root, folder, client)
         self._commit = ShellCommit(files, self._staging)
-        self._feeder = Feeder(files, self._staging, open_shell, catalog, limit_rate, meter, gauge)
+        self._new_feeder = partial(Feeder, files, self._staging, open_shell, catalog, limit_rate, meter, gauge)
 
     def run(self) -> TransferSummary:
         if not self._destination.compares:
@@ -70,6 +72,7 @@ class Push:
             return self._deliver()
         self._staging.acquire(self._catalog.cancel, self._destination.stall_seconds, self._meter.say)
         try:
+            self._staging.take_tree_apart(self._entries)
             return self._deliver()
         except HaulError as error:
             with suppress(HaulError):  # what arrived is kept for the next try, unless it is what fills the disk
@@ -83,11 +86,14 @@ class Push:
         if self._destination.keep_mode and old_root and old_root.kind == FILE:
             entries[0] = entries[0]._replace(mode=old_root.mode & MODE_BITS)
         self._listed = entries  # a copy, since other devices of the job have other modes to keep
-        facts = self._staging.facts(entries)
+        facts, left = self._staging.facts(entries), self._staging.leftovers()
+        if not (left or self._destination.dry_run):
+            facts = with_new_tree(facts, entries, first)
+        self._feeder = self._new_feeder(facts)
         self._links = plan_hard_links(entries, first, self._destination, facts)
         with self._catalog.tree.reading():
             needed = self._needed_files(first)
-            sizes, offsets = self._leftovers(needed)
+            sizes, offsets = self._leftovers(needed, left)
             copies = self._held_elsewhere(needed, first)
         offsets |= {number: self._entries[number].size for number in copies}
         plan = plan_commit(entries, set(needed), self._links.firsts, first, self._destination, facts)
@@ -98,6 +104,7 @@ class Push:
         if not self._destination.dry_run:
             plan.require_room(room, sum(sizes.values()), len(sizes))
             self._staging.try_names(doubtful_names(entries, first))
+            self._staging.make_folders(folders_to_build(facts, entries))
             self._copy(copies)
             self._stage_files(needed, offsets)
             plan = self._put_in_place(needed, first, facts)
@@ -116,16 +123,15 @@ class Push:
         digests = self._files.digests({self._target(number): old.stamp for number, old in alike.items()})
         return [n for n in files if n not in alike or digests.get(self._target(n)) != self._catalog.digest(n)]
 
-    def _leftovers(self, needed: list[int]) -> tuple[dict[int, int], dict[int, int]]:
+    def _leftovers(self, needed: list[int], left: dict[str, Found]) -> tuple[dict[int, int], dict[int, int]]:
         """The room that each file of an earlier push takes, and the sizes of those that the source starts with."""
-        left = self._staging.leftovers()
-        partial = {n: file for n in needed if (file := left.get(self._feeder.staged_path(n))) and file.size}
+        begun = {n: file for n in needed if (file := left.get(self._feeder.staged_path(n))) and file.size}
         digests = self._files.hash(
-            [self._feeder.staged_path(number) for number, file in partial.items() if file.names == 1]
+            [self._feeder.staged_path(number) for number, file in begun.items() if file.names == 1]
         )
-        return {number: file.size - file.holes for number, file in partial.items()}, {
+        return {number: file.size - file.holes for number, file in begun.items()}, {
             number: file.size
-            for number, file in partial.items()
+            for number, file in begun.items()
             if self._catalog.starts_with(number, file.size, digests.get(self._feeder.staged_path(number), ""))
         }
 

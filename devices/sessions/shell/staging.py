@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 from random import uniform
 
-from devices.sessions.shell.files import ShellFileSystem
+from devices.sessions.shell.files import ShellFileSystem, piped
 from devices.sessions.shell.shell import library
 from transfer.base.cancel import Cancel
 from transfer.base.errors import HaulError
@@ -16,7 +16,8 @@ from transfer.portable.filesystem import Found, Room, mount_points
 from transfer.portable.hard_links import first_names
 from transfer.portable.listing import LINK, Entry
 from transfer.portable.names import refused_name_error, twins_error
-from transfer.portable.plan import StagingFacts, out_of_inodes, staged_name, staging_path
+from transfer.portable.new_tree import salvage
+from transfer.portable.plan import NEW_TREE, StagingFacts, out_of_inodes, staged_name, staging_path
 from transfer.portable.staging import HOLE_TRIAL, MIN_STALL_SECONDS, WAITING, busy_error
 
 # A shell that waits for its next command gives no sign of life, so unless it is stopped it gets this much longer.
@@ -82,6 +83,17 @@ class ShellStaging:
 
     def release(self, keep_partial: bool) -> None:
         self._files.ask(self.release_script(keep_partial))
+
+    def take_tree_apart(self, entries: Sequence[Entry]) -> None:
+        """If an earlier try left a new tree, its files become partial data like any other."""
+        tree = shlex.quote(f"{self.path}/{NEW_TREE}")
+        if self._files.ask(f"[ ! -d {tree} ] || echo left"):
+            moves = (f"mv -f {shlex.join(move)}" for move in salvage(self._files, self.path, entries).items())
+            self._files.ask("\n".join([*moves, f"rm -rf {tree}"]))
+
+    def make_folders(self, folders: Sequence[str]) -> None:
+        if folders:
+            self._files.ask(piped(folders, "xargs -0 mkdir"))
 
     def leftovers(self) -> dict[str, Found]:
         """The files that are in the folder, by their paths."""

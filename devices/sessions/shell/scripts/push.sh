@@ -20,7 +20,7 @@ enter() {
             rm -f "$own"
             read -r line <"/proc/$pid/stat" || line=
             line=${line##*) }
-            echo "busy $pid ${line%% *} $(ls -ln "$stage" | sha256sum)"
+            echo "busy $pid ${line%% *} $(ls -lnR "$stage" | sha256sum)"
             return
         fi
         rm -f "$other"
