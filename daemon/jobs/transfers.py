@@ -9,7 +9,7 @@ from daemon.jobs.kind import Unchecked
 from daemon.jobs.wording import ArtifactFacts, StoredResult, TransferResult
 from devices.protocol.messages import TransferSummary
 from devices.sessions.session import Meter
-from transfer.portable.listing import FILE, Entry, listing_digest, total_size
+from transfer.portable.listing import FILE, Entry, total_size
 from transfer.store.artifacts import Artifact
 
 
@@ -50,16 +50,15 @@ def stored_result(artifact: ArtifactFacts, warnings: list[str]) -> StoredResult:
 
 
 def transfer_result(
-    entries: list[Entry], summary: TransferSummary, meter: Meter, started: float, dry_run: bool
+    entries: list[Entry], sha256: str | None, summary: TransferSummary, meter: Meter, started: float, dry_run: bool
 ) -> TransferResult:
     """`started` is a reading of the monotonic clock."""
-    files = [entry for entry in entries if entry.kind == FILE]
     meter.done = meter.total = size = total_size(entries)
     about = {
-        "sha256": listing_digest(entries) if all(entry.sha256 for entry in files) else None,
+        "sha256": sha256,
         "kind": entries[0].kind,
         "size": size,
-        "files": len(files),
+        "files": sum(entry.kind == FILE for entry in entries),
         "bytes_sent": meter.wire_bytes,
         "seconds": round(time.monotonic() - started, 3),
         "dry_run": dry_run,

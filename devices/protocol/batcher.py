@@ -16,6 +16,7 @@ from transfer.portable.bases import Stretch, subtract
 _MAX_STEPS = 2048
 _MIN_BATCH = 32 * KIB
 _MIN_CODED = 256
+_MAX_DIFFERENCE = 96 * KIB  # arithmetic on longer numbers leaves the cache, and takes fresh pages for each result
 # A link's measured rate jumps about, and wrongly sending raw costs more than wrongly compressing.
 _MARGIN = 1.4
 # About the bytes a second that differences from a base are made and undone at. A link that carries fewer is slow.
@@ -32,6 +33,7 @@ class Governor:
     def __init__(self) -> None:
         self._budget = 0.1  # seconds; a short transfer ends before anything is known about its link
         self._speed = 60.0 * MIB
+        self._link_rate = 0.0
         self._skipped = 0
 
     def waited(self, seconds: float) -> None:
@@ -44,6 +46,9 @@ class Governor:
             self._speed += (coded_bytes / max(seconds, 1e-6) - self._speed) / 4
 
     def allows(self, link_rate: float, peer_is_behind: bool) -> bool:
+        # A burst makes a link seem fast, so a higher rate is believed only bit by bit.
+        before = self._link_rate or link_rate
+        self._link_rate = link_rate = min(link_rate, before + (link_rate - before) / 8)
         if self._budget <= 0 or peer_is_behind:
             return False
         self._skipped = 0 if link_rate < _MARGIN * self._speed else self._skipped + 1
@@ -98,7 +103,7 @@ class Batcher:
         done = 0
         while done < stretch.length:
             capacity = self._capacity()
-            count = min(stretch.length - done, max(capacity - self._size, KIB))
+            count = min(stretch.length - done, max(capacity - self._size, KIB), _MAX_DIFFERENCE)
             new = os.pread(file.fd, count, offset + done).ljust(count, b"\0")
             self._steps.append(encode_step(DIFFERENCE, count, stretch.offset + done))
             self._literals.append(subtract(new, os.pread(stretch.fd, count, stretch.offset + done)))

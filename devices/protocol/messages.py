@@ -195,7 +195,7 @@ class ListingPage(TypedDict):
 class NeedsPage(TypedDict):
     """Some of the files that the receiver lacks. The last page also names the large contents that it holds."""
 
-    needs: Sequence[Sequence[Union[int, str]]]  # each a `Need` as an array, or only its file's number in one
+    needs: Sequence[object]  # each a `Need` as an array, or only its file's number in one
     more: bool
     held: List[str]  # the first digits of each SHA-256
 

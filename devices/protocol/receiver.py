@@ -39,7 +39,6 @@ from transfer.portable.anchors import MAX_CHUNKS, signature
 from transfer.portable.bases import add
 from transfer.portable.catalog import HELD_PREFIX, LARGE
 from transfer.portable.delivery import Delivery, Need
-from transfer.portable.disk import read_blocks
 from transfer.portable.index import ContentIndex
 from transfer.portable.listing import check_listing, total_size
 from transfer.portable.survey import Destination
@@ -170,7 +169,7 @@ class Receiver:
         with suppress(OSError):  # an unreadable old file just offers nothing
             file = OpenFile(self.delivery.old_path(number))
             size = os.fstat(file.fd).st_size
-            records = islice(signature(read_blocks(file.fd, 0, size), size), MAX_CHUNKS)
+            records = islice(signature(file.fd, size), MAX_CHUNKS)
             for page in iter(lambda: b"".join(islice(records, 2048)), b""):
                 self._channel.send(Kind.DATA, page)
         self._channel.send_message(Empty())

@@ -11,7 +11,6 @@ FilesSent           ->
 
 from __future__ import annotations
 
-from itertools import chain, islice
 from typing import Any, Iterable, Iterator, Sequence
 
 from devices.protocol.batcher import Batcher
@@ -20,11 +19,10 @@ from devices.protocol.messages import FilesSent, KeepFiles, ListingPage, NeedsPa
 from devices.protocol.wire import BEGIN, COPY, END, END_AS_LISTED, USE_HELD, USE_OLD, ZEROS, Kind, protocol_error
 from transfer.base.errors import Conflict
 from transfer.base.units import MIB
-from transfer.portable.anchors import MAX_CHUNKS, SIGNATURE_RECORD, chunks_of, match_signature
+from transfer.portable.anchors import MAX_CHUNKS, SIGNATURE_RECORD, match_signature
 from transfer.portable.bases import NO_BASES, Bases
 from transfer.portable.catalog import HOLE, LARGE, OLD_FILE, Catalog, Span
 from transfer.portable.delivery import Need
-from transfer.portable.disk import read_blocks
 from transfer.portable.holes import data_ranges
 from transfer.portable.listing import FILE, as_row
 
@@ -115,9 +113,9 @@ class Sender:
             if not page["more"]:
                 return needs, page["held"]
 
-    def _need(self, row: Sequence[Any]) -> Need:
+    def _need(self, row: object) -> Need:
         """Refuses a row that is malformed, or names anything but a file that was offered."""
-        if tuple(map(type, row)) not in ((int,), (int, int, str, int, str)):
+        if not isinstance(row, list) or tuple(map(type, row)) not in ((int,), (int, int, str, int, str)):
             raise protocol_error("a needed file is malformed")
         if not 0 <= row[0] < len(self._entries) or self._entries[row[0]].kind != FILE:
             raise protocol_error("it needs a file that was not offered")
@@ -137,7 +135,7 @@ class Sender:
         self.has_sent_all = True
         warnings = self._catalog.late_warnings([need.file for need in needs])
         self._channel.send_message(FilesSent(new_bytes=self._new_bytes, warnings=warnings))
-        self._catalog.save()  # while the receiver syncs
+        self._catalog.all_sent()
         reply = self._channel.receive_json()
         self.has_sent_all = "again" not in reply
         return reply
@@ -170,7 +168,9 @@ class Sender:
                     batcher.flush()  # the receiver can be copying while more is worked out
             else:
                 reached = batcher.literal(file, position, length, until_slow=is_weights)
-                self._send_over_bases(need, held, file, reached, position + length)
+                if reached < position + length:
+                    self._bases.keep(number)
+                    self._send_over_bases(need, held, file, reached, position + length)
                 self._new_bytes += length
             position += length
         sha256 = catalog.settle(number) if large else self._entries[number].sha256
@@ -182,7 +182,7 @@ class Sender:
             batcher.step(END, sha256=sha256)
 
     def _send_over_bases(self, need: Need, held: Sequence[str], file: OpenFile, start: int, end: int) -> None:
-        for stretch in self._bases.stretches(need, held, start, end) if start < end else ():
+        for stretch in self._bases.stretches(need, held, start, end):
             if stretch.base:
                 self._switch_basis(OLD_FILE if stretch.base == need.old_sha256 else stretch.base)
                 self._batcher.difference(file, start, stretch)
@@ -212,8 +212,6 @@ class Sender:
         self._batcher.flush()
         self._channel.send_message(SignatureWanted(signature=need.file))
         records = bytearray()
-        cut: list[tuple[int, bytes]] = []
-        chunks = chunks_of(self._checked(read_blocks(fd, 0, size)), need.old_size)
         while True:
             kind, payload = self._channel.receive()
             if kind != Kind.DATA:
@@ -221,14 +219,13 @@ class Sender:
             records += payload
             if len(records) % SIGNATURE_RECORD.size or len(records) > MAX_CHUNKS * SIGNATURE_RECORD.size:
                 raise protocol_error("a signature is malformed")
-            cut += islice(chunks, len(payload) // SIGNATURE_RECORD.size)  # while the receiver cuts its next page
-        matched = match_signature(chain(cut, chunks), bytes(records))
+        matched = self._checked(match_signature(fd, size, need.old_size, bytes(records)))
         return _best_of(matched, self._catalog.spans(need, held))
 
-    def _checked(self, blocks: Iterable[bytes]) -> Iterator[bytes]:
-        for block in blocks:
+    def _checked(self, spans: Iterable[Span]) -> Iterator[Span]:
+        for span in spans:
             self._catalog.cancel.check()
-            yield block
+            yield span
 
     def _mismatch(self, number: int) -> Conflict:
         self._catalog.forget(number)

@@ -8,8 +8,10 @@ Unlike fixed blocks, these chunks line up again after an insertion.
 from __future__ import annotations
 
 import hashlib
+import os
 import struct
-from typing import Iterable, Iterator
+from itertools import accumulate
+from typing import Iterator
 
 from transfer.base.units import GIB, KIB
 from transfer.portable.catalog import OLD_FILE, Span
@@ -19,41 +21,53 @@ MAX_CHUNKS = 1 << 18
 
 _CLASSES = bytes(hashlib.sha256(bytes([value])).digest()[0] % 11 for value in range(256))
 _ANCHOR = bytes([3, 7, 1, 9])
+_SEARCHED = 96 * KIB  # where there is no anchor within this, a chunk ends without one
+_WINDOW = 8 * KIB
 
 
-def chunks_of(blocks: Iterable[bytes], old_size: int) -> Iterator[tuple[int, bytes]]:
+def _shortest(old_size: int) -> int:
     """Larger files get longer chunks, so that a signature's size is bounded."""
-    shortest = 8 * KIB * (1 + old_size // GIB)
-    longest = shortest + 96 * KIB
-    data = classes = b""
-    for block in blocks:
-        data, classes = data + block, classes + block.translate(_CLASSES)
-        view, start = memoryview(data), 0
-        while True:
-            end = classes.find(_ANCHOR, start + shortest, start + longest)
-            if end < 0:
-                end = start + longest
-                if end > len(data):
-                    break
-            yield end - start, hashlib.sha256(view[start:end]).digest()[:8]
-            start = end
-        data, classes = data[start:], classes[start:]
-    if data:
-        yield len(data), hashlib.sha256(data).digest()[:8]
+    return 8 * KIB * (1 + old_size // GIB)
 
 
-def signature(blocks: Iterable[bytes], size: int) -> Iterator[bytes]:
-    for length, digest in chunks_of(blocks, size):
-        yield SIGNATURE_RECORD.pack(length, digest)
+def _chunk_length(fd: int, start: int, size: int, shortest: int) -> int:
+    end = min(start + shortest + _SEARCHED, size)
+    for place in range(start + shortest, end, _WINDOW):
+        found = os.pread(fd, _WINDOW + len(_ANCHOR) - 1, place).translate(_CLASSES).find(_ANCHOR)
+        if found >= 0:
+            return min(place + found, end) - start
+    return end - start
 
 
-def match_signature(chunks: Iterable[tuple[int, bytes]], records: bytes) -> Iterator[Span]:
-    """`chunks` are the new file's, cut as for the old file's size."""
-    offsets: dict[bytes, int] = {}
-    position = 0
-    for length, digest in SIGNATURE_RECORD.iter_unpack(records):
-        offsets.setdefault(digest, position)
+def _digest(fd: int, start: int, length: int) -> bytes:
+    return hashlib.sha256(os.pread(fd, length, start)).digest()[:8]
+
+
+def signature(fd: int, size: int) -> Iterator[bytes]:
+    """A record for each chunk of the old file."""
+    position, shortest = 0, _shortest(size)
+    while position < size:
+        length = _chunk_length(fd, position, size, shortest)
+        yield SIGNATURE_RECORD.pack(length, _digest(fd, position, length))
         position += length
-    for length, digest in chunks:
-        offset = offsets.get(digest)
-        yield Span(length) if offset is None else Span(length, OLD_FILE, offset)
+
+
+def match_signature(fd: int, size: int, old_size: int, records: bytes) -> Iterator[Span]:
+    """The new file, as far as possible from the chunks of the old one.
+
+    Mostly the old file's next chunk comes next, and a digest shows that. Only where it does not are anchors sought.
+    """
+    chunks = list(SIGNATURE_RECORD.iter_unpack(records))
+    offsets = [0, *accumulate(length for length, _ in chunks)]
+    numbers = {digest: number for number, (_, digest) in reversed(list(enumerate(chunks)))}
+    position, shortest = 0, _shortest(old_size)
+    expected: int | None = 0
+    while position < size:
+        number = expected
+        length, digest = (0, b"") if number is None or number == len(chunks) else chunks[number]
+        if not 0 < length <= min(shortest + _SEARCHED, size - position) or _digest(fd, position, length) != digest:
+            length = _chunk_length(fd, position, size, shortest)
+            number = numbers.get(_digest(fd, position, length))
+        yield Span(length) if number is None else Span(length, OLD_FILE, offsets[number])
+        position += length
+        expected = None if number is None else number + 1

@@ -59,7 +59,7 @@ class Bases:
         yield Stretch(end - start)
 
     def keep(self, number: int) -> None:
-        """The file has crossed a slow link, so it is worth keeping as a base for its next version."""
+        """The file is crossing a slow link, so it is worth keeping as a base for its next version. Does not wait."""
 
     def distrust(self, number: int) -> None:
         """The file arrived with the wrong digest, perhaps for the sender's copy of a base."""

@@ -126,6 +126,10 @@ class Catalog:
         self._closed.set()
         self.save()
 
+    def all_sent(self) -> None:
+        """A receiver has all that it asked for. While it syncs, there is time for bookkeeping."""
+        self.save()
+
     def save(self) -> None:
         """Write the digests that were computed so far to the index."""
         learned, self._learned = self._learned, []

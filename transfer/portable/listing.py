@@ -157,3 +157,8 @@ def listing_digest(entries: Sequence[Entry]) -> str:
     if entries[0].kind == FILE:
         return entries[0].sha256
     return hashlib.sha256(encode_manifest(entries)).hexdigest()
+
+
+def digest_if_hashed(entries: Sequence[Entry]) -> str | None:
+    """A dry run may leave files without a digest."""
+    return listing_digest(entries) if all(entry.sha256 for entry in entries if entry.kind == FILE) else None

@@ -11,6 +11,7 @@ from transfer.base.units import GIB, KIB, MIB
 from transfer.portable.catalog import HELD_PREFIX, OLD_FILE, Catalog, Reading, Span
 from transfer.portable.delivery import Need
 from transfer.portable.index import ContentIndex
+from transfer.portable.listing import digest_if_hashed
 from transfer.portable.tree import Tree
 from transfer.store.chunk_memory import ChunkList, ChunkMemory
 
@@ -60,6 +61,16 @@ class ChunkingCatalog(Catalog):
         super().__init__(tree, index, cancel)
         self.deflater = zlib_ng.compressobj
         self._memory = memory
+        self._sha256: str | None = None
+
+    def sha256(self) -> str | None:
+        """Of the whole tree, once all its files are hashed. It is worked out once for all receivers."""
+        self._sha256 = self._sha256 or digest_if_hashed(self.tree.entries)
+        return self._sha256
+
+    def all_sent(self) -> None:
+        super().all_sent()
+        self.sha256()
 
     def new_reading(self, number: int) -> Reading:
         return ChunkedReading(self, number, self._memory)

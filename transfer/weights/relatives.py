@@ -1,9 +1,10 @@
 """One push's use of the weights that its device holds already."""
 
 import posixpath
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from transfer.base.errors import HaulError
 from transfer.portable.bases import Bases, Stretch
@@ -36,7 +37,7 @@ class Relatives(Bases, ExitStack):
         self._lineup: tuple[int, Lineup] | None = None  # of the file that is being sent
         self._sending: BinaryIO | None = None
         self._used: dict[int, set[str]] = {}  # the bases of each file
-        self._worth_keeping: set[int] = set()
+        self._copying: dict[int, threading.Thread] = {}  # for each file that is worth keeping
 
     def applies_to(self, number: int) -> bool:
         tree = self._catalog.tree
@@ -60,11 +61,21 @@ class Relatives(Bases, ExitStack):
             yield stretch
 
     def keep(self, number: int) -> None:
+        if number not in self._copying:
+            self._copying[number] = threading.Thread(target=self._copy, args=[number], name="keep", daemon=True)
+            self._copying[number].start()
+
+    def _copy(self, number: int) -> None:
         tree = self._catalog.tree
-        sha256 = tree.entries[number].sha256
-        self._worth_keeping.add(number)
-        self.enter_context(self._memory.using(sha256))
-        self._memory.keep(tree.paths[number], sha256, lambda: tree.require_unchanged(number))
+        with suppress(HaulError):  # the push finds out for itself that its source has changed
+            sha256 = self._catalog.digest(number)
+            self.enter_context(self._memory.using(sha256))
+            self._memory.keep(tree.paths[number], sha256, lambda: tree.require_unchanged(number))
+
+    def __exit__(self, *details: Any) -> bool | None:
+        for thread in list(self._copying.values()):
+            thread.join()
+        return super().__exit__(*details)
 
     def distrust(self, number: int) -> None:
         for sha256 in filter(None, self._used.get(number, ())):
@@ -77,9 +88,8 @@ class Relatives(Bases, ExitStack):
             self._memory.record(self._device_id, files)
             self.close()
             self._memory.tidy()
-            for number in self._worth_keeping:  # the bases that were in use may have taken all the room
-                with suppress(HaulError):
-                    self.keep(number)
+            for number in list(self._copying):  # the bases that were in use may have taken all the room
+                self._copy(number)
 
     def _hold_open(self, path: str) -> BinaryIO:
         return self.enter_context(open(path, "rb"))

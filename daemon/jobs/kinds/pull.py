@@ -28,7 +28,7 @@ from devices.sessions.session import Session
 from transfer.base.units import format_size
 from transfer.portable.filesystem import below
 from transfer.portable.index import ContentIndex
-from transfer.portable.listing import last_part
+from transfer.portable.listing import digest_if_hashed, last_part
 from transfer.portable.selection import before_wildcard
 from transfer.portable.survey import Destination
 from transfer.portable.tree import Tree
@@ -132,7 +132,8 @@ class PullJob(DeviceJobKind[PullParameters, PullNotes, TransferNotes, TransferRe
         entries, summary = again_if_rewritten(
             lambda: session.pull(path, destination, given.limit_rate, index, track.meter, track.cancel)
         )
-        result = cast(PullResult, transfer_result(entries, summary, track.meter, started, given.dry_run))
+        sha256 = digest_if_hashed(entries)
+        result = cast(PullResult, transfer_result(entries, sha256, summary, track.meter, started, given.dry_run))
         if glob:
             result["glob"] = glob
         if not given.local_path:

@@ -84,7 +84,8 @@ class PushJob(ShippingJob[TransferNotes, TransferResult], name="push"):
         given, fetched, catalog = self.parameters, self._fetch_notes, self._shipment.catalog
         assert self._carrying
         summary, carriage = self._carrying.push(track, session, catalog, self._shipment.destination)
-        result = transfer_result(catalog.tree.entries, summary, track.meter, self._started, given.dry_run)
+        entries, sha256 = catalog.tree.entries, catalog.sha256()
+        result = transfer_result(entries, sha256, summary, track.meter, self._started, given.dry_run)
         if fetched.artifact and not given.fleet:
             result["artifact"], result["bytes_fetched"] = fetched.artifact, fetched.bytes_fetched
             result["warnings"] = fetched.fetch_warnings + result["warnings"]

@@ -31,3 +31,9 @@ def test_compressing_stops_when_the_link_runs_dry_and_returns_after_a_wait():
 def test_a_fast_link_and_a_slow_receiver_get_raw_bytes():
     assert compressed_blocks(Governor(), FAST_LINK, link_was_busy=True) == 0
     assert compressed_blocks(Governor(), SLOW_LINK, link_was_busy=True, peer_is_behind=True) == 0
+
+
+def test_a_burst_does_not_make_a_slow_link_count_as_fast():
+    governor = Governor()
+    assert all(governor.allows(rate, peer_is_behind=False) for rate in [SLOW_LINK, 8 * SLOW_LINK, SLOW_LINK] * 10)
+    assert compressed_blocks(governor, FAST_LINK, link_was_busy=True) < 3

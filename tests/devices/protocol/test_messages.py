@@ -35,7 +35,7 @@ def test_a_message_loses_the_keys_that_its_shape_lacks():
         (messages.ExitStatus, {**STATUS, "signal": [9]}),
         (messages.KeepFiles, {"keep": 1}),
         (messages.KeepFiles, {"keep": [None]}),
-        (messages.NeedsPage, {"needs": [[[1]]], "more": False, "held": []}),
+        (messages.NeedsPage, {"needs": 1, "more": False, "held": []}),
         (messages.FolderPage, {"path": "/", "items": [{**ITEM, "mtime": float("nan")}], "more": False}),
         (messages.ProgressNote, {"note": {}}),
     ],
@@ -46,7 +46,7 @@ def test_a_message_of_another_shape_is_a_protocol_error(shape, value):
     assert refusal.value.code == "protocol_error"
 
 
-@pytest.mark.parametrize("row", [[0], [-1], [2], [], ["1"], [1, "5", "", 0, ""]])
+@pytest.mark.parametrize("row", [[0], [-1], [2], [], 1, [[1]], ["1"], [1, "5", "", 0, ""]])
 def test_a_receiver_can_ask_only_for_files_that_were_offered(tmp_path, row):
     write(tmp_path / "a", b"a")
 

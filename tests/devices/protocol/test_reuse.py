@@ -143,3 +143,11 @@ def test_stale_partial_data_expires_when_the_helper_next_starts(own_haul, tmp_pa
     own_haul.run("devices", "exec", "d", "--", 'while [ "$(ls -A stale)" ]; do sleep 0.1; done')
 
     assert list((tmp_path / "d/fresh").glob(".haul-*/*"))
+
+
+def test_parts_of_an_old_file_that_haul_never_saw_are_found_in_any_order(board, tmp_path):
+    parts = [noise(2 * MIB), bytes(MIB), noise(2 * MIB), noise(2 * MIB)]
+    write(board.home / "m", b"".join(parts))
+    source = write(tmp_path / "new", data := b"".join([*reversed(parts), parts[2]]))
+    assert board.push(source, "m")["bytes_new"] < MIB
+    assert (board.home / "m").read_bytes() == data
