@@ -29,7 +29,7 @@ from transfer.portable.catalog import Catalog
 _SMALLEST_PIECE, _MOST_PIECES = 256 * KIB, 4096
 _INTRODUCTIONS = 3  # how many earlier devices a new one is told of; each connection costs processor time
 # The more devices the seed feeds, the more often two ask it for the same piece. Others meet it only if they starve.
-_SEED_NEIGHBOURS, _STARVING_SECONDS = 12, 3
+_SEED_NEIGHBOURS, _STARVING_SECONDS = 4, 3
 _MAX_GUESTS = 64  # devices that stay to serve the others once they have all
 _LOOK_SECONDS = 0.05
 

@@ -17,6 +17,7 @@ import signal
 import socket
 import sys
 import threading
+import time
 from contextlib import suppress
 from ipaddress import IPv4Address, IPv4Network
 from typing import Any, TypedDict
@@ -24,6 +25,7 @@ from typing import Any, TypedDict
 PACK = "pack"  # the name of the torrent, of its one file, and in the peers' certificate
 FOLDER_PREFIX = "peer-"
 _LOOK_SECONDS = 0.1
+_PROGRESS_SECONDS = 0.5
 _GET_ADDRESS = 0x8915  # SIOCGIFADDR
 
 
@@ -99,7 +101,11 @@ def settings_for(engine: Any, orders: PeerOrders, addresses: list[str]) -> dict[
         "tick_interval": 100,
         "smooth_connects": False,
         "connection_speed": 100,
+        # Each hand-over between threads costs processor time: one does all disk work, and blocks are read in runs.
         "aio_threads": 1,
+        "hashing_threads": 0,
+        "send_buffer_low_watermark": 512_000,
+        "max_queued_disk_bytes": 4_000_000,  # what waits to be written; libtorrent 2.1 would allow 100 MiB
     }
 
 
@@ -168,7 +174,8 @@ class TorrentSession:
 
 
 def serve(orders: PeerOrders) -> None:
-    peer, last = TorrentSession(orders), None
+    peer, reported_at = TorrentSession(orders), 0.0
+    last = PeerReport(addresses=[], received=0, sent=0, is_whole=False)
     lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
 
     def read_input() -> None:
@@ -182,8 +189,12 @@ def serve(orders: PeerOrders) -> None:
         with suppress(queue.Empty):
             if line := lines.get(timeout=_LOOK_SECONDS):
                 peer.meet(json.loads(line))
-        if (report := peer.report()) != last:
-            print(json.dumps(last := report), flush=True)
+        report = peer.report()
+        # The seed's count goes into the job's result. A device's only shows progress, and each line wakes the daemon.
+        is_urgent = report["addresses"] != last["addresses"] or report["is_whole"] != last["is_whole"]
+        if report != last and (is_urgent or orders["is_seed"] or time.monotonic() - reported_at > _PROGRESS_SECONDS):
+            last, reported_at = report, time.monotonic()
+            print(json.dumps(report), flush=True)
 
 
 def main() -> None:
