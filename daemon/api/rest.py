@@ -10,7 +10,7 @@ from aiohttp.typedefs import Handler
 from daemon import __version__
 from daemon.api.gate import FAILURE_SECONDS, Gate, TooManyFailures
 from daemon.api.json_body import MAX_BODY
-from daemon.api.table import Operation
+from daemon.api.table import ANY_SUFFIX, Operation
 from daemon.client.headers import VERSION_HEADER
 from daemon.console.attachments import mark_download
 from daemon.service.state import Daemon
@@ -94,7 +94,7 @@ def build_app(daemon: Daemon, operations: Sequence[Operation]) -> web.Applicatio
     gate = Gate(daemon)
     app = web.Application(middlewares=[_errors_as_json, gate.guard], client_max_size=MAX_BODY)
     app.on_response_prepare.extend([_add_version, gate.note_upgrade, gate.add_challenge, mark_download])
-    for operation in sorted(operations, key=lambda one: one.path.endswith(".*}")):  # those that take any path go last
+    for operation in sorted(operations, key=lambda one: one.path.endswith(ANY_SUFFIX)):  # the first that fits wins
         path = re.sub(r"\{(\w+)\}", r"{\1:[^/]+}", operation.path)  # a name may hold braces
         app.router.add_route(operation.method, path, _route(gate, operation))
         if operation.form == "protocol" and not operation.path_parameters:  # people set clients up with a final slash

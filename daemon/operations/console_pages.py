@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from daemon.access.members.links import LINK_SECONDS
 from daemon.api.call import Call
-from daemon.api.table import operation
+from daemon.api.table import ANY_SUFFIX, operation
 from daemon.console.assets import assets, assets_version
 from daemon.console.pages import HOME, LINK_PATH, page, redirect, redirect_to_sign_in, reply
 from transfer.base.errors import NotFound
@@ -51,7 +51,7 @@ async def open_console(call: Call) -> web.Response:
     return redirect(call, _first_page(call.sign_in.tenants_of(user)[0].organization.slug))
 
 
-@page("GET", HOME + "/{suffix:.*}")
+@page("GET", f"{HOME}/{ANY_SUFFIX}")
 async def unknown_page(call: Call) -> web.Response:
     """What a mistyped link leads to."""
     raise NotFound("no_such_path", "the console has no such page", "Check the link.")

@@ -15,12 +15,11 @@ from daemon.access.oauth.grants import OAuthGrant
 from daemon.api.call import Call
 from daemon.api.fields import Page, Reference
 from daemon.api.rest import error_response
-from daemon.api.table import TABLE, Handler, Operation, operation
+from daemon.api.table import ANY_SUFFIX, TABLE, Handler, Operation, operation
 from daemon.client.oauth_names import DEVICE_PATH, REVOKE_PATH, SERVER_METADATA, TOKEN_PATH
 from daemon.client.toolsets import PURPOSES, endpoint_of
 from transfer.base.errors import HaulError, NotFound
 
-_ANY_SUFFIX = "{suffix:.*}"
 
 
 class OAuthEndpoint(Operation):
@@ -51,7 +50,7 @@ def _endpoint(method: str, path: str) -> Callable[[Handler], Handler]:
     return declare
 
 
-@_endpoint("GET", resources.RESOURCE_METADATA + _ANY_SUFFIX)
+@_endpoint("GET", resources.RESOURCE_METADATA + ANY_SUFFIX)
 async def describe_resource(call: Call) -> web.StreamResponse:
     """Names the authorization server of the MCP endpoint whose path follows, with or without a proxy's prefix."""
     issuer = call.oauth.issuer(call.request)
@@ -62,7 +61,7 @@ async def describe_resource(call: Call) -> web.StreamResponse:
     raise NotFound("invalid_target", "there is no MCP endpoint at that path", "/.well-known/mcp.json lists them.")
 
 
-@_endpoint("GET", SERVER_METADATA + _ANY_SUFFIX)
+@_endpoint("GET", SERVER_METADATA + ANY_SUFFIX)
 async def describe_authorization_server(call: Call) -> web.StreamResponse:
     """The same under any suffix: clients append a proxy's prefix, and older ones the MCP endpoint's path."""
     return web.json_response(resources.describe_server(call.oauth.issuer(call.request), call.oauth.has_members))
@@ -104,7 +103,7 @@ async def refuse_stream(call: Call) -> web.StreamResponse:
     return response
 
 
-for _path in (resources.RESOURCE_METADATA + _ANY_SUFFIX, SERVER_METADATA + _ANY_SUFFIX, *resources.POSTED_BY_PAGES):
+for _path in (resources.RESOURCE_METADATA + ANY_SUFFIX, SERVER_METADATA + ANY_SUFFIX, *resources.POSTED_BY_PAGES):
     _endpoint("OPTIONS", _path)(answer_preflight)
 for _path in map(endpoint_of, PURPOSES):
     _endpoint("OPTIONS", _path)(answer_preflight)
