@@ -47,9 +47,12 @@ def run(lab: Lab) -> Iterator[Row]:
     yield Row(work, costs["haul"].bytes, "rsync", costs["rsync"].bytes, "B")
     yield Row(work, costs["haul"].seconds, "rsync", costs["rsync"].seconds)
 
-    lab.clear("haul")
-    shutil.copy(base, lab.sshd.home / "haul")
-    unseen(edited)
-    foreign = measure(send(edited)["haul"])
-    yield Row("The same, over a file that haul never saw", foreign.bytes, "rsync", costs["rsync"].bytes, "B")
-    yield Row("The same, over a file that haul never saw", foreign.seconds, "rsync", costs["rsync"].seconds)
+    def copy_base(name: str) -> None:
+        lab.clear(name)
+        shutil.copy2(base, lab.sshd.home / name)
+        unseen(edited)
+
+    costs = compare(send(edited), copy_base)
+    work = "The same, over a file that haul never saw"
+    yield Row(work, costs["haul"].bytes, "rsync", costs["rsync"].bytes, "B")
+    yield Row(work, costs["haul"].seconds, "rsync", costs["rsync"].seconds)
