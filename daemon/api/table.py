@@ -20,9 +20,10 @@ from daemon.jobs.failures import as_haul_error
 from transfer.base.errors import Invalid
 from transfer.base.hints import either
 
+ANY_SUFFIX = "{suffix:.*}"  # ends a path that takes all those that start like it
+
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[BaseModel | web.StreamResponse]])
 # Only an operation in JSON form can be called as a tool.
-ANY_SUFFIX = "{suffix:.*}"  # ends a path that takes all those that start like it
 Form = Literal["json", "multipart", "raw-request", "raw-reply", "protocol"]
 _FORM_WORDS = {
     "multipart": "Multipart only",

@@ -21,7 +21,6 @@ from daemon.client.toolsets import PURPOSES, endpoint_of
 from transfer.base.errors import HaulError, NotFound
 
 
-
 class OAuthEndpoint(Operation):
     """An operation for OAuth clients. It takes no key, ignores its query, and words an error as that protocol does."""
 

@@ -169,7 +169,6 @@ class Sender:
             else:
                 reached = batcher.literal(file, position, length, until_slow=is_weights)
                 if reached < position + length:
-                    self._bases.keep(number)
                     self._send_over_bases(need, held, file, reached, position + length)
                 self._new_bytes += length
             position += length
@@ -183,6 +182,7 @@ class Sender:
 
     def _send_over_bases(self, need: Need, held: Sequence[str], file: OpenFile, start: int, end: int) -> None:
         for stretch in self._bases.stretches(need, held, start, end):
+            self._bases.keep(need.file)  # no sooner, or a base that is not open yet could make room for it
             if stretch.base:
                 self._switch_basis(OLD_FILE if stretch.base == need.old_sha256 else stretch.base)
                 self._batcher.difference(file, start, stretch)

@@ -13,7 +13,7 @@ import struct
 from itertools import accumulate
 from typing import Iterator
 
-from transfer.base.units import GIB, KIB
+from transfer.base.units import GIB, KIB, MIB
 from transfer.portable.catalog import OLD_FILE, Span
 
 SIGNATURE_RECORD = struct.Struct("<I8s")  # a chunk's length, and the start of its SHA-256
@@ -27,7 +27,7 @@ _WINDOW = 8 * KIB
 
 def _shortest(old_size: int) -> int:
     """Larger files get longer chunks, so that a signature's size is bounded."""
-    return 8 * KIB * (1 + old_size // GIB)
+    return min(8 * KIB * (1 + max(old_size, 0) // GIB), 8 * MIB)
 
 
 def _chunk_length(fd: int, start: int, size: int, shortest: int) -> int:
@@ -65,7 +65,8 @@ def match_signature(fd: int, size: int, old_size: int, records: bytes) -> Iterat
     while position < size:
         number = expected
         length, digest = (0, b"") if number is None or number == len(chunks) else chunks[number]
-        if not 0 < length <= min(shortest + _SEARCHED, size - position) or _digest(fd, position, length) != digest:
+        is_possible = shortest <= length <= min(shortest + _SEARCHED, size - position)
+        if not is_possible or _digest(fd, position, length) != digest:
             length = _chunk_length(fd, position, size, shortest)
             number = numbers.get(_digest(fd, position, length))
         yield Span(length) if number is None else Span(length, OLD_FILE, offsets[number])

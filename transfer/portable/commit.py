@@ -85,12 +85,15 @@ class Commit:
         getattr(self, "_" + step.action.value)(step.path, step.value)
 
     def _undo(self, change: Change) -> bool:
-        try:
-            for step in change.undo:
+        is_undone = True
+        for step in change.undo:
+            try:
                 self._do(step)
-        except OSError:
-            return False
-        return True
+            except OSError:
+                is_undone = False
+                if step.action == Action.MAKE_FOLDER:  # the steps after it would change what is in its place
+                    break
+        return is_undone
 
     def _sync(self, plan: CommitPlan) -> None:
         if len(plan.to_sync) <= FEW_SYNCS:

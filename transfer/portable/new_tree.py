@@ -11,7 +11,8 @@ import re
 from typing import Sequence
 
 from transfer.base.units import MIB
-from transfer.portable.filesystem import FileSystem
+from transfer.portable.difference import parent_of
+from transfer.portable.filesystem import FileSystem, below
 from transfer.portable.listing import FILE, FOLDER, MAX_PATH, Entry
 from transfer.portable.plan import NEW_TREE, StagingFacts, staged_name
 from transfer.portable.survey import Survey
@@ -45,8 +46,19 @@ def folders_to_build(staging: StagingFacts, entries: Sequence[Entry]) -> list[st
 def salvage(files: FileSystem, staging_path: str, entries: Sequence[Entry]) -> dict[str, str]:
     """The files of this listing in a tree that an earlier try left, each with the usual path for its partial data.
 
-    Such a tree is never built on, since it may hold what the listing no longer has.
+    Such a tree is never built on, since it may hold what the listing no longer has. No link in it is followed: an
+    earlier listing could have delivered one there.
     """
-    paths = {f"{staging_path}/{NEW_TREE}/{entry.path}": entry.path for entry in entries[1:] if entry.kind == FILE}
-    left = files.look([place for place, path in paths.items() if len(path) <= _MAX_PLAIN_PATH and path.isascii()])
-    return {place: f"{staging_path}/{staged_name(paths[place])}" for place, file in left.items() if file.kind == FILE}
+    tree = f"{staging_path}/{NEW_TREE}"
+    possible = [entry for entry in entries if len(entry.path) <= _MAX_PLAIN_PATH and entry.path.isascii()]
+    left = files.look([below(tree, entry.path) for entry in possible])
+    folders: set[str] = set()
+    moves = {}
+    for entry in possible:
+        place = below(tree, entry.path)
+        if place in left and left[place].kind == entry.kind and (not entry.path or parent_of(entry.path) in folders):
+            if entry.kind == FOLDER:
+                folders.add(entry.path)
+            elif entry.kind == FILE:
+                moves[place] = f"{staging_path}/{staged_name(entry.path)}"
+    return moves

@@ -38,6 +38,8 @@ class Relatives(Bases, ExitStack):
         self._sending: BinaryIO | None = None
         self._used: dict[int, set[str]] = {}  # the bases of each file
         self._copying: dict[int, threading.Thread] = {}  # for each file that is worth keeping
+        self._copy_turn = threading.Lock()
+        self._has_failed = False
 
     def applies_to(self, number: int) -> bool:
         tree = self._catalog.tree
@@ -67,12 +69,15 @@ class Relatives(Bases, ExitStack):
 
     def _copy(self, number: int) -> None:
         tree = self._catalog.tree
-        with suppress(HaulError):  # the push finds out for itself that its source has changed
+        with self._copy_turn, suppress(HaulError):  # the push finds out for itself that its source has changed
+            if self._has_failed:
+                return
             sha256 = self._catalog.digest(number)
             self.enter_context(self._memory.using(sha256))
             self._memory.keep(tree.paths[number], sha256, lambda: tree.require_unchanged(number))
 
     def __exit__(self, *details: Any) -> bool | None:
+        self._has_failed = details[0] is not None  # then only the copy that is under way is finished
         for thread in list(self._copying.values()):
             thread.join()
         return super().__exit__(*details)

@@ -4,7 +4,8 @@
 # listing. The daemon runs one push to it at a time, so a process of its own was left by a lost link.
 enter() {
     mkdir -p "${stage%/*}/"
-    [ -d "$stage" ] || mkdir -p -m 700 "$stage"
+    # BusyBox's `mkdir -m` would clear the set-group bit that a shared parent hands down.
+    [ -d "$stage" ] || (umask 077 && mkdir -p "$stage" && { chmod go-rwx "$stage" 2>/dev/null || true; })
     if [ -k "${stage%/*}/" ] && { [ -L "$stage" ] || [ ! -O "$stage" ]; }; then
         fail "$stage belongs to another user: Permission denied"
     fi

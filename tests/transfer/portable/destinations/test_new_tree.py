@@ -13,6 +13,8 @@ from tests.support.failing import failing_board
 from tests.support.files import KIB, MIB, make_tree, noise, snapshot, write
 from tests.support.programs import wait_until
 from tests.support.stand_ins import stand_in
+from tests.support.wrapped import hooked_board
+from transfer.portable.plan import staging_path
 
 
 def mixed_tree(root):
@@ -109,3 +111,39 @@ def test_taking_it_back_spares_what_another_has_put_in_it(haul, tmp_path):
         stand_in(board.sshd.programs, "mv", meddle)
         assert board.job("push", local_path=str(source), path="dst")["error"]
     assert set(snapshot(board.home / "dst")) == {"a", "a/result"}
+
+
+LOSING_A_FILE = """
+def fsync(fd, real=os.fsync):
+    if os.path.exists(f"{TARGET}/c"):
+        os.unlink(f"{TARGET}/c")
+        raise OSError(5, "Input/output error")
+    real(fd)
+os.fsync = fsync
+"""
+
+
+def test_taking_it_back_goes_on_past_a_file_that_has_gone(haul, tmp_path):
+    source, target = make_tree(tmp_path / "src", dict.fromkeys("abc", "new")), tmp_path / "dst"
+    with hooked_board(haul, tmp_path / "board", f"TARGET = {str(target)!r}{LOSING_A_FILE}") as board:
+        assert board.job("push", local_path=str(source), path=str(target))["error"]
+    assert not target.exists()
+
+
+@pytest.mark.parametrize("link", ["tree", "tree/inner"])
+def test_a_link_in_a_tree_that_was_left_is_not_followed(way, tmp_path, link):
+    source, target = make_tree(tmp_path / "src", {"key": "new", "inner/key": "new"}), tmp_path / "dst"
+    outside = make_tree(tmp_path / "outside", {"key": "old"})
+    make_tree(Path(staging_path(str(target), inside=False)), {link: outside})
+    way.send(source, target)
+    assert snapshot(target) == snapshot(source)
+    assert (outside / "key").read_text() == "old"
+
+
+def test_it_gets_the_group_of_a_shared_parent(way, tmp_path):
+    source, shared = make_tree(tmp_path / "src", {"a/b": "new"}), make_tree(tmp_path / "shared", {})
+    os.chown(shared, -1, 4321)
+    shared.chmod(0o2770)
+    way.send(source, shared / "dst")
+    assert {path.stat().st_gid for path in shared.rglob("*")} == {4321}
+    assert (shared / "dst/a").stat().st_mode & 0o2000
