@@ -5,6 +5,8 @@ import sqlite3
 import subprocess
 from contextlib import closing
 
+import pytest
+
 from tests.support.access import ANY_PORT, bearer, new_key
 from tests.support.boards import local_board
 from tests.support.files import MIB, make_tree, noise, sha256, write
@@ -94,12 +96,15 @@ def test_the_event_loop_never_syncs_and_leaves_content_and_logs_to_threads(own_h
     assert not re.findall(r"(?m)^write\(.*daemon\.log.*", while_serving)
 
 
-def test_the_helper_syncs_files_then_renames_then_syncs_the_folder_and_only_then_answers(haul, tmp_path):
+@pytest.mark.parametrize("is_new", [False, True])
+def test_the_helper_syncs_files_then_renames_then_syncs_the_folder_and_only_then_answers(haul, tmp_path, is_new):
     log, staged = tmp_path / "trace", r"\.haul-\w+\.part"
     long_answer = r"\\0\\0\\0\\5\S+\\0\\0x\\1"  # the frame that ends a request, with compressed JSON
     with wrapped_board(haul, tmp_path, *tracer(log)) as board:
         board.push(write(tmp_path / "one", noise(1000)), "dst/one")
-        board.push(make_tree(tmp_path / "many", {str(n): noise(10) for n in range(100)}), "many")
+        if not is_new:
+            (board.home / "many").mkdir()
+        board.push(make_tree(tmp_path / "src", {str(n): noise(10) for n in range(100)}), "many")
         wait_until(lambda: re.search(long_answer, log.read_text(errors="replace")))
 
     assert_in_order(
@@ -110,8 +115,9 @@ def test_the_helper_syncs_files_then_renames_then_syncs_the_folder_and_only_then
         r"fsync\(\d+<[^>]*/dst>",
         "files_changed",
         rf"syncfs\(\d+<[^>]*{staged}>",
-        rf"rename.*{staged}/.*many/",
+        rf'rename.*{staged}/tree".*/many"' if is_new else rf"rename.*{staged}/.*many/",
         r"fsync\(\d+<[^>]*/many>",
+        rf"fsync\(\d+<{board.home}>",
         long_answer,
     )
     folder_push = log.read_text().split("files_changed")[1]
