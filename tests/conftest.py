@@ -1,4 +1,5 @@
 import os
+import signal
 from contextlib import closing
 
 import pytest
@@ -19,6 +20,11 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     quick.enabled = config.getoption("quick")
+    # `nohup` and a shell's `&` ignore these, and so would every program that a test starts and then interrupts.
+    # A handler is not inherited.
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 def pytest_runtest_setup(item):
