@@ -76,6 +76,7 @@ def _configure(lab: Lab, switch: Switch) -> None:
 
 def run(lab: Lab) -> Iterator[Row]:
     switch = lab.enter_context(Switch("100mbit"))
+    lab.callback(lab.haul.close)  # while the network is there, or the sshd sessions would never hear of it
     _configure(lab, switch)
     fleet, memory = _Fleet(lab, switch), []
 
